@@ -1,0 +1,67 @@
+"""The ``pbayes`` program: its commands, and how it ends."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+import pbayes
+from pbayes.cli.output import note, say
+from pbayes.errors import InputError, PbayesWarning
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+for _name in ("validate", "fit", "predict", "evaluate", "explain", "audit", "vote"):
+    if find_spec(f"pbayes.cli.{_name}"):
+        app.command()(getattr(import_module(f"pbayes.cli.{_name}"), _name))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"pbayes {pbayes.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Bayesian patch learning and ordered, clustered voting."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input ends it with one message and exit code 2."""
+    shown: set[str] = set()
+
+    def show_once(message: Warning | str, *_where: Any, **_how: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            note(f"Warning: {message}", style="yellow")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", PbayesWarning)
+        warnings.simplefilter("ignore", FutureWarning)  # libraries talking to programmers
+        warnings.showwarning = show_once
+        try:
+            app(args, prog_name="pbayes")
+        except InputError as error:
+            _fail(str(error))
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    note(f"Error: {message}", style="red")
+    sys.exit(2)

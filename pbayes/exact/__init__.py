@@ -1,0 +1,1 @@
+"""The NumPyro models, and NUTS over them."""

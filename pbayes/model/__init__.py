@@ -1,0 +1,1 @@
+"""The fitted list of patches: predict, explain, save and load. NumPy only."""

@@ -1,0 +1,1 @@
+"""Experiments on models and tables: results as data, without printing or plotting."""

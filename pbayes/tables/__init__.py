@@ -1,0 +1,1 @@
+"""Read files, and turn frames into codes and back. No JAX."""

@@ -1,0 +1,173 @@
+"""One spelling for each value, whatever type or file format carried it."""
+
+import datetime
+import decimal
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Numbers as programs write them. "007" and "1E5" are left as text: they are usually codes.
+_PLAIN_NUMBER = re.compile(
+    r"[+-]?(?:(?:0|[1-9]\d{0,400})(?:[eE][+-]\d+)?"
+    r"|(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d+)?)",
+    re.ASCII,
+)
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?", re.ASCII)
+
+
+def spell(value: Any) -> str | None:
+    """The canonical text of a value, or None where it is missing.
+
+    Two cells hold the same value exactly when they are spelled alike.
+
+    >>> [spell(value) for value in (3, 3.0, " 3.00 ", "003", True, "TRUE", "NA")]
+    ['3', '3', '3', '003', 'true', 'true', 'NA']
+    >>> [spell(value) for value in (None, float("nan"), "")]
+    [None, None, None]
+    """
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "backslashreplace")
+    if isinstance(value, str):
+        return _spell_text(value)
+    if _is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, np.float32 | np.float16 | decimal.Decimal):
+        return _spell_text(str(value))  # the digits it was given as, not its binary expansion
+    if isinstance(value, numbers.Real):
+        return _spell_float(float(value))
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(sep=" ").removesuffix(" 00:00:00")
+    return _spell_text(str(value))
+
+
+def _is_missing(value: Any) -> bool:
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    unequal = value != value  # NaN and NaT
+    return isinstance(unequal, bool | np.bool_) and bool(unequal)
+
+
+def _spell_float(number: float) -> str:
+    return str(int(number)) if number.is_integer() and abs(number) < 1e18 else repr(number)
+
+
+def _spell_text(text: str) -> str | None:
+    text = unicodedata.normalize("NFC", text.strip())
+    if _PLAIN_NUMBER.fullmatch(text):
+        if text.lstrip("+-").isdigit():
+            return str(int(text))  # exact, however long
+        return _spell_float(float(text))
+    if _TIMESTAMP.fullmatch(text):
+        try:
+            return spell(datetime.datetime.fromisoformat(text))
+        except ValueError:
+            return text
+    return text.lower() if text.lower() in ("true", "false") else text or None
+
+
+def number(level: str) -> float:
+    """The number that a spelled value stands for, or NaN if it is not one."""
+    if level in ("inf", "-inf") or _PLAIN_NUMBER.fullmatch(level):
+        return float(level)
+    return math.nan
+
+
+@dataclass(frozen=True)
+class Values:
+    """One column, as its distinct values and an index into them for each row.
+
+    Attributes
+    ----------
+    codes
+        For each row, a position in `distinct`, or -1 where the value is missing.
+    distinct
+        The distinct values: a float64 array, or their spellings.
+    categorical
+        Whether the source declared the column to be categories.
+    """
+
+    codes: NDArray[np.integer]
+    distinct: NDArray[np.float64] | list[str]
+    categorical: bool = False
+
+    @cached_property
+    def levels(self) -> list[str]:
+        """The spelling of each distinct value."""
+        if isinstance(self.distinct, list):
+            return self.distinct
+        return [_spell_float(value) for value in self.distinct.tolist()]
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64]:
+        """Each distinct value as a number; NaN where it is not one."""
+        if isinstance(self.distinct, list):
+            return np.array([number(level) for level in self.distinct], dtype=np.float64)
+        return self.distinct
+
+
+def factorize(column: Any) -> Values:
+    """Find the distinct values of a list, a one-dimensional array or a pandas Series."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return _factorize_numbers(np.asarray(column))
+    if hasattr(column, "factorize") and dtype != np.dtype(object):
+        codes, distinct = column.factorize()
+        if dtype is not None and dtype.name == "category":
+            return _respell(codes, np.asarray(distinct), categorical=True)
+        return _respell(codes, np.asarray(distinct))
+    is_text = isinstance(dtype, np.dtype) and dtype.kind in "OUS"
+    cells = column.tolist() if is_text else list(column)
+    try:
+        positions = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+    except TypeError:  # cells that cannot be hashed, or compared
+        return _respell(np.arange(len(cells)), cells)
+    if (0 in positions or 1 in positions) and len(set(map(type, cells))) > 1:
+        return _respell(np.arange(len(cells)), cells)  # Python takes True for 1
+    return _respell(np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), positions)
+
+
+def _factorize_numbers(array: NDArray[Any]) -> Values:
+    distinct, codes = np.unique(array, return_inverse=True)
+    if array.dtype.kind == "b" or (array.dtype.kind in "iu" and not _fits_float(distinct)):
+        return _respell(codes, distinct)
+    if array.dtype.kind == "f" and array.dtype.itemsize < 8:
+        distinct = distinct.astype(str)  # as in `spell`
+    distinct = distinct.astype(np.float64)
+    if len(distinct) and np.isnan(distinct[-1]):
+        distinct = distinct[:-1]
+        codes[codes == len(distinct)] = -1
+    return Values(_narrow(codes, len(distinct)), distinct)
+
+
+def _fits_float(integers: NDArray[np.integer]) -> bool:
+    return len(integers) == 0 or max(-int(integers[0]), int(integers[-1])) <= 2**53
+
+
+def _respell(
+    codes: NDArray[np.integer], distinct: Iterable[Any], categorical: bool = False
+) -> Values:
+    """Merge the values that are spelled alike."""
+    levels: dict[str, int] = {}
+    merged = [
+        -1 if level is None else levels.setdefault(level, len(levels))
+        for level in map(spell, distinct)
+    ]
+    return Values(_narrow(np.array([*merged, -1]), len(levels))[codes], list(levels), categorical)
+
+
+def _narrow(codes: NDArray[np.integer], count: int) -> NDArray[np.integer]:
+    return codes.astype(np.min_scalar_type(-count - 1))
