@@ -1,0 +1,122 @@
+"""The arguments with which every command reads a table, declared once.
+
+A command takes ``reading: ReadOptions``, and `reads_table` puts the options in its place::
+
+    @reads_table
+    def fit(data: Data, target: Target = None, *, reading: ReadOptions) -> None:
+        X, y = split_target(load(data, reading), target)
+"""
+
+import difflib
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Data", "ReadOptions", "Target", "find_column", "load", "reads_table", "split_target"]
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A CSV, TSV, ARFF, Parquet or xlsx file, - for standard input, or tic-tac-toe.",
+    ),
+]
+Target = Annotated[
+    str | None,
+    typer.Option("--target", metavar="COLUMN", help="The column of classes. Default: the last."),
+]
+
+
+def _option(kind: Any, flag: str, metavar: str | None, help: str) -> Any:
+    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=help)]
+
+
+_OPTIONS = {
+    "format": _option(str, "--format", "NAME", "csv, tsv, arff, parquet or xlsx."),
+    "sep": _option(str, "--sep", "CHAR", "The character between cells, or tab or space."),
+    "decimal": _option(str, "--decimal", "CHAR", "The decimal mark: a point or a comma."),
+    "encoding": _option(str, "--encoding", "NAME", "The text encoding, such as cp1251."),
+    "header": _option(bool, "--header/--no-header", None, "Whether the first row holds names."),
+    "skip_rows": _option(int, "--skip-rows", "N", "The number of lines above the table."),
+    "sheet": _option(str, "--sheet", "NAME", "The worksheet, by name or by number from 1."),
+    "missing": _option(
+        list[str],
+        "--missing",
+        "TEXT",
+        "A text that means a missing value; may be repeated. Default: ?, and NA among numbers.",
+    ),
+}
+
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, gathered into its ``reading`` parameter."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _OPTIONS}
+        given["missing"] = tuple(given["missing"]) if given["missing"] else None
+        command(**arguments, reading=ReadOptions(**given))
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [p for p in signature.parameters.values() if p.name != "reading"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _OPTIONS.items()
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def load(data: str, reading: ReadOptions) -> "pd.DataFrame":
+    """Read a DATA argument."""
+    from pbayes.tables.read import read_table
+
+    return read_table(data, **vars(reading))
+
+
+def find_column(columns: Iterable[str], name: str, flag: str) -> str:
+    """The column that an option names, or an error that suggests the nearest."""
+    names = list(columns)
+    if name.strip() in names:
+        return name.strip()
+    folded = {column.casefold(): column for column in names}
+    near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
+    hint = f"Did you mean {listed(near)}?" if near else f"The columns are {listed(names, 20)}."
+    raise InputError(f"{flag}: the table has no column {name!r}. {hint}")
+
+
+def split_target(table: "pd.DataFrame", target: str | None) -> "tuple[pd.DataFrame, pd.Series]":
+    """Split a table into its features and its target, without the rows that lack a target.
+
+    Rows keep their index, which is their position in the table that was read.
+    """
+    from pbayes.tables.values import factorize
+
+    name = table.columns[-1] if target is None else find_column(table.columns, target, "--target")
+    if table.shape[1] == 1:
+        raise InputError(
+            f"The table has only the column {listed([name])}, so there is nothing to predict it "
+            "from. If its cells should be split further, name the separator with --sep."
+        )
+    is_labelled = factorize(table[name]).codes >= 0
+    if not is_labelled.any():
+        raise InputError(f"The target {name!r} has no values. Name another column with --target.")
+    if not is_labelled.all():
+        warnings.warn(
+            f"The target {name!r} is missing in {(~is_labelled).sum():,} of {len(table):,} rows, "
+            "which are left out.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+        table = table[is_labelled]
+    return table.drop(columns=name), table[name]
