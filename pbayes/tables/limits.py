@@ -1,0 +1,12 @@
+"""The largest problems that pbayes accepts. Each is checked before memory is set aside."""
+
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 2_000_000_000
+#: Distinct values in one nominal column.
+MAX_LEVELS = 100_000
+MAX_CLASSES = 1_000
+#: Rows times classes: the size of the table of scores.
+MAX_SCORES = 500_000_000
+#: Patches in one fit: candidate conditions times classes times passes.
+MAX_PATCHES = 10_000_000
