@@ -20,6 +20,7 @@ _PLAIN_NUMBER = re.compile(
     r"|(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d+)?)",
     re.ASCII,
 )
+_ANY_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)", re.ASCII | re.I)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?", re.ASCII)
 
 
@@ -81,9 +82,12 @@ def _spell_text(text: str) -> str | None:
 
 def number(level: str) -> float:
     """The number that a spelled value stands for, or NaN if it is not one."""
-    if level in ("inf", "-inf") or _PLAIN_NUMBER.fullmatch(level):
-        return float(level)
-    return math.nan
+    return float(level) if _ANY_NUMBER.fullmatch(level) else math.nan
+
+
+def is_plain_number(level: str) -> bool:
+    """Whether a spelled value is a number as programs write them, and not a code like "007"."""
+    return level in ("inf", "-inf") or _PLAIN_NUMBER.fullmatch(level) is not None
 
 
 @dataclass(frozen=True)
@@ -112,11 +116,26 @@ class Values:
         return [_spell_float(value) for value in self.distinct.tolist()]
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        """The code of each spelling."""
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
     def numbers(self) -> NDArray[np.float64]:
         """Each distinct value as a number; NaN where it is not one."""
         if isinstance(self.distinct, list):
             return np.array([number(level) for level in self.distinct], dtype=np.float64)
         return self.distinct
+
+    @cached_property
+    def row_numbers(self) -> NDArray[np.float64]:
+        """Each row's value as a number; NaN where it is missing or not a number."""
+        return np.append(self.numbers, np.nan)[self.codes]
+
+    def spelling(self, code: int) -> str:
+        """The spelling of one distinct value."""
+        value = self.distinct[code]
+        return value if isinstance(value, str) else _spell_float(float(value))
 
 
 def factorize(column: Any) -> Values:

@@ -1,0 +1,72 @@
+"""What the two patch classifiers share: everything that follows from a fitted `PatchModel`."""
+
+import numbers
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pbayes.errors import InputError
+from pbayes.model.fitted import PatchModel
+from pbayes.model.schema import align
+from pbayes.tables.frames import Frame
+
+
+class BasePatchClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass builds a `PatchModel` in ``fit`` and passes it to ``_adopt``."""
+
+    model_: PatchModel
+
+    def predict_proba(self, X: Any, base_proba: Any = None) -> NDArray[np.float64]:
+        """The probability of each class in ``classes_``, for each row.
+
+        Pass ``base_proba`` if, and only if, ``fit`` was given it.
+        """
+        frame = self._aligned(X)
+        return self.model_.predict_proba(frame, base_proba)
+
+    def predict(self, X: Any, base_proba: Any = None) -> NDArray[Any]:
+        """The most probable class of each row."""
+        frame = self._aligned(X)
+        return self.model_.predict(frame, base_proba)
+
+    def explain(self, X: Any = None, base_proba: Any = None, *, top: int | None = None) -> Any:
+        """The rules, or those behind each row of ``X``. See `PatchModel.explain`."""
+        check_is_fitted(self)
+        return self.model_.explain(X, base_proba, top=top)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def _adopt(self, model: PatchModel) -> None:
+        self.model_ = model
+        self.classes_ = model.classes
+        self.n_features_in_ = len(model.columns)
+        vars(self).pop("feature_names_in_", None)
+        if model.named:
+            self.feature_names_in_ = np.array([column.name for column in model.columns], object)
+
+    def _aligned(self, X: Any) -> Frame:
+        check_is_fitted(self)
+        return align(X, self.model_.columns, self.model_.named, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
+        return tags
+
+
+def check_integer(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """Refuse a setting that is not a whole number in range."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or value < low or (high is not None and value > high):
+        span = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be a whole number, {span}, not {value!r}.")
+    return int(value)

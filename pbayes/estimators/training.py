@@ -1,0 +1,184 @@
+"""Check a training table, encode it and merge its equal rows."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from pbayes.errors import InputError
+from pbayes.model.fitted import PatchModel
+from pbayes.model.schema import align
+from pbayes.model.scores import base_scores
+from pbayes.tables import limits
+from pbayes.tables.encoding import Column, encode, learn_columns, n_codes, with_new_levels
+from pbayes.tables.frames import Frame, as_array, as_frame
+from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Labelled rows of positive weight, ready for a kernel.
+
+    Attributes
+    ----------
+    frame
+        The rows' own values.
+    columns
+        Every column of the table, the ignored ones too.
+    codes
+        For each column in `used`, the code of each row. Text in a numeric column, which only a
+        later batch can bring, is -1.
+    labels
+        Positions in `classes`.
+    start
+        Rows-by-classes scores to start from, or None for the neutral classifier.
+    """
+
+    frame: Frame
+    columns: tuple[Column, ...]
+    classes: NDArray[Any]
+    codes: NDArray[np.integer]
+    labels: NDArray[np.integer]
+    weight: NDArray[np.float64]
+    start: NDArray[np.float64] | None
+
+    @property
+    def used(self) -> list[Column]:
+        """The columns that are not ignored."""
+        return [column for column in self.columns if column.kind != "ignore"]
+
+    def merged(self, apart: Iterable[NDArray[np.integer]] = ()) -> "TrainingSet":
+        """Sort the rows, and replace equal ones by one with their total weight.
+
+        The result is the same for any order of the rows, and for weights as for repeated rows.
+        Rows that differ in one of the arrays in ``apart``, of integers from -1 up, stay apart.
+        """
+        keys = _packed([*self.codes, self.labels, *apart])
+        if self.start is not None:
+            keys.extend(self.start.T)
+        order = np.lexsort(keys)
+        is_new = np.arange(len(order)) == 0
+        for key in keys:
+            is_new[1:] |= np.diff(key[order]) != 0
+        rows = order[is_new]
+        return replace(
+            self,
+            frame=self.frame.take(rows),
+            codes=self.codes[:, rows],
+            labels=self.labels[rows],
+            weight=np.add.reduceat(self.weight[order], np.flatnonzero(is_new)),
+            start=None if self.start is None else self.start[rows],
+        )
+
+
+def _packed(digits: list[NDArray[np.integer]]) -> list[NDArray[Any]]:
+    """Pack small integers into as few 63-bit words as will hold them, for a quicker sort."""
+    words: list[NDArray[Any]] = []
+    room = 0
+    for digit in digits:
+        base = int(digit.max()) + 2
+        if room < base:
+            words.append(np.zeros(len(digit), np.int64))
+            room = 2**63 - 1
+        words[-1] = words[-1] * base + digit + 1
+        room //= base
+    return words
+
+
+def training_set(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    base_proba: Any = None,
+    *,
+    n_bins: int,
+    column_types: Mapping[str, str] | None = None,
+    classes: Any = None,
+) -> TrainingSet:
+    """Learn the encoding and the classes from the rows of positive weight, and apply them."""
+    whole = as_frame(X)
+    frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
+    classes = find_classes(labels if classes is None else as_labels(classes))
+    if len(classes) < 2:
+        raise InputError(
+            f"The target has only one class, {str(classes[0])!r}, so there is nothing to tell "
+            "apart. Add rows of another class, or declare the others (classes=)."
+        )
+    check_size(frame.n_rows, len(classes))
+    start = None if base_proba is None else base_scores(base_proba, whole.n_rows, classes)[kept]
+    columns = learn_columns(frame, weight, n_bins, column_types)
+    return _encoded(frame, columns, classes, labels, weight, start)
+
+
+def next_batch(
+    model: PatchModel, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None
+) -> TrainingSet:
+    """Encode more rows as a fitted model does, with new levels added and its base as the start."""
+    whole = align(X, model.columns, model.named)
+    frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
+    check_size(frame.n_rows, len(model.classes))
+    start = model._start(whole.n_rows, base_proba)[kept]
+    columns = tuple(with_new_levels(column, frame) for column in model.columns)
+    return _encoded(frame, columns, model.classes, labels, weight, start)
+
+
+def check_size(n_rows: int, n_classes: int) -> None:
+    """Refuse a table of scores that would be too large."""
+    if n_rows * n_classes > limits.MAX_SCORES:
+        raise InputError(
+            f"{n_rows:,} rows times {n_classes:,} classes is more than the limit of "
+            f"{limits.MAX_SCORES:,}. Use fewer rows, or group the classes."
+        )
+
+
+def _weighted_rows(
+    frame: Frame, y: Any, sample_weight: Any
+) -> tuple[Frame, NDArray[Any], NDArray[np.float64], NDArray[np.integer]]:
+    shape = (frame.n_rows, len(frame.names))
+    if 0 in shape:
+        what = "sample(s)" if frame.n_rows == 0 else "feature(s)"
+        raise InputError(
+            f"The table is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is "
+            "required. It needs rows, and a column beside the target."
+        )
+    if y is None:
+        raise InputError("A classifier requires y to be passed, but the target y is None.")
+    y = as_array(y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        y = y[:, 0]
+    labels = as_labels(y)
+    if len(labels) != frame.n_rows:
+        raise InputError(f"X has {frame.n_rows:,} rows, but y has {len(labels):,} labels.")
+    weight = as_weights(sample_weight, frame.n_rows)
+    kept = np.flatnonzero(weight)
+    return (
+        frame if len(kept) == frame.n_rows else frame.take(kept),
+        labels[kept],
+        weight[kept],
+        kept,
+    )
+
+
+def _encoded(
+    frame: Frame,
+    columns: tuple[Column, ...],
+    classes: NDArray[Any],
+    labels: NDArray[Any],
+    weight: NDArray[np.float64],
+    start: NDArray[np.float64] | None,
+) -> TrainingSet:
+    used = [column for column in columns if column.kind != "ignore"]
+    if not used:
+        raise InputError("Every column is left out, so there is nothing to learn from.")
+    codes = np.empty((len(used), frame.n_rows), np.min_scalar_type(-max(map(n_codes, used))))
+    for position, column in enumerate(used):
+        codes[position] = encode(column, frame[column.name])
+    return TrainingSet(
+        frame, columns, classes, codes, encode_labels(labels, classes), weight, start
+    )

@@ -1,0 +1,150 @@
+"""The patches of a fitted model and its posterior draws, as parallel arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pbayes.model.conditions import Condition
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer]
+
+#: The probability inside every credible interval that a model stores.
+INTERVAL_MASS = 0.9
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Patches:
+    """One entry for each patch, in the order in which they were added.
+
+    A summary that the model's kind does not have is NaN.
+
+    Attributes
+    ----------
+    condition
+        A position in the model's ``conditions``.
+    target
+        A position in the model's ``classes``.
+    theta
+        What the patch adds to the score of its class: logit α. In an average over classifiers,
+        the mean over all draws, with zero for those that lack the patch.
+    lower, upper
+        The central 90% credible interval of θ, given that the patch is present.
+    mean_alpha
+        The posterior mean of α, likewise.
+    support
+        The weight of the training rows that meet the condition.
+    log_bayes_factor
+        The evidence for the patch against θ = 0, given the patches before it.
+    inclusion
+        The share of posterior draws that have the patch.
+    """
+
+    condition: Integers
+    target: Integers
+    theta: Floats
+    lower: Floats
+    upper: Floats
+    mean_alpha: Floats
+    support: Floats
+    log_bayes_factor: Floats
+    inclusion: Floats
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Draws:
+    """Whole classifiers from a posterior, as a sparse draws-by-patches table of θ.
+
+    Attributes
+    ----------
+    start
+        Draw d consists of the entries from ``start[d]`` up to ``start[d + 1]``.
+    patch
+        A position in the model's ``patches``.
+    theta
+        That patch's θ in that draw.
+    """
+
+    start: Integers
+    patch: Integers
+    theta: Floats
+
+    def __len__(self) -> int:
+        return len(self.start) - 1
+
+
+def make_patches(condition: ArrayLike, target: ArrayLike, **summaries: ArrayLike) -> Patches:
+    """Build `Patches`, with NaN for the summaries that are not given."""
+    condition, target = np.asarray(condition, np.intp), np.asarray(target, np.intp)
+    unknown = {field.name: np.full(len(target), np.nan) for field in fields(Patches)[2:]}
+    known = {name: np.asarray(values, np.float64) for name, values in summaries.items()}
+    return Patches(condition=condition, target=target, **(unknown | known))
+
+
+def join_patches(parts: Sequence[Patches]) -> Patches:
+    """One list after another."""
+    parts = [make_patches([], []), *parts]
+    names = [field.name for field in fields(Patches)]
+    return Patches(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+def summarise_draws(
+    conditions: Sequence[Condition],
+    support: ArrayLike,
+    n_draws: int,
+    draw: ArrayLike,
+    condition: ArrayLike,
+    target: ArrayLike,
+    theta: ArrayLike,
+) -> tuple[tuple[Condition, ...], Patches, Draws]:
+    """Turn a sampler's output into a model's conditions, patches and draws.
+
+    Parameters
+    ----------
+    conditions, support
+        The conditions that occur, and the weight of the rows that meet each. Equal ones merge.
+    n_draws
+        How many classifiers were drawn.
+    draw, condition, target, theta
+        One entry for each patch of each draw, in any order. Entries of one draw with the same
+        condition and class are added up.
+    """
+    distinct: dict[Condition, int] = {}
+    merged = np.array([distinct.setdefault(c, len(distinct)) for c in conditions], np.intp)
+    merged_support = np.zeros(len(distinct))
+    merged_support[merged] = support
+
+    condition, target = merged[np.asarray(condition, np.intp)], np.asarray(target, np.intp)
+    n_targets = target.max(initial=0) + 1
+    keys, patch = np.unique(condition * n_targets + target, return_inverse=True)
+    n_patches = max(len(keys), 1)
+    entries, entry = np.unique(np.asarray(draw, np.intp) * n_patches + patch, return_inverse=True)
+    draw, patch = np.divmod(entries, n_patches)
+    # Digits far below the Monte Carlo error would only make the model file larger.
+    theta = np.round(np.bincount(entry, np.asarray(theta, np.float64)), 5)
+
+    count = np.bincount(patch)
+    ascending = theta[np.lexsort((theta, patch))]
+    first = np.cumsum(count) - count
+
+    def quantile(probability: float) -> Floats:
+        position = first + probability * (count - 1)
+        return np.interp(position, np.arange(len(theta)), ascending) if len(theta) else theta
+
+    patches = make_patches(
+        keys // n_targets,
+        keys % n_targets,
+        theta=np.bincount(patch, theta) / n_draws,
+        lower=quantile((1 - INTERVAL_MASS) / 2),
+        upper=quantile((1 + INTERVAL_MASS) / 2),
+        mean_alpha=np.bincount(patch, (1 + np.tanh(theta / 2)) / 2) / count,
+        support=merged_support[keys // n_targets],
+        inclusion=count / n_draws,
+    )
+    start = np.searchsorted(draw, np.arange(n_draws + 1))
+    return tuple(distinct), patches, Draws(start=start, patch=patch, theta=theta)

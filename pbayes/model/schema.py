@@ -1,0 +1,51 @@
+"""Match a new table to the columns that a model was fitted on."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.encoding import Column, unseen_values
+from pbayes.tables.frames import Frame, as_frame
+
+
+def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
+    """The table under the model's column names: by name if both have names, else by position."""
+    frame = as_frame(X)
+    names = [column.name for column in columns]
+    needed = [column.name for column in columns if column.kind != "ignore"]
+    present = set(frame.names)
+    absent = [name for name in needed if name not in present]
+    if frame.named and not absent:
+        return frame
+    if frame.named and named:
+        raise InputError(
+            f"The table lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which the "
+            f"model was fitted on. Its columns are {listed(frame.names, 12)}. Add or rename them."
+        )
+    if len(frame.names) != len(names):
+        raise InputError(
+            f"X has {len(frame.names)} features, but {owner} is expecting {len(names)} features "
+            "as input. Pass the columns that it was fitted on."
+        )
+    return frame.renamed(names)
+
+
+def find_unseen(frame: Frame, columns: Sequence[Column]) -> dict[str, list[str]]:
+    """For each column that has them, the values that the model has not met."""
+    found = {c.name: unseen_values(c, frame[c.name]) for c in columns if c.kind != "ignore"}
+    return {name: values for name, values in found.items() if values}
+
+
+def warn_unseen(unseen: Mapping[str, Collection[str]]) -> None:
+    """Report unseen values in one warning."""
+    if not unseen:
+        return
+    shown = [f"{listed(sorted(values), 3)} in {name!r}" for name, values in unseen.items()][:5]
+    rest = [f"others in {len(unseen) - 5} more columns"] if len(unseen) > 5 else []
+    warnings.warn(
+        f"Values not seen in training match no level, so they fire no patch on one: "
+        f"{'; '.join(shown + rest)}.",
+        PbayesWarning,
+        stacklevel=2,
+    )

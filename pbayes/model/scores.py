@@ -1,0 +1,57 @@
+"""Between scores and probabilities, and the start from another classifier."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, listed
+from pbayes.tables.frames import as_frame
+from pbayes.tables.values import spell
+
+#: Another classifier's probabilities are raised to this, as no patch can move a zero.
+SMALLEST_BASE = 1e-6
+
+
+def softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Probabilities from scores, along the last axis (equation 4)."""
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def class_logit(scores: NDArray[np.float64], target: int) -> NDArray[np.float64]:
+    """The log odds of one class against all the others, for each row."""
+    return scores[:, target] - np.logaddexp.reduce(np.delete(scores, target, axis=1), axis=1)
+
+
+def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[np.float64]:
+    """Check another classifier's probabilities, and take their logarithms.
+
+    Columns that are named after the classes are matched by name, and others by position. With
+    two classes, a single column is the probability of the second.
+    """
+    try:
+        proba = np.asarray(base_proba, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"base_proba must hold probabilities only: {error}") from None
+    if len(classes) == 2 and proba.shape == (n_rows,):
+        proba = np.stack([1 - proba, proba], axis=1)
+    if proba.shape != (n_rows, len(classes)):
+        raise InputError(
+            f"base_proba has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
+            f"rows, and one column for each of the classes {listed(classes)}."
+        )
+    if hasattr(base_proba, "columns"):
+        names, wanted = [*map(spell, as_frame(base_proba).names)], [*map(spell, classes)]
+        if set(names) == set(wanted):
+            proba = proba[:, [names.index(name) for name in wanted]]
+    # Probabilities that were saved with two decimals can each be off by 0.005.
+    slack = min(0.005 * len(classes), 0.1) + 1e-9
+    valid = ((proba >= 0) & (proba <= 1 + 1e-6)).all(axis=1) & (abs(proba.sum(axis=1) - 1) <= slack)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"Row {row + 1} of the given probabilities is {np.round(proba[row, :10], 4).tolist()}. "
+            "In each row they must lie between 0 and 1 and add up to 1."
+        )
+    return np.log(np.maximum(proba, SMALLEST_BASE))

@@ -1,0 +1,226 @@
+"""How the values of a column become integer codes, and how that is learned from a table."""
+
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables import limits
+from pbayes.tables.frames import Frame
+from pbayes.tables.values import Values, is_plain_number, number
+
+Kind = Literal["nominal", "numeric", "ignore"]
+
+#: The code of a value that the column was not learned with.
+UNSEEN = -1
+#: A column of numbers with no more distinct values than this is a flag, a code or a small count.
+FEW_VALUES = 10
+
+_ID_NAME = re.compile(
+    r"^(?i:unnamed: ?\d+|column_?1|#|)$|(^|[\W_])(?i:id|idx|index|row|key)$|[a-z]I[Dd]$"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as a model knows it.
+
+    Attributes
+    ----------
+    name
+        Its name; "x0", "x1" and so on for a table without names.
+    kind
+        "nominal", "numeric", or "ignore" for one that was left out.
+    levels
+        The values seen in a nominal column, as text.
+    cuts
+        The thresholds between the intervals of a numeric column. An interval includes its
+        lower end.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    cuts: tuple[float, ...] = ()
+
+
+def n_codes(column: Column) -> int:
+    """One code for each level or interval, and a last one for a missing value."""
+    return len(column.cuts) + 2 if column.kind == "numeric" else len(column.levels) + 1
+
+
+def is_ordered(column: Column) -> bool:
+    """Whether the codes, the last apart, stand for ascending numbers."""
+    if column.kind == "numeric":
+        return True
+    numbers = np.array([number(level) for level in column.levels])
+    return bool(len(numbers) and np.isfinite(numbers).all() and (np.diff(numbers) > 0).all())
+
+
+def encode(column: Column, values: Values) -> NDArray[np.integer]:
+    """The code of each row, or `UNSEEN`."""
+    table = np.append(_codes_of_distinct(column, values), n_codes(column) - 1)
+    return table.astype(np.min_scalar_type(-n_codes(column)))[values.codes]
+
+
+def unseen_values(column: Column, values: Values) -> list[str]:
+    """The values that are not a level of a nominal column, or not a number in a numeric one."""
+    codes = np.flatnonzero(_codes_of_distinct(column, values) == UNSEEN)
+    return [values.spelling(int(code)) for code in codes]
+
+
+def _codes_of_distinct(column: Column, values: Values) -> NDArray[np.integer]:
+    if column.kind == "numeric":
+        intervals = np.searchsorted(column.cuts, values.numbers, side="right")
+        return np.where(np.isnan(values.numbers), UNSEEN, intervals)
+    codes = {level: code for code, level in enumerate(column.levels)}
+    return np.array([codes.get(level, UNSEEN) for level in values.levels], dtype=np.intp)
+
+
+def learn_columns(
+    frame: Frame,
+    weight: NDArray[np.float64],
+    n_bins: int,
+    column_types: Mapping[str, str] | None = None,
+) -> tuple[Column, ...]:
+    """Decide each column's kind, and find its levels or its cuts at weighted quantiles."""
+    kinds = _checked_kinds(column_types or {}, frame.names)
+    row_names = [name for name in frame.names if name not in kinds and _names_rows(name, frame)]
+    if row_names:
+        warnings.warn(
+            f"Left out {listed(row_names)}: nearly every row has a value of its own there, as in "
+            "a name or an id. To keep such a column, set its type (column_types, or --nominal).",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    kinds |= dict.fromkeys(row_names, "ignore")
+    return tuple(
+        Column(name, "ignore")
+        if kinds.get(name) == "ignore"
+        else _learn_column(name, frame[name], weight, n_bins, kinds.get(name))
+        for name in frame.names
+    )
+
+
+def with_new_levels(column: Column, frame: Frame) -> Column:
+    """The column, with any new values that the table brings added to its levels."""
+    if column.kind != "nominal":
+        return column
+    levels = {*column.levels, *frame[column.name].levels}
+    return replace(column, levels=_sorted_levels(column.name, list(levels)))
+
+
+def _checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    if not isinstance(column_types, Mapping):
+        raise InputError("column_types must be a dict from column name to type.")
+    if unknown := [name for name in column_types if name not in names]:
+        raise InputError(
+            f"A type is set for {listed(unknown)}, but the columns are {listed(names, 12)}."
+        )
+    if wrong := [kind for kind in column_types.values() if kind not in get_args(Kind)]:
+        raise InputError(f"{listed(wrong)} is not a column type. Use {listed(get_args(Kind))}.")
+    return dict(column_types)
+
+
+def _words(values: Values) -> list[str]:
+    """The values that are not plain numbers."""
+    if not isinstance(values.distinct, list):
+        return []
+    return [level for level in values.distinct if not is_plain_number(level)]
+
+
+def _names_rows(name: str, frame: Frame) -> bool:
+    values = frame[name]
+    present, distinct = np.count_nonzero(values.codes >= 0), len(values.distinct)
+    if present < 20 or distinct <= 0.9 * present:
+        return False
+    if values.categorical or len(_words(values)) > distinct / 2:
+        return True
+    # Measurements are often all different too, so a column of numbers must also be called an id.
+    return bool(_ID_NAME.search(name) and np.all(values.numbers == np.round(values.numbers)))
+
+
+def _learn_column(
+    name: str, values: Values, weight: NDArray[np.float64], n_bins: int, kind: str | None
+) -> Column:
+    if (kind or _infer_kind(name, values, weight)) == "nominal":
+        return Column(name, "nominal", _sorted_levels(name, values.levels))
+    column = Column(name, "numeric")
+    if words := unseen_values(column, values):
+        raise InputError(
+            f"Column {name!r} is set to be numeric but holds {listed(words)}. Correct those "
+            "cells, or read them as missing (missing=, or --missing)."
+        )
+    mass = np.bincount(values.codes.astype(np.intp) + 1, weight, len(values.distinct) + 1)[1:]
+    return replace(column, cuts=_cuts(values.numbers, mass, n_bins))
+
+
+def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> Kind:
+    distinct = len(values.distinct)
+    if values.categorical:
+        return "nominal"
+    if words := _words(values):
+        if (
+            distinct - len(words) > max(FEW_VALUES, 4 * len(words))
+            and np.isnan(values.numbers).any()
+        ):
+            warnings.warn(
+                f"Column {name!r} is mostly numbers, but is taken as nominal because of "
+                f"{listed(words, 3)}. If that marks a gap, read it as missing (missing=, or "
+                "--missing). To keep it nominal, set its type (column_types, or --nominal).",
+                PbayesWarning,
+                stacklevel=2,
+            )
+        return "nominal"
+    # In a tiny table even measurements have few values; codes are known by being repeated.
+    rows = np.maximum(weight, 1)[values.codes >= 0].sum()
+    return "nominal" if distinct <= FEW_VALUES and rows >= 2 * distinct else "numeric"
+
+
+def _sorted_levels(name: str, levels: list[str]) -> tuple[str, ...]:
+    if len(levels) > limits.MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} different values, and the limit is "
+            f"{limits.MAX_LEVELS:,}. Group its rare values, or leave it out (column_types, or "
+            "--ignore)."
+        )
+    if any(math.isnan(number(level)) for level in levels):
+        return tuple(sorted(levels))
+    return tuple(sorted(levels, key=lambda level: (number(level), level)))
+
+
+def _cuts(
+    numbers: NDArray[np.float64], mass: NDArray[np.float64], n_bins: int
+) -> tuple[float, ...]:
+    """Cut in the gaps between values that lie nearest to the quantiles."""
+    finite = np.isfinite(numbers)
+    numbers, merged = np.unique(numbers[finite], return_inverse=True)
+    gaps = np.arange(len(numbers) - 1)
+    if len(numbers) > n_bins:
+        share = np.cumsum(np.bincount(merged, mass[finite])) / mass[finite].sum()
+        nearest = np.interp(np.arange(1, n_bins) / n_bins, share[:-1], gaps)
+        gaps = np.unique(np.floor(nearest + 0.5 - 1e-6).astype(np.intp))
+    return tuple(between(numbers[gap], numbers[gap + 1]) for gap in gaps)
+
+
+def between(low: float, high: float) -> float:
+    """A threshold in (low, high] that reads well: the midpoint, rounded as far as the gap allows.
+
+    >>> between(44, 45), between(1210, 1396), between(0.31, 0.38)
+    (45.0, 1300.0, 0.34)
+    """
+    low, high = float(low), float(high)
+    middle, reach = low / 2 + high / 2, high / 4 - low / 4
+    if low.is_integer() and high == low + 1:
+        return high
+    for digits in range(1, 18):
+        short = float(f"{middle:.{digits}g}")
+        if low < short <= high and abs(short - middle) <= reach:
+            return short
+    return high

@@ -1,0 +1,142 @@
+"""One view of every kind of table: pandas, Polars, Arrow, arrays, lists of rows, dicts of columns."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, listed
+from pbayes.tables import limits
+from pbayes.tables.values import Values, factorize
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Named columns, each converted to `Values` when it is first read.
+
+    Attributes
+    ----------
+    names
+        The column names. A table without names has "x0", "x1" and so on.
+    named
+        Whether the table came with names of its own.
+    """
+
+    names: tuple[str, ...]
+    named: bool
+    n_rows: int
+    _read: Callable[[int], Values]
+    _cache: dict[str, Values] = field(default_factory=dict, init=False, repr=False)
+
+    def __getitem__(self, name: str) -> Values:
+        if name not in self._cache:
+            self._cache[name] = self._read(self.names.index(name))
+        return self._cache[name]
+
+    def renamed(self, names: Sequence[str]) -> "Frame":
+        """The same columns under other names."""
+        return self if tuple(names) == self.names else replace(self, names=tuple(names))
+
+    def take(self, rows: NDArray[np.integer]) -> "Frame":
+        """Some of the rows, with no trace of the values that only the others hold."""
+
+        def read(position: int) -> Values:
+            values = self[self.names[position]]
+            codes = values.codes[rows]
+            kept = np.unique(codes[codes >= 0])
+            recode = np.full(len(values.distinct) + 1, -1, codes.dtype)
+            recode[kept] = np.arange(len(kept))
+            if isinstance(values.distinct, list):
+                return Values(recode[codes], [values.distinct[i] for i in kept], values.categorical)
+            return Values(recode[codes], values.distinct[kept], values.categorical)
+
+        return Frame(self.names, self.named, len(rows), read)
+
+
+def as_frame(table: Any) -> Frame:
+    """View a two-dimensional table as a `Frame`, without copying it."""
+    if isinstance(table, Frame):
+        return table
+    if isinstance(table, Mapping):
+        return _from_mapping(table)
+    if hasattr(table, "iloc") and table.ndim == 2:
+        return _frame(list(table.columns), len(table), lambda i: _from_pandas(table.iloc[:, i]))
+    if hasattr(table, "toarray"):
+        raise InputError(
+            "Sparse matrices are not supported. Pass the columns before one-hot coding."
+        )
+    if hasattr(table, "columns"):
+        import narwhals
+
+        frame = narwhals.from_native(table, eager_only=True)
+        return _frame(frame.columns, len(frame), lambda i: _from_narwhals(frame[:, i]))
+    return _from_rows(table)
+
+
+def as_array(cells: Any) -> NDArray[Any]:
+    """An array of the cells. A list stays objects, as NumPy would turn NaN among text into text."""
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(cells), np.array(None), cells.data)
+    return np.array(cells, dtype=object) if isinstance(cells, list | tuple) else np.asarray(cells)
+
+
+def _from_rows(table: Any) -> Frame:
+    array = as_array(table)
+    if array.dtype.names and array.ndim == 1:
+        return _from_mapping({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a table of rows of equal length, but got shape {array.shape}. Reshape your "
+            "data: X.reshape(-1, 1) makes one column, and X.reshape(1, -1) one row."
+        )
+    _refuse_complex(array)
+    return _frame(range(array.shape[1]), len(array), lambda i: factorize(array[:, i]))
+
+
+def _from_mapping(table: Mapping[Any, Any]) -> Frame:
+    columns = list(table.values())
+    if any(np.isscalar(column) or column is None for column in columns):
+        raise InputError("A table given as a dict needs a list of values for each column.")
+    lengths = {len(column) for column in columns}
+    if len(lengths) > 1:
+        raise InputError(f"The columns differ in length: {sorted(lengths)}. Make them equal.")
+    return _frame(list(table), max(lengths, default=0), lambda i: factorize(columns[i]))
+
+
+def _from_pandas(series: Any) -> Values:
+    _refuse_complex(series)
+    return factorize(series)
+
+
+def _from_narwhals(series: Any) -> Values:
+    import narwhals
+
+    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+        return factorize(series.to_numpy())
+    declared = series.dtype in (narwhals.Categorical, narwhals.Enum)
+    return replace(factorize(series.to_list()), categorical=declared)
+
+
+def _refuse_complex(cells: Any) -> None:
+    if getattr(cells.dtype, "kind", None) == "c":
+        raise InputError("Complex data not supported. Pass real numbers or text.")
+
+
+def _frame(labels: Sequence[Any], n_rows: int, read: Callable[[int], Values]) -> Frame:
+    for size, limit, what in (
+        (n_rows, limits.MAX_ROWS, "rows"),
+        (len(labels), limits.MAX_COLUMNS, "columns"),
+        (n_rows * len(labels), limits.MAX_CELLS, "cells"),
+    ):
+        if size > limit:
+            raise InputError(
+                f"The table has {size:,} {what}, and the limit is {limit:,}. Use a part of it."
+            )
+    named = any(isinstance(label, str) for label in labels)
+    names = tuple(str(label) if named else f"x{i}" for i, label in enumerate(labels))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")
+    return Frame(names, named, n_rows, read)

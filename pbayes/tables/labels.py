@@ -1,0 +1,80 @@
+"""Turn the target column and the row weights into checked arrays."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, listed
+from pbayes.tables import limits
+from pbayes.tables.frames import as_array
+from pbayes.tables.values import factorize, spell
+
+
+def as_labels(y: Any) -> NDArray[Any]:
+    """The labels as a one-dimensional array of a fitting type."""
+    labels = as_array(y)
+    if labels.ndim != 1:
+        raise InputError(f"y should be a 1d array of class labels, but has shape {labels.shape}.")
+    if labels.dtype == object:
+        kinds = set(map(type, labels))
+        if all(issubclass(kind, numbers.Real | np.bool_) for kind in kinds):
+            return np.array(labels.tolist())
+    return labels
+
+
+def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels, sorted. Refuses what looks like a quantity rather than a class."""
+    values = factorize(labels)
+    if (values.codes < 0).any():
+        raise InputError(
+            f"The target is missing (NaN or empty) in {(values.codes < 0).sum():,} rows, first in "
+            f"row {np.argmin(values.codes) + 1}. Drop those rows, or give them a class."
+        )
+    is_fraction = labels.dtype.kind in "fc" and not np.all(labels.real % 1 == 0)
+    if is_fraction or len(values.distinct) > limits.MAX_CLASSES:
+        what = "Unknown label type: continuous. " if is_fraction else ""
+        raise InputError(
+            f"{what}The target has {len(values.distinct):,} different values, such as "
+            f"{listed(values.levels[:3])}, but must be classes: text or whole numbers, at most "
+            f"{limits.MAX_CLASSES:,} of them. Choose another column, or group the values."
+        )
+    found = labels[np.unique(values.codes, return_index=True)[1]]
+    try:
+        return np.sort(found)
+    except TypeError:  # numbers among text
+        return found[np.argsort([str(label) for label in found])]
+
+
+def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.integer]:
+    """The position of each label among the classes, matched by value."""
+    values = factorize(labels)
+    positions = {spell(label): position for position, label in enumerate(classes)}
+    unknown = [level for level in values.levels if level not in positions]
+    if unknown or (values.codes < 0).any():
+        raise InputError(
+            f"The target holds {listed(unknown) or 'missing values'}, but the classes are "
+            f"{listed(classes)}. Declare every class when fitting first (classes=)."
+        )
+    return np.array([positions[level] for level in values.levels], np.intp)[values.codes]
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+    """One finite, non-negative weight for each row, not all of them zero."""
+    try:
+        weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers only: {error}") from None
+    if weight.shape not in ((), (n_rows,)):
+        raise InputError(f"sample_weight has shape {weight.shape}, but there are {n_rows:,} rows.")
+    weight = np.broadcast_to(weight, (n_rows,))
+    valid = np.isfinite(weight) & (weight >= 0)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"Row {row + 1} has weight {weight[row]}. Weights must be finite and not negative."
+        )
+    if not weight.any():
+        raise InputError("Every sample weight is zero. At least one weight must be above zero.")
+    return weight
