@@ -1,4 +1,4 @@
-"""One view of every kind of table: pandas, Polars, Arrow, arrays, lists of rows, dicts of columns."""
+"""One view of every kind of table: pandas, Polars, Arrow, arrays, lists and dicts."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence

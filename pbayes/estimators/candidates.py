@@ -1,0 +1,150 @@
+"""Which conditions a sequential fit adds, and in what order."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+from sklearn.utils import check_random_state
+
+from pbayes.errors import InputError, listed
+from pbayes.estimators.training import TrainingSet
+from pbayes.model.conditions import And, Condition, from_codes, terms
+from pbayes.tables import limits
+from pbayes.tables.encoding import n_codes
+from pbayes.tables.frames import Frame
+
+Integers = NDArray[np.integer]
+
+ORDERS = ("informative", "given", "random")
+
+
+class Group(NamedTuple):
+    """Conditions that cover disjoint rows, and for each row the one it meets, or -1."""
+
+    conditions: list[Condition]
+    cell: Integers
+
+
+def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
+    """Positions in ``data.used``, in the order in which they get their patches."""
+    n_used = len(data.codes)
+    if not isinstance(order, str) and np.iterable(order):
+        return _explicit_order(data, list(order))
+    if order == "informative":
+        information = np.round([_information(table) for table in _counts(data)], 12)
+        return np.argsort(-information, kind="stable").tolist()
+    if order == "given":
+        return list(range(n_used))
+    if order == "random":
+        return check_random_state(random_state).permutation(n_used).tolist()
+    raise InputError(f"order must be one of {listed(ORDERS)} or a list of columns, not {order!r}.")
+
+
+def class_order(data: TrainingSet) -> Integers:
+    """The classes by descending weight. Ties are settled by the rows, never by the classes' names."""
+    weight = np.bincount(data.labels, data.weight, len(data.classes))
+    shares = [table / data.weight.sum() for table in _counts(data)]
+    keys = [weight / weight.sum()]
+    keys += [share.sum(axis=1) @ share for share in shares]  # how ordinary a class's values are
+    keys += [(share**2).sum(axis=0) for share in shares]
+    return np.lexsort(-np.round(keys[::-1], 12))
+
+
+def _counts(data: TrainingSet) -> Iterator[NDArray[np.float64]]:
+    """For each column, the weight of each of its codes in each class."""
+    n_classes = len(data.classes)
+    for column, codes in zip(data.used, data.codes, strict=True):
+        key = (codes.astype(np.intp) + 1) * n_classes + data.labels
+        size = (n_codes(column) + 1) * n_classes
+        yield np.bincount(key, data.weight, size).reshape(-1, n_classes)
+
+
+def _information(counts: NDArray[np.float64]) -> float:
+    joint = counts / counts.sum()
+    plogp = [xlogy(p, p).sum() for p in (joint, joint.sum(axis=0), joint.sum(axis=1))]
+    return plogp[0] - plogp[1] - plogp[2]
+
+
+def _explicit_order(data: TrainingSet, wanted: list[Any]) -> list[int]:
+    names = [column.name for column in data.columns]
+    by_position = dict(enumerate(names))
+    wanted = [by_position.get(int(w), w) if isinstance(w, numbers.Integral) else w for w in wanted]
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(f"order names {listed(unknown)}, but the columns are {listed(names, 12)}.")
+    if len(set(wanted)) < len(wanted):
+        raise InputError("order names a column twice. To use columns again, raise n_passes.")
+    used = {column.name: position for position, column in enumerate(data.used)}
+    return [used[name] for name in dict.fromkeys([*wanted, *used]) if name in used]
+
+
+def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
+    """Refuse a fit with too many candidates. Otherwise, the most that one group can have."""
+    if degree == 0:
+        return 0
+    sizes = np.array([np.count_nonzero(np.bincount(codes[codes >= 0])) for codes in data.codes])
+    total, most = int(sizes.sum()), int(sizes.max())
+    if degree == 2:
+        for first, size in enumerate(sizes[:-1]):
+            pairs = np.minimum(size * sizes[first + 1 :], len(data.labels))
+            total, most = total + int(pairs.sum()), max(most, int(pairs.max()))
+    if total * patches_each > limits.MAX_PATCHES:
+        widest = [data.used[position].name for position in np.argsort(-sizes, kind="stable")[:3]]
+        raise InputError(
+            f"These {len(sizes):,} columns could need {total * patches_each:,} patches, and the "
+            f"limit is {limits.MAX_PATCHES:,}. The most values are in {listed(widest)}. Leave "
+            f"columns out{', use degree 1' * (degree == 2)} or group rare values and classes."
+        )
+    return most
+
+
+def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Iterator[Group]:
+    """For every ``size`` columns, the combinations of their values that occur."""
+    used = data.used
+
+    @cache
+    def condition(position: int, code: int) -> Condition:
+        return from_codes(used[position], [code])
+
+    for positions in combinations(order, size):
+        shape = [n_codes(used[position]) for position in positions]
+        codes = data.codes[list(positions)]
+        key = np.ravel_multi_index(tuple(codes), shape, mode="clip")
+        present, cell = _number_cells(np.where(codes.min(axis=0) < 0, -1, key))
+        parts = [
+            [condition(position, code) for code in column.tolist()]
+            for position, column in zip(positions, np.unravel_index(present, shape), strict=True)
+        ]
+        yield Group(parts[0] if size == 1 else list(map(And, *parts)), cell)
+
+
+def _number_cells(key: Integers) -> tuple[Integers, Integers]:
+    """The keys that occur, and each row's position among them. -1 stays -1."""
+    if key.max() > 4 * len(key):
+        present = np.unique(key[key >= 0])
+        return present, np.where(key < 0, -1, np.searchsorted(present, key))
+    occurs = np.bincount(key + 1)[1:] > 0
+    return np.flatnonzero(occurs), np.append(np.cumsum(occurs) - 1, -1)[key]
+
+
+def own_groups(conditions: Sequence[Condition], frame: Frame, usable: set[str]) -> list[Group]:
+    """The user's conditions in their order. Neighbours that share no row form a group."""
+    groups: list[Group] = []
+    for condition in conditions:
+        if unusable := [term.column for term in terms(condition) if term.column not in usable]:
+            raise InputError(
+                f"The condition '{condition}' needs the column {unusable[0]!r}, which is absent or "
+                f"left out. The columns in use are {listed(sorted(usable), 12)}."
+            )
+        covered = condition.covers(frame)
+        if not covered.any():
+            continue
+        if not groups or (groups[-1].cell[covered] >= 0).any():
+            groups.append(Group([], np.full(frame.n_rows, -1, np.int32)))
+        groups[-1].cell[covered] = len(groups[-1].conditions)
+        groups[-1].conditions.append(condition)
+    return groups

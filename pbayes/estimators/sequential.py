@@ -1,0 +1,219 @@
+"""The paper's classifier: patches added one after another."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import tee
+from typing import Any, Self
+
+import numpy as np
+
+from pbayes.errors import InputError, listed
+from pbayes.estimators import candidates
+from pbayes.estimators.base import BasePatchClassifier, check_integer
+from pbayes.estimators.candidates import Group
+from pbayes.estimators.training import TrainingSet, next_batch, training_set
+from pbayes.model.conditions import Condition
+from pbayes.model.fitted import PatchModel
+from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
+from pbayes.patches.estimates import PointEstimate, as_estimate
+from pbayes.patches.priors import as_prior
+from pbayes.patches.sequence import PatchSequence, Summary
+from pbayes.tables.encoding import Column
+from pbayes.tables.labels import as_labels, encode_labels
+
+
+class PatchClassifier(BasePatchClassifier):
+    """Patch learning (section 3 of the paper): PL1 and PL2.
+
+    It starts from even odds and adds a patch for every observed value of every column, and then
+    for every observed pair of values. Each patch gets a point estimate from its exact posterior,
+    given the patches before it. With more than two classes, a condition gets a patch for each
+    class, the most frequent first.
+
+    Parameters
+    ----------
+    degree
+        1 for single values (PL1), 2 for pairs as well (PL2), 0 for only ``conditions``.
+    estimate
+        "projection" (the paper's KL projection), "mode_theta", "mode_alpha", "mean" (of α), or a
+        `pbayes.patches.PointEstimate`.
+    prior, pair_prior
+        The prior for single values and your own conditions, and that for pairs: ``(a, b)`` for
+        α ~ Beta(a, b), a NumPyro distribution, or a `pbayes.patches.Prior`.
+    order
+        The order of the columns: "informative" (by descending mutual information with the class),
+        "given", "random", or a list of names or positions, which any others follow.
+    n_passes
+        How often to go through the conditions. A further pass appends new patches, and so uses
+        the same rows again: its intervals and Bayes factors count them twice.
+    conditions
+        Your own conditions from `pbayes.conditions`, added after the others; or a function that
+        makes them from the list of `Column`. Those that cover no row are skipped.
+    classes
+        All the classes, where ``y`` may lack some. ``classes_`` holds them sorted.
+    n_bins
+        The number of quantile intervals into which a numeric column is cut.
+    column_types
+        "nominal", "numeric" or "ignore" by column name, in place of the inferred type.
+    random_state
+        The seed for ``order="random"``.
+
+    Attributes
+    ----------
+    model_ : PatchModel
+        The fitted patches. ``model_.patches`` summarises the posterior of every one.
+    classes_ : ndarray
+        The class labels.
+
+    Examples
+    --------
+    >>> X = {"sky": ["sun", "sun", "rain", "rain"]}
+    >>> model = PatchClassifier().fit(X, ["walk", "walk", "bus", "bus"])
+    >>> model.predict_proba({"sky": ["sun"]}).round(3)
+    array([[0.25, 0.75]])
+    """
+
+    def __init__(
+        self,
+        degree: int = 1,
+        *,
+        estimate: str | PointEstimate = "projection",
+        prior: Any = (1, 1),
+        pair_prior: Any = (8, 8),
+        order: str | Sequence[str | int] = "informative",
+        n_passes: int = 1,
+        conditions: Sequence[Condition]
+        | Callable[[Sequence[Column]], Iterable[Condition]]
+        | None = None,
+        classes: Sequence[Any] | None = None,
+        n_bins: int = 4,
+        column_types: Mapping[str, str] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.degree = degree
+        self.estimate = estimate
+        self.prior = prior
+        self.pair_prior = pair_prior
+        self.order = order
+        self.n_passes = n_passes
+        self.conditions = conditions
+        self.classes = classes
+        self.n_bins = n_bins
+        self.column_types = column_types
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> Self:
+        """Learn the patches.
+
+        Parameters
+        ----------
+        X
+            A frame or array, as it is: text, numbers and missing values.
+        y
+            The class of each row.
+        sample_weight
+            How often each row counts. These are counts: doubling them doubles the evidence.
+        base_proba
+            Another classifier's held-out probabilities, one column for each class in sorted order,
+            to start from. Predictions then need that classifier's probabilities too.
+        """
+        return self._start(X, y, sample_weight, base_proba, self.classes)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, base_proba: Any = None
+    ) -> Self:
+        """Append patches learned from a new batch. The earlier ones stay as they are.
+
+        The first batch fixes the classes, the columns' types and the numeric cuts, so declare
+        ``classes`` if it may lack some. New levels get patches of their own.
+        """
+        if not hasattr(self, "model_"):
+            declared = self.classes if classes is None else classes
+            return self._start(X, y, sample_weight, base_proba, declared)
+        if classes is not None:
+            positions = encode_labels(as_labels(classes), self.classes_)
+            if len(set(positions)) < len(self.classes_):
+                raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
+        data = next_batch(self.model_, X, y, sample_weight, base_proba)
+        data = replace(data, start=data.start + self.model_._scorer(data.frame))
+        return self._extend(self.model_, data)
+
+    def _start(self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any) -> Self:
+        data = training_set(
+            *(X, y, sample_weight, base_proba),
+            n_bins=check_integer("n_bins", self.n_bins, 2, 1000),
+            column_types=self.column_types,
+            classes=classes,
+        )
+        neutral = PatchModel(
+            classes=data.classes,
+            columns=data.columns,
+            named=data.frame.named,
+            conditions=(),
+            patches=join_patches([]),
+            needs_base=base_proba is not None,
+        )
+        return self._extend(neutral, data)
+
+    def _extend(self, model: PatchModel, data: TrainingSet) -> Self:
+        """Adopt ``model`` with patches from ``data`` appended."""
+        own = self._own_conditions(data)
+        usable = {column.name for column in data.used}
+        data = data.merged(group.cell for group in candidates.own_groups(own, data.frame, usable))
+        ranked = candidates.class_order(data)
+
+        numbered = {condition: i for i, condition in enumerate(model.conditions)}
+        parts, stages = [model.patches], []
+        for setting, group, summary in self._solve(
+            data, ranked, candidates.own_groups(own, data.frame, usable)
+        ):
+            positions = [numbered.setdefault(c, len(numbered)) for c in group.conditions]
+            targets = ranked[: len(summary.theta)]
+            fields = {name: values.ravel() for name, values in summary._asdict().items()}
+            condition = np.tile(positions, len(targets))
+            parts.append(make_patches(condition, np.repeat(targets, len(positions)), **fields))
+            stages.append(np.full(len(condition), setting == "pair_prior"))
+        patches = join_patches(parts)
+        if not np.isfinite(patches.theta).all():
+            raise InputError("A patch's θ is not finite. Check the estimate, prior and weights.")
+
+        earlier = self._is_pair if len(model.patches) else np.zeros(0, bool)
+        self._is_pair: Any = np.concatenate([earlier, *stages])
+        self._adopt(replace(model, columns=data.columns, conditions=(*numbered,), patches=patches))
+        return self
+
+    def _own_conditions(self, data: TrainingSet) -> list[Condition]:
+        given = self.conditions(data.used) if callable(self.conditions) else self.conditions
+        if isinstance(given, Condition):
+            return [given]
+        return [] if given is None else list(given)
+
+    def _solve(
+        self, data: TrainingSet, ranked: Any, own: list[Group]
+    ) -> Iterator[tuple[str, Group, Summary]]:
+        """Each group in turn, with the name of its prior and its patches."""
+        degree = check_integer("degree", self.degree, 0, 2)
+        n_passes = check_integer("n_passes", self.n_passes, 1)
+        if degree == 0 and not own:
+            raise InputError("With degree=0, give conditions that cover some rows.")
+        estimate = as_estimate(self.estimate)
+        priors = {"prior": as_prior(self.prior), "pair_prior": as_prior(self.pair_prior)}
+        n_targets = 1 if len(ranked) == 2 else len(ranked)
+        most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
+        most_cells = max([most_cells, *(len(group.conditions) for group in own)])
+        order = candidates.column_order(data, self.order, self.random_state)
+
+        start = np.zeros((len(data.labels), len(ranked))) if data.start is None else data.start
+        labels = np.argsort(ranked)[data.labels]
+        sequence = PatchSequence(start[:, ranked], labels, data.weight, most_cells)
+        for _ in range(n_passes):
+            stages: list[tuple[str, Iterable[Group]]] = [
+                ("prior", candidates.observed_groups(data, order, 1)),
+                ("pair_prior", candidates.observed_groups(data, order, 2)),
+            ]
+            for setting, stage in [*stages[:degree], ("prior", own)]:
+                groups, again = tee(stage)
+                cells = (group.cell for group in again)
+                found = sequence.add(cells, priors[setting], estimate, INTERVAL_MASS)
+                for summary, group in zip(found, groups, strict=True):
+                    yield setting, group, summary
