@@ -15,12 +15,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pbayes.errors import listed
 from pbayes.tables import limits
 from pbayes.tables.arrays import number_array, text_array, without_markers
-from pbayes.tables.batches import Batch, Cells, Request, Row, batched, unique_names
-from pbayes.tables.numerals import all_plain
+from pbayes.tables.batches import Request, Row, batched, distinct, take_column, unique_names
+from pbayes.tables.numerals import is_plain, shapes
 from pbayes.tables.options import option
 from pbayes.tables.source import Source
 
@@ -32,6 +33,13 @@ _NEEDS_CARE = re.compile(r"""[^\t\n\r !#$&(-z|~]""")
 _ESCAPE = re.compile(r"\\(u001E|[0-3]?[0-7]{1,2}|.)", re.DOTALL)
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True)) | {"u001E": "\x1e"}
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|Infinity|NaN)")
+_LEADING_ZEROS = re.compile(r"^([+-]?)0+(?=[0-9])")
+_EPOCH = "{epoch}"  # stands for the date that a sparse row leaves out; no token looks like it
+_WANTED = {
+    "nominal": "a declared value of",
+    "date": "a date in the format of",
+    "numeric": "a number, in numeric",
+}
 _ISO_DATE = "yyyy-MM-dd'T'HH:mm:ss"
 _DATE_PART = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|.")
 _STRPTIME = {
@@ -61,11 +69,11 @@ def frames(lines: Iterable[str], source: Source, request: Request) -> Iterator[p
         numbers = np.concatenate([batch.lines for batch in group])
         columns = {}
         for name, attribute in zip(names, attributes, strict=True):
-            cells = Cells.join([batch.columns.pop(0) for batch in group])
+            cells = take_column(group)
             if name in request.verbatim:
-                columns[name] = text_array(list(map(_unquote, cells.texts)), cells.codes)
+                columns[name] = text_array(list(map(_unquote, cells.split("\0"))))
                 continue
-            columns[name] = _column(attribute, Batch(numbers, [cells]), source)
+            columns[name] = _column(attribute, cells, numbers, source)
             if source.options.missing:
                 columns[name] = without_markers(columns[name], source.options.missing)
         yield pd.DataFrame(columns, copy=False)
@@ -140,7 +148,7 @@ def _attribute(tokens: list[str], line: int, source: Source) -> _Attribute:
     if declared == "date":
         pattern = _unquote(rest[0]) if rest else _ISO_DATE
         if date_format := _strptime_format(pattern):
-            return _Attribute(name, "date", date_format=date_format, zero="")
+            return _Attribute(name, "date", date_format=date_format, zero=_EPOCH)
         source.warn(f"the dates of {name!r} stay text: {pattern!r} is not a known format.", line)
     elif declared == "relational":
         source.warn(f"each cell of {name!r} holds a table, which is kept as text.", line)
@@ -187,8 +195,7 @@ def _dense(
             if weight != 1 and not warned:
                 warned = True
                 source.warn(
-                    f"instance weights such as {{{weight:g}}} are not used: every row counts "
-                    "once. In Python, give them to fit as sample_weight.",
+                    f"instance weights such as {{{weight:g}}} are not used: every row counts once.",
                     line,
                 )
         if tokens[:1] == ["{"]:
@@ -232,14 +239,14 @@ def _expand(tokens: list[str], zeros: list[str], line: int, source: Source) -> l
     return row
 
 
-def _column(attribute: _Attribute, batch: Batch, source: Source) -> Any:
-    """Convert the one column of a batch to its declared type. Only a bare ? is missing."""
-    [cells] = batch.columns
-    texts = [None if token == "?" else token and _unquote(token) for token in cells.texts]
+def _column(attribute: _Attribute, cells: str, lines: NDArray[np.int64], source: Source) -> Any:
+    """Convert a joined column of tokens to its declared type. Only a bare ? is missing."""
+    if attribute.type == "numeric" and all(map(is_plain, shapes(cells) - {"?"})):
+        return number_array(cells.replace("?", "nan"))
+    codes, tokens = distinct(cells)
+    texts = [None if token == "?" else _unquote(token) for token in tokens]
     if attribute.type == "string":
-        return text_array(texts, cells.codes)
-    if attribute.type == "numeric" and all_plain([text for text in texts if text is not None]):
-        return number_array(texts, cells.codes)
+        return text_array(texts, codes)
 
     positions = {level: i for i, level in enumerate(attribute.levels)}
     markers = source.options.markers if source.options.missing else ()
@@ -253,27 +260,26 @@ def _column(attribute: _Attribute, batch: Batch, source: Source) -> Any:
             elif attribute.type == "date":
                 values.append(_date(text, attribute.date_format))
             elif _NUMBER.fullmatch(text):
-                values.append(None if text == "NaN" else text)
+                values.append(None if text == "NaN" else _LEADING_ZEROS.sub(r"\1", text))
             else:
                 raise ValueError(text)
         except (KeyError, ValueError, OverflowError):
-            wanted = {"nominal": "a declared value", "date": "a date in the format"}
             raise source.error(
-                f"{listed([text])} is not {wanted.get(attribute.type, 'a number, as expected')} "
-                f"of attribute {attribute.name!r}. Mend it or the declaration, or if it means a "
-                f"missing value, name it with {option('missing')}.",
-                batch.line_of(cells, code),
+                f"{listed([text])} is not {_WANTED[attribute.type]} attribute {attribute.name!r}. "
+                "Mend it or the declaration. If it means a missing value, name it with "
+                f"{option('missing')}.",
+                int(lines[np.argmax(codes == code)]),
             ) from None
     if attribute.type == "nominal":
-        return pd.Categorical.from_codes(np.array(values)[cells.codes], list(attribute.levels))
+        return pd.Categorical.from_codes(np.array(values)[codes], list(attribute.levels))
     if attribute.type == "date":
-        return np.array(values, dtype="datetime64[us]")[cells.codes]
-    return number_array(values, cells.codes)
+        return np.array(values, dtype="datetime64[us]")[codes]
+    return number_array("\0".join([values[code] or "nan" for code in codes.tolist()]))
 
 
 def _date(text: str, date_format: str) -> datetime.datetime:
-    """Parse a date, into UTC if it has a zone. One that a sparse row leaves out is the epoch."""
-    if not text:
+    """Parse a date, into UTC if it has a zone."""
+    if text == _EPOCH:
         return datetime.datetime(1970, 1, 1)
     date = datetime.datetime.strptime(text, date_format)
     return date.astimezone(datetime.UTC).replace(tzinfo=None) if date.tzinfo else date

@@ -18,40 +18,46 @@ def text_array(texts: Sequence[str | None], codes: NDArray[np.integer] | None = 
     return array if codes is None else array.take(codes)
 
 
-def number_array(texts: Sequence[str | None], codes: NDArray[np.integer]) -> Any:
-    """A column of ``texts[codes]``, where each text is None or can be read by `float`.
+def number_array(column: str) -> Any:
+    """Convert NUL-joined numbers as programs write them, among which ``nan`` is missing.
 
-    Whole numbers are int64, or float64 if some are missing. Those that float64 would round
-    become Int64, or stay text if that cannot hold the column.
+    Whole numbers are int64, or float64 if some are missing. Where float64 would round one, the
+    column is Int64, or stays text if that cannot hold it either.
     """
-    values = np.array(texts, dtype=object).astype(np.float64)
-    large = (texts[i] for i in np.flatnonzero(abs(values) >= 2**53).tolist())
-    is_exact = not any(map(_is_whole, large))
-    known = [text for text in texts if text is not None]
-    if not known or not all(map(_is_whole, known)):
-        return values[codes] if is_exact else text_array(texts, codes)
-    if is_exact:
-        return (values.astype(np.int64) if len(known) == len(texts) else values)[codes]
-    if any(len(text) > 20 or not -(2**63) <= int(text) < 2**63 for text in known):
-        return text_array(texts, codes)
-    integers = pd.array([None if text is None else int(text) for text in texts], dtype="Int64")
-    return integers.take(codes) if len(known) < len(texts) else integers.to_numpy(np.int64)[codes]
+    values = np.loadtxt([column.replace("\0", ",")], delimiter=",", ndmin=1)
+    is_missing, is_whole = np.isnan(values), not any(mark in column for mark in ".eEiI")
+    large = np.flatnonzero(abs(values) >= 2**53).tolist()
+    texts = column.split("\0") if large else []
+    if not any(_is_integer(texts[i]) for i in large):
+        return values.astype(np.int64) if is_whole and not is_missing.any() else values
+    if is_whole and max(map(len, texts)) <= 20:
+        integers = [0 if text == "nan" else int(text) for text in texts]
+        if min(integers) >= -(2**63) and max(integers) < 2**63:
+            exact = np.array(integers, dtype=np.int64)
+            return pd.arrays.IntegerArray(exact, is_missing) if is_missing.any() else exact
+    return text_array([text if _is_integer(text) else spell(float(text)) for text in texts])
 
 
-def _is_whole(text: str | None) -> bool:
-    return text is not None and text.lstrip("+-").isdigit()
+def _is_integer(text: str) -> bool:
+    return text.lstrip("+-").isdigit()
 
 
 def without_markers(column: Any, markers: Collection[str]) -> pd.Series:
     """Make missing the cells that hold one of the markers, so that -999 also finds -999.0."""
     series = pd.Series(column)
     spelled = {spell(marker) for marker in markers}
-    if series.dtype.kind in "iuf" and not any(number(s) == number(s) for s in spelled if s):
-        return series
     if isinstance(series.dtype, pd.CategoricalDtype):
         marked = [level for level in series.cat.categories if spell(level) in spelled]
         return series.cat.remove_categories(marked) if marked else series
-    is_marked = series.isin([v for v in series.dropna().unique() if spell(v) in spelled])
-    if series.dtype.kind in "iu" and is_marked.any() and series.abs().max() >= 2**53:
+    candidates = series.dropna().unique()
+    if series.dtype.kind in "iuf":  # spelling every number would be slow
+        near = np.array([number(text) for text in spelled if text])
+        candidates = candidates[
+            np.isclose(np.asarray(candidates, float)[:, None], near).any(axis=1)
+        ]
+    is_marked = series.isin([value for value in candidates if spell(value) in spelled])
+    if not is_marked.any():
+        return series
+    if series.dtype.kind in "iu" and series.abs().max() >= 2**53:
         series = series.convert_dtypes()
     return series.mask(is_marked)

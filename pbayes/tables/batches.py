@@ -1,6 +1,6 @@
 """What the readers share: the caller's request, and rows of text held compactly."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,7 +15,8 @@ from pbayes.tables.source import Source
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
-_BATCH_CELLS = 2**18
+_BATCH_CELLS = 2**15  # few enough to stay in the processor's cache
+_CHUNK_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class Request:
 
     def batch_rows(self, width: int) -> int:
         """How many rows to parse at a time."""
-        fitting = max(256, _BATCH_CELLS // width)
-        return fitting if self.rows is None else min(self.rows, 8 * fitting)
+        if self.rows is None:
+            return max(256, _BATCH_CELLS // width)
+        return min(self.rows, max(256, _CHUNK_CELLS // width))
 
     def check_size(self, source: Source, rows: int, columns: int) -> None:
         """Refuse a table past the limits. One that is streamed may have any number of rows."""
@@ -48,45 +50,26 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Cells:
-    """A column of text, as its different texts and an index into them for each row.
+class Batch:
+    """Consecutive rows of a file, column by column.
 
-    Texts are judged and converted once each. They wait in one string, since a Python object
-    for each would take several times the size of the file.
+    The cells of a column are joined by NUL, which no cell holds. A Python object for each would
+    take several times the size of the file, and one string is translated in one call.
     """
 
-    codes: NDArray[np.integer]
-    packed: str
-
-    @classmethod
-    def of(cls, column: NDArray[np.object_]) -> "Cells":
-        """Pack strings, none of which holds a NUL."""
-        codes, texts = pd.factorize(column)
-        return cls(codes.astype(np.min_scalar_type(len(texts))), "\0".join(texts.tolist()))
-
-    @classmethod
-    def join(cls, parts: Sequence["Cells"]) -> "Cells":
-        """Columns end to end. A text may then be listed more than once."""
-        starts = np.cumsum([0, *(part.packed.count("\0") + 1 for part in parts[:-1])])
-        codes = [part.codes + start for part, start in zip(parts, starts, strict=True)]
-        return cls(np.concatenate(codes), "\0".join(part.packed for part in parts))
-
-    @property
-    def texts(self) -> list[str]:
-        """The texts that `codes` points to."""
-        return self.packed.split("\0")
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Consecutive rows of a file, column by column."""
-
     lines: NDArray[np.int64]
-    columns: list[Cells]
+    columns: list[str]
 
-    def line_of(self, cells: Cells, code: int) -> int:
-        """The first line on which one of a column's texts stands."""
-        return int(self.lines[np.argmax(cells.codes == code)])
+
+def take_column(batches: Iterable[Batch]) -> str:
+    """Remove the first column of each batch, so that its memory is freed, and join them."""
+    return "\0".join([batch.columns.pop(0) for batch in batches])
+
+
+def distinct(column: str) -> tuple[NDArray[np.intp], list[str]]:
+    """For each cell of a joined column, its position among the different texts; and those."""
+    codes, texts = pd.factorize(np.array(column.split("\0"), dtype=object))
+    return codes, texts.tolist()
 
 
 def batched(rows: Iterable[Row], width: int, source: Source, request: Request) -> Iterator[Batch]:
@@ -102,8 +85,7 @@ def batched(rows: Iterable[Row], width: int, source: Source, request: Request) -
             break
         count += len(lines)
         request.check_size(source, count, width)
-        grid = np.fromiter(cells, object, len(cells)).reshape(-1, width)
-        yield Batch(np.array(lines), [Cells.of(column) for column in grid.T])
+        yield Batch(np.array(lines), ["\0".join(cells[i::width]) for i in range(width)])
     if not count:
         raise source.error("the table has column names but no rows. Check the export.")
 

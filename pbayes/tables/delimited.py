@@ -7,7 +7,7 @@ values, so that a truncated file would pass for a whole one.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -41,18 +41,18 @@ def frames(
     return grid_frames(_rows(chain(sample, lines), sep, skipped + 1, source), sep, source, request)
 
 
-def _rows(lines: Iterable[str], sep: str, number: int, source: Source) -> Iterator[Row]:
+def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterator[Row]:
     """Parse records, the first of which starts on line ``number``.
 
     The parser's strict mode refuses padding after a quote, and its lenient mode lets an unclosed
-    quote swallow rows. So it runs leniently, and records with quotes are checked here.
+    quote swallow rows. So it runs leniently, and its records are checked here.
     """
     s = re.escape(sep)
     pad = "" if sep == " " else " *+" if sep == "\t" else r"[ \t]*+"
     quoted, bare = rf' *+"((?:[^"]++|"")*+)"{pad}', rf'(?! *")[^{s}\r\n]*+'
     nickname = rf' *+"[^"{s}\r\n]*+"[^"{s}\r\n][^{s}\r\n]*+'  # as in: "Weird Al" Yankovic
     end = r"[\r\n]*+\Z"
-    is_strict = re.compile(rf"(?:(?:{quoted}|{bare})(?:{s}|{end}))++\Z").match
+    well_formed = re.compile(rf"(?:(?:{quoted}|{bare})(?:{s}|{end}))++\Z")
     loose = re.compile(rf"(?:{quoted}|({bare}|{nickname}))(?:({s})|{end})")
     held: list[str] = []
 
@@ -60,26 +60,31 @@ def _rows(lines: Iterable[str], sep: str, number: int, source: Source) -> Iterat
         held.append(line)
         return line
 
-    try:
-        for cells in csv.reader(map(hold, lines), delimiter=sep, skipinitialspace=True):
-            record = "".join(held)
-            if '"' in record and not is_strict(record):
-                cells = _split_loosely(record, loose)
-                if not cells:
-                    raise source.error(
-                        f"a quote is not closed in {listed([held[0].strip()])}. The file may be "
-                        'cut short. Within quotes, write a quote twice ("").',
-                        number,
-                    )
-            yield number, cells
-            number += len(held)
-            held.clear()
-    except csv.Error:
-        raise source.error(
-            f"a cell runs on for more than {csv.field_size_limit():,} characters. "
-            "Close its quote, or shorten it.",
-            number,
-        ) from None
+    for line in lines:
+        if '"' not in line and sep != " ":  # nothing to parse, and twice as fast
+            yield number, line.rstrip("\r\n").split(sep)
+            number += 1
+            continue
+        held.clear()
+        record = map(hold, chain([line], lines))
+        try:
+            cells = next(csv.reader(record, delimiter=sep, skipinitialspace=True))
+        except csv.Error:
+            raise source.error(
+                f"a quoted cell runs on for more than {csv.field_size_limit():,} characters. "
+                "Close its quote, or shorten it.",
+                number,
+            ) from None
+        if not well_formed.match("".join(held)):
+            cells = _split_loosely("".join(held), loose)
+            if not cells:
+                raise source.error(
+                    f"a quote is not closed in {listed([line.strip()])}. The file may be cut "
+                    'short. Within quotes, write a quote twice ("").',
+                    number,
+                )
+        yield number, cells
+        number += len(held)
 
 
 def _split_loosely(record: str, cell: re.Pattern[str]) -> list[str]:

@@ -17,8 +17,8 @@ import pandas as pd
 
 from pbayes.errors import listed
 from pbayes.tables.arrays import number_array, text_array, without_markers
-from pbayes.tables.batches import Batch, Cells, Request
-from pbayes.tables.numerals import NUMBERS, Kind, all_plain, kind_of, plain
+from pbayes.tables.batches import Batch, Request, distinct, take_column
+from pbayes.tables.numerals import NUMBERS, Kind, is_plain, kind_of, plain, shapes
 from pbayes.tables.options import option
 from pbayes.tables.source import Source
 
@@ -41,6 +41,7 @@ class _Column:
     first: dict[Kind, _Example] = field(default_factory=dict)
     numbers: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
+    gaps: set[str] = field(default_factory=set)  # the cells that are missing if it is numeric
 
     @property
     def is_text(self) -> bool:
@@ -62,6 +63,7 @@ class _Survey:
     def __init__(self, names: list[str], sep: str | None, source: Source, request: Request) -> None:
         self.source, self.request, self.sep = source, request, sep
         self.markers = source.options.markers
+        self.wordy_markers = {m for m in self.markers if not any(map(str.isdigit, m))}
         self.decimal = source.options.decimal
         self.columns = [
             _Column(name, name in request.numeric, name in request.text or name in request.verbatim)
@@ -77,11 +79,17 @@ class _Survey:
             wanted = Kind.POINT if stated == "." else Kind.COMMA
             return wanted if kind in (wanted, Kind.EITHER) else Kind.TEXT
         if self.sep != ";" and "," not in text:  # only semicolons hint at points as thousands
-            return {Kind.EITHER: Kind.POINT, Kind.COMMA: Kind.TEXT}.get(kind, kind)
+            if kind is Kind.EITHER:
+                return Kind.POINT
+            if text.count(".") == 3:  # 192.168.100.200
+                return Kind.TEXT
         return kind
 
-    def _is_plain(self, texts: list[str]) -> bool:
-        return self.source.options.decimal != "," and all_plain(texts)
+    def _blanked(self, cells: str) -> str:
+        """Empty the cells whose marker has a digit, since their shapes would hide them."""
+        if self.wordy_markers == self.markers:
+            return cells
+        return "\0".join(["" if c.strip() in self.markers else c for c in cells.split("\0")])
 
     def add(self, batch: Batch) -> bool:
         """Take in a batch, and say whether the spelling of all its cells is final."""
@@ -89,30 +97,38 @@ class _Survey:
         is_final = [self._add(column, cells, batch) for column, cells in pairs]
         return all(is_final)
 
-    def _add(self, column: _Column, cells: Cells, batch: Batch) -> bool:
+    def _add(self, column: _Column, cells: str, batch: Batch) -> bool:
         if column.declared_text or (column.is_text and len(column.words) > _STRAY_TEXTS):
             return True
-        texts = list(map(str.strip, cells.texts))
-        known = [text for text in texts if text not in self.markers]
-        if Kind.POINT in column.first and self._is_plain(known):
-            column.numbers.update(known[: _MANY_NUMBERS * (len(column.numbers) < _MANY_NUMBERS)])
+        kinds = {}
+        for shape in shapes(self._blanked(cells)):
+            if (text := shape.strip()) not in self.wordy_markers:
+                kinds[text] = self._kind(text)
+            if kinds.get(text, Kind.ABSENT) is Kind.ABSENT:
+                column.gaps.add(shape)
+        seen = set(kinds.values())
+        wants_numbers = len(column.numbers) < _MANY_NUMBERS and seen & NUMBERS
+        if wants_numbers or Kind.TEXT in seen or seen - column.first.keys():
+            self._note_examples(column, cells.split("\0"), batch)
+
+        if column.is_text:
             return True
-        kinds = set()
-        for code, text in enumerate(texts):
-            if text in self.markers:
+        if not column.declared_numeric:
+            return all(map(is_plain, kinds)) and seen <= {Kind.WHOLE, Kind.POINT}
+        marks = column.first.keys() & {Kind.POINT, Kind.COMMA}
+        return len(marks) == 1 or not (marks or Kind.EITHER in seen)
+
+    def _note_examples(self, column: _Column, cells: list[str], batch: Batch) -> None:
+        for cell in dict.fromkeys(cells):
+            if (text := cell.strip()) in self.markers:
                 continue
-            kinds.add(kind := self._kind(text))
+            kind = self._kind(text)
             if kind not in column.first:
-                column.first[kind] = _Example(batch.line_of(cells, code), text)
+                column.first[kind] = _Example(int(batch.lines[cells.index(cell)]), text)
             if kind in NUMBERS and len(column.numbers) < _MANY_NUMBERS:
                 column.numbers.add(text)
             if kind is Kind.TEXT and len(column.words) <= _STRAY_TEXTS:
                 column.words.add(text)
-        if column.is_text:
-            return True
-        if Kind.EITHER in kinds and Kind.POINT not in column.first:
-            return column.declared_numeric and Kind.COMMA in column.first
-        return column.declared_numeric or self._is_plain(known)
 
     def _first(self, kind: Kind) -> _Example | None:
         found = (c.first[kind] for c in self.columns if c.is_numeric and kind in c.first)
@@ -140,7 +156,7 @@ class _Survey:
                 f"If the comma is a decimal mark, pass {option('decimal', ',')}.",
                 either.line,
             )
-        self.decimal = "," if comma else "."
+        self.decimal = self.decimal or ("," if comma else ".")
         for column in self.columns:
             is_stray = len(column.words) <= _STRAY_TEXTS and len(column.numbers) >= _MANY_NUMBERS
             if is_stray and column.is_text:
@@ -153,36 +169,32 @@ class _Survey:
 
     def frame(self, batches: list[Batch]) -> pd.DataFrame:
         """Convert batches by the evidence so far, emptying them on the way to save memory."""
-        arrays = {
-            column.name: self._array(column, Cells.join([b.columns.pop(0) for b in batches]))
-            for column in self.columns
-        }
+        arrays = {column.name: self._array(column, take_column(batches)) for column in self.columns}
         return pd.DataFrame(arrays, copy=False)
 
-    def _array(self, column: _Column, cells: Cells) -> Any:
+    def _array(self, column: _Column, cells: str) -> Any:
         if column.name in self.request.verbatim:
-            return text_array(cells.texts, cells.codes)
-        texts = [None if text in self.markers else text for text in map(str.strip, cells.texts)]
-        if not column.is_numeric:
-            array = text_array(texts, cells.codes)
+            return text_array(cells.split("\0"))
+        decimal = self.decimal or ("," if Kind.COMMA in column.first else ".")
+        if column.is_numeric and Kind.TEXT not in column.first:
+            cells = f"\0{self._blanked(cells)}\0"
+            for gap in [*column.gaps] * 2:  # twice, since neighbours share the NUL between them
+                cells = cells.replace(f"\0{gap}\0", "\0nan\0")
+            array = number_array(plain(cells[1:-1], decimal))
         else:
-            decimal = self.decimal or ("," if Kind.COMMA in column.first else ".")
-            if decimal == "," or not all_plain(list(filter(None, texts))):
-                texts = [text and self._respell(text, decimal) for text in texts]
-            build = text_array if Kind.TEXT in column.first else number_array
-            array = build(texts, cells.codes)
+            codes, texts = distinct(cells)
+            levels = [None if text in self.markers else text for text in map(str.strip, texts)]
+            if column.is_numeric:  # by declaration, in spite of some words
+                levels = [level and self._respell(level, decimal) for level in levels]
+            array = text_array(levels, codes)
         missing = self.source.options.missing
         return without_markers(array, missing) if missing else array
 
     def _respell(self, text: str, decimal: str) -> str | None:
-        """A cell of a numeric column as programs write it."""
         kind = self._kind(text)
-        if kind is Kind.ABSENT:
-            return None
         if kind in (Kind.EXPONENT, Kind.INFINITY):
             return repr(float(text))
-        marks = {Kind.POINT: ".", Kind.COMMA: ","}
-        return plain(text, marks.get(kind, decimal)) if kind in NUMBERS else text
+        return plain(text, decimal) if kind in NUMBERS else None if kind is Kind.ABSENT else text
 
 
 def typed_frames(

@@ -52,6 +52,13 @@ def grid_frames(
             sample[0][0],
         )
 
+    if has_header and _is_units(sample[1:]):
+        source.warn(
+            f"this row ({listed(_texts(sample[1]), 3)}) has no numbers where the others do, but "
+            "is read as data. If it gives units or notes, delete it.",
+            sample[1][0],
+        )
+
     body: Iterable[Row] = chain(sample[has_header:], filled)
     if has_header and len(kept) > 1:
         body = _without_repeats(body, top, source)
@@ -78,7 +85,11 @@ def _below_titles(sample: list[Row], source: Source) -> list[Row]:
     start = 0
     for position, ((line, cells), below) in enumerate(pairwise(sample), 1):
         texts, rest = _texts((line, cells)), sample[position + 1 :]
-        if texts[0].startswith("#") and len(cells) != len(sample[-1][1]):
+        if (
+            texts[0].startswith("#")
+            and len(cells) != len(sample[-1][1])
+            and _extent(cells) != width
+        ):
             start = position
             continue
         if len(texts) > max(2, (width + 1) // 2) or kind_of(texts[0]) in NUMBERS:
@@ -120,6 +131,16 @@ def _is_header(row: Row, below: list[Row], width: int) -> bool:
     return any(map(_is_numeric, _columns(below, width)))
 
 
+def _is_units(rows: list[Row]) -> bool:
+    """Whether the first row is unlike any below, and without numbers over several of them."""
+    if len(rows) < 3 or any(kind_of(text) in NUMBERS for text in _texts(rows[0])):
+        return False
+    cells = [cell.strip() for cell in rows[0][1]]
+    pairs = [p for p in zip(cells, _columns(rows[1:], len(cells)), strict=True) if p[0] not in "?"]
+    is_new = not any(cell in column for cell, column in pairs)
+    return is_new and sum(_is_numeric(column) for _, column in pairs) > 1
+
+
 def _has_header(sample: list[Row], source: Source) -> bool:
     """The first row names the columns, unless it has numbers where the others have numbers."""
     markers, line = source.options.markers, sample[0][0]
@@ -134,14 +155,12 @@ def _has_header(sample: list[Row], source: Source) -> bool:
             over_numbers.append(head)
         else:
             over_text.append((head, column))
-    if any(kind_of(head) is Kind.TEXT for head in over_numbers):
-        return True
-
-    start = f"the first row ({listed(_texts(sample[0]), 3)})"
-    recurring = sum(head in column for head, column in over_text)
     numbers = [head for head in over_numbers if kind_of(head) in NUMBERS]
-    if not numbers or (not recurring and _counts_up(numbers)):
-        if numbers or 2 * recurring > len(over_text):
+    words = [h for h in over_numbers if kind_of(h) is Kind.TEXT and any(map(str.isalpha, h))]
+    recurring = sum(head in column for head, column in over_text)
+    start = f"the first row ({listed(_texts(sample[0]), 3)})"
+    if words or not numbers or (not recurring and _counts_up(numbers)):
+        if len(numbers) > len(words) or (not words and 2 * recurring > len(over_text)):
             source.warn(
                 f"{start} looks like data, but is taken as the column names. "
                 f"Pass {option('header', False)} if it is data, or else {option('header', True)}.",

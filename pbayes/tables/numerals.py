@@ -1,13 +1,16 @@
 """Tell numbers from text, in the ways that people write them."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import lru_cache
 
 _INTEGER = r"(?:0|[1-9][0-9]{0,400}+)"
 _EXPONENT = r"(?:[eE][+-]?[0-9]++)"
 _SPACES = " \xa0\u202f\u2009'’"
-_PLAIN = rf"[+-]?+(?:{_INTEGER}(?:\.[0-9]*+{_EXPONENT}?|[eE][+-][0-9]++)?|\.[0-9]++{_EXPONENT}?)"
-_ALL_PLAIN = re.compile(rf"(?:{_PLAIN}\0)*+")
+_PLAIN = re.compile(
+    rf"[+-]?(?:{_INTEGER}(?:\.[0-9]*{_EXPONENT}?|[eE][+-][0-9]+)?|\.[0-9]+{_EXPONENT}?)"
+)
+_ONES = str.maketrans("23456789", "11111111")
 _BARE_EXPONENT = re.compile(rf"[+-]?{_INTEGER}[eE][0-9]+")
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _ABSENT = re.compile(
@@ -27,13 +30,14 @@ def _numeral(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
+_IGNORED = _SPACES + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _TO_PLAIN = {
-    ".": str.maketrans("−", "-", "," + _SPACES),
-    ",": str.maketrans("−,", "-.", "." + _SPACES),
+    ".": str.maketrans("−", "-", "," + _IGNORED),
+    ",": str.maketrans("−,", "-.", "." + _IGNORED),
 }
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     """What the text of a cell can be."""
 
     WHOLE = auto()  # 12 and 1 234: a number with either decimal mark
@@ -49,6 +53,7 @@ class Kind(Enum):
 NUMBERS = frozenset({Kind.WHOLE, Kind.POINT, Kind.COMMA, Kind.EITHER})
 
 
+@lru_cache(maxsize=2**14)
 def kind_of(text: str) -> Kind:
     """Classify a stripped cell.
 
@@ -67,13 +72,25 @@ def kind_of(text: str) -> Kind:
     return Kind.EXPONENT if _BARE_EXPONENT.fullmatch(text) else Kind.TEXT
 
 
-def all_plain(texts: list[str]) -> bool:
-    """Whether every text is a number as programs write it: one match, for speed."""
-    return _ALL_PLAIN.fullmatch("\0".join([*texts, ""])) is not None
+def shapes(column: str) -> set[str]:
+    r"""The different cells of a NUL-joined column, with 1 for digits that cannot affect a kind.
+
+    A cell is of the same kind as its shape, and a column has few shapes.
+
+    >>> sorted(shapes("\0".join(["3.25", "7.90", "007"])))
+    ['001', '1.11']
+    """
+    column = column.translate(_ONES).replace(".0", ".1").replace("10", "11").replace("10", "11")
+    return set(column.split("\0"))
+
+
+def is_plain(text: str) -> bool:
+    """Whether a text is a number as programs write it, which `values.spell` takes as one."""
+    return _PLAIN.fullmatch(text) is not None
 
 
 def plain(text: str, decimal: str) -> str:
-    """Respell a number as programs write it.
+    """Respell a number, or a joined column of them, as programs write it.
 
     >>> plain("−1.234,5", ",")
     '-1234.5'

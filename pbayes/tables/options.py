@@ -1,6 +1,5 @@
 """What a user can say about a file, and how a message asks for it."""
 
-import io
 import shlex
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -54,7 +53,7 @@ class ReadOptions:
 
 def _is_encoding(name: str | None) -> bool:
     try:
-        io.TextIOWrapper(io.BytesIO(), encoding=name or "")
+        b"text".decode(name or "", "replace")
     except (LookupError, TypeError, ValueError):
         return False
     return True

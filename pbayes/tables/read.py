@@ -13,7 +13,7 @@ from pbayes.errors import InputError
 from pbayes.tables import arff, delimited
 from pbayes.tables.batches import Request
 from pbayes.tables.builtin import BUILT_IN
-from pbayes.tables.options import Format, ReadOptions
+from pbayes.tables.options import Format, ReadOptions, option
 from pbayes.tables.source import Source, SourceLike, open_source
 
 # The formats that need an extra: their first bytes, the extra, and the package that it brings.
@@ -27,6 +27,14 @@ _FOREIGN = {
     rb"%PDF-": "a PDF document",
     rb"(?i)\s*<(!doctype|html|\?xml|table)\b": "HTML or XML",
     rb'\s*(\[\s*)?\{\s*"': "JSON",
+}
+_APPLIES_TO = {
+    "sep": ("csv", "tsv"),
+    "decimal": ("csv", "tsv", "xlsx"),
+    "encoding": ("csv", "tsv", "arff"),
+    "header": ("csv", "tsv", "xlsx"),
+    "skip_rows": ("csv", "tsv", "arff", "xlsx"),
+    "sheet": ("xlsx",),
 }
 _ARFF_START = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
 _LONGEST_PREAMBLE = 10_000
@@ -160,6 +168,12 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
         yield from _binary_frames(opened, request) or _text_frames(opened, request)
 
 
+def _warn_of_idle_options(source: Source, format: str) -> None:
+    for name, formats in _APPLIES_TO.items():
+        if getattr(source.options, name) is not None and format not in formats:
+            source.warn(f"{option(name)} does not apply to {format} files, and is ignored.")
+
+
 def _suffix(source: Source) -> str:
     return source.name.lower().removesuffix(".gz").rpartition(".")[2]
 
@@ -177,6 +191,7 @@ def _binary_frames(source: Source, request: Request) -> Iterator[pd.DataFrame] |
         format = next(signed, _suffix(source))
     if format not in _BINARY:
         return None
+    _warn_of_idle_options(source, format)
     _, extra, package = _BINARY[format]
     if not find_spec(package):
         raise source.error(f"reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
@@ -194,6 +209,7 @@ def _text_frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
         lines = chain(preamble, lines)
         if _suffix(source) == "arff" or any(map(_ARFF_START.match, preamble)):
             format = "arff"
+    _warn_of_idle_options(source, format or "csv")
     if format == "arff":
         return arff.frames(lines, source, request)
     return delimited.frames(lines, sep or ("\t" if format == "tsv" else None), source, request)

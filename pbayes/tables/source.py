@@ -1,6 +1,5 @@
 """Open a path, standard input or a file object, and give its bytes or its lines."""
 
-import codecs
 import gzip
 import io
 import os
@@ -18,7 +17,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from pbayes.errors import InputError, PbayesWarning
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.options import ReadOptions, option
 
 SourceLike = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -97,50 +96,44 @@ class Source:
                             "a NUL character, so the file is binary or damaged. Export it again.",
                             number,
                         )
+                    if encoding and not line.isascii():
+                        line.encode()  # refuses the lone surrogates that some codecs let through
                     if len(line) == _LONGEST_LINE:
                         raise self.error("too long to be a row. Is this a table?", number)
-                    yield line.lstrip("\ufeff")  # files joined end to end each bring a mark
+                    # Files joined end to end each bring a mark, and DOS ends one with Ctrl-Z.
+                    yield "" if line == "\x1a" else line.lstrip("\ufeff")
             except UnicodeError:
-                raise self.error(
-                    f"the text is not {encoding}, or is cut short. "
-                    f"Name its encoding with {option('encoding')}."
-                ) from None
+                raise self._undecodable(encoding) from None
+
+    def _undecodable(self, encoding: str | None, line: int | None = None) -> InputError:
+        remedy = f"Name its encoding with {option('encoding')}."
+        return self.error(f"the text is not all {encoding}, or is cut short. {remedy}", line)
 
     def _unmarked(self, lines: Iterable[str]) -> Iterator[str]:
         """Decode as UTF-8, or as Windows-1252 if the first line beyond ASCII is not UTF-8."""
         encoding = None
         for number, line in enumerate(lines, 1):
-            if not line.isascii():
-                raw = line.encode("latin-1")
-                is_first = encoding is None
-                encoding = encoding or ("utf-8" if _is_utf8(raw) else "cp1252")
-                try:
-                    line = raw.decode(encoding)
-                except UnicodeError:
-                    raise self.error(
-                        f"the text is not {encoding}, or is cut short. "
-                        f"Name its encoding with {option('encoding')}.",
-                        number,
-                    ) from None
-                if encoding == "cp1252" and _is_utf8(raw):
-                    raise self.error(
-                        "this line is UTF-8, but earlier ones are not. Save the file in one "
-                        f"encoding, or name it with {option('encoding')}.",
-                        number,
-                    )
-                if encoding == "cp1252" and is_first:
-                    word = next(word for word in re.split(r"[,;\t|]", line) if not word.isascii())
-                    self.warn(
-                        f"not UTF-8, so read as Windows-1252, which gives {word.strip()[:40]!r}. "
-                        f"If that looks wrong, name the encoding with {option('encoding')}.",
-                        number,
-                    )
+            if line.isascii():
+                yield line
+                continue
+            raw, is_first = line.encode("latin-1"), encoding is None
+            fitting = "utf-8" if _is_utf8(raw) else "cp1252"
+            encoding, line = encoding or fitting, raw.decode(fitting, "replace")
+            if fitting != encoding or (fitting == "cp1252" and "\ufffd" in line):
+                raise self._undecodable(encoding, number)
+            if is_first and encoding == "cp1252":
+                word = next(word for word in re.split(r"[,;\t|]", line) if not word.isascii())
+                self.warn(
+                    f"not UTF-8, so read as Windows-1252, which gives {listed([word.strip()])}. "
+                    f"If that looks wrong, name the encoding with {option('encoding')}.",
+                    number,
+                )
             yield line
 
 
 def _is_utf8(raw: bytes) -> bool:
     try:
-        codecs.decode(raw, "utf-8")
+        raw.decode()
     except UnicodeError:
         return False
     return True
@@ -151,7 +144,7 @@ def open_source(source: SourceLike, options: ReadOptions) -> Iterator[Source]:
     """Open a source and unwrap gzip. A file object that was passed in is left open."""
     with ExitStack() as stack:
         file: Any
-        if source == "-":
+        if isinstance(source, str) and source == "-":
             name, file = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         elif isinstance(source, str | os.PathLike):
             name, file = os.fspath(source), stack.enter_context(_open(Path(source)))

@@ -4,14 +4,15 @@ import datetime
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from itertools import islice
+from typing import IO, Any
 
 import openpyxl
 import pandas as pd
 
 from pbayes.errors import InputError, listed
 from pbayes.tables.batches import Request, Row
-from pbayes.tables.layout import grid_frames
+from pbayes.tables.layout import SAMPLE_ROWS, grid_frames
 from pbayes.tables.options import option
 from pbayes.tables.source import Source
 from pbayes.tables.values import spell
@@ -21,13 +22,22 @@ _LAST_ROW = 2**20  # of any worksheet
 
 def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
     """Read one sheet of a workbook."""
-    with source.seekable() as stream:
-        with _damage_reported(source), warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # about styles and other decoration
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        with closing(book), closing(_rows(_choose_sheet(book, source), source)) as rows:
+    with source.seekable() as stream, closing(_load(stream, source, formulas=False)) as book:
+        sheet = _choose_sheet(book, source)
+        with closing(_load(stream, source, formulas=True)) as twin:
+            _check_formulas(sheet, twin[sheet.title], source)
+        with closing(_rows(sheet, source)) as rows:
             skipped = source.options.skip_rows or 0
             yield from grid_frames((row for row in rows if row[0] > skipped), None, source, request)
+
+
+def _load(stream: IO[bytes], source: Source, formulas: bool) -> Any:
+    with _damage_reported(source), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # about styles and other decoration
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=not formulas)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # the size it claims is often wrong, and is never allocated
+    return book
 
 
 @contextmanager
@@ -44,7 +54,7 @@ def _damage_reported(source: Source) -> Iterator[None]:
 
 
 def _choose_sheet(book: Any, source: Source) -> Any:
-    """The sheet that was asked for by name or number, or else the first visible one with cells."""
+    """The sheet that was asked for by name or number, or the first visible one with a table."""
     sheets, wanted = book.worksheets, source.options.sheet
     if wanted is not None:
         choices = {str(i): sheet for i, sheet in enumerate(sheets, 1)}
@@ -55,7 +65,10 @@ def _choose_sheet(book: Any, source: Source) -> Any:
                 f"{listed((sheet.title for sheet in sheets), 20)}."
             )
         return choices[str(wanted)]
-    filled = [s for s in sheets if s.sheet_state == "visible" and next(_rows(s, source), None)]
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    samples = {sheet: islice(_rows(sheet, source), SAMPLE_ROWS) for sheet in visible}
+    widths = {s: max((len(cells) for _, cells in samples[s]), default=0) for s in visible}
+    filled = sorted(filter(widths.get, widths), key=lambda sheet: widths[sheet] == 1)  # notes last
     if not filled:
         raise source.error("every visible sheet is empty. Check the export that made the file.")
     if len(filled) > 1:
@@ -66,10 +79,21 @@ def _choose_sheet(book: Any, source: Source) -> Any:
     return filled[0]
 
 
+def _check_formulas(values: Any, formulas: Any, source: Source) -> None:
+    """Refuse formulas in the first rows that were never calculated, which would read as empty."""
+    with _damage_reported(source):
+        for rows in islice(zip(values.iter_rows(), formulas.iter_rows(), strict=True), SAMPLE_ROWS):
+            for cell, twin in zip(*rows, strict=True):
+                if twin.data_type == "f" and cell.value is None and cell.data_type == "n":
+                    raise source.error(
+                        f"the formula in cell {twin.coordinate} was never calculated. "
+                        "Open the workbook in a spreadsheet program, and save it."
+                    )
+
+
 def _rows(sheet: Any, source: Source) -> Generator[Row, None, None]:
     """The rows that have any value, up to the last value of each."""
     decimal = source.options.decimal or "."
-    sheet.reset_dimensions()  # the size that a sheet claims is often wrong, and is never allocated
     with _damage_reported(source):
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > _LAST_ROW:
