@@ -1,1 +1,46 @@
-"""Array kernels for ordered, clustered voting."""
+"""Ordered, clustered voting, after Puuronen, Terziyan and Omelayenko.
+
+`run` orders a batch of examples by how much an ensemble's members disagree on them, cuts it into
+clusters, and reweights the members after each. `relax` is its differentiable twin, and `learn`
+descends through that.
+"""
+
+from pbayes.voting.clusters import clusters_for_budget
+from pbayes.voting.disagreement import Disagreement
+from pbayes.voting.learning import Learned, LearnedOrdering, learn
+from pbayes.voting.ordering import Ordering
+from pbayes.voting.protocol import Tally, WeightRule
+from pbayes.voting.relaxation import RelaxedRun, rank_scores, relax
+from pbayes.voting.rules import (
+    BetaAccuracy,
+    Bounded,
+    DirichletConfusion,
+    Hedge,
+    Paper,
+    WeightedMajority,
+)
+from pbayes.voting.sequence import Run, run
+from pbayes.voting.standing import shares
+
+__all__ = [
+    "BetaAccuracy",
+    "Bounded",
+    "DirichletConfusion",
+    "Disagreement",
+    "Hedge",
+    "Learned",
+    "LearnedOrdering",
+    "Ordering",
+    "Paper",
+    "RelaxedRun",
+    "Run",
+    "Tally",
+    "WeightRule",
+    "WeightedMajority",
+    "clusters_for_budget",
+    "learn",
+    "rank_scores",
+    "relax",
+    "run",
+    "shares",
+]

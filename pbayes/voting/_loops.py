@@ -1,0 +1,73 @@
+"""Loop shapes that let XLA use vector instructions across a batch of small problems."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import custom_vmap
+
+T = TypeVar("T")
+
+#: Options for ``.at[]`` with indices that need no checking.
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+_UNROLLED_UP_TO = 12
+
+
+def fold(operation: Any, rows: Array) -> Array:
+    """Reduce the first axis with a ufunc, unrolled when it is short.
+
+    XLA fuses an unrolled reduction with its neighbours, where a real one is a pass of its own.
+    """
+    if len(rows) <= _UNROLLED_UP_TO:
+        return functools.reduce(operation, rows)
+    return operation.reduce(rows, axis=0)
+
+
+def fold_map(operation: Any, function: Callable[..., Array], *arrays: Array) -> Array:
+    """`fold` a function of the arrays' rows. Unrolled, the stack of its results is never built."""
+    if len(arrays[0]) <= _UNROLLED_UP_TO:
+        return functools.reduce(operation, map(function, *arrays))
+    return operation.reduce(jax.vmap(function)(*arrays), axis=0)
+
+
+def with_batch_last(function: Callable[..., T]) -> Callable[..., T]:
+    """Call a function of arrays that all end in a batch axis as if it solved one problem.
+
+    ``vmap`` would put its axis first in a scan's carry, which leaves a handful of members as the
+    innermost loop. Here each enclosing ``vmap`` widens the last axis instead. An argument that
+    problems share may have a shorter axis: each entry then serves a run of consecutive problems.
+    """
+    batched = custom_vmap(function)
+
+    @batched.def_vmap
+    def widen(size: int, is_mapped: Any, *args: Any) -> tuple[Any, Any]:
+        def merge(mapped: bool, leaf: Array) -> Array:
+            if not mapped and leaf.shape[-1] == 1:
+                return leaf
+            leaf = leaf if mapped else jnp.broadcast_to(leaf, (size, *leaf.shape))
+            return jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)
+
+        def split(leaf: Array) -> Array:
+            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], size, -1), -2, 0)
+
+        result = batched(*jax.tree.map(merge, tuple(is_mapped), args))
+        return jax.tree.map(split, result), jax.tree.map(lambda _: True, result)
+
+    def single(*args: Any) -> T:
+        result = batched(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], args))
+        return jax.tree.map(lambda leaf: leaf[..., 0], result)
+
+    return single
+
+
+def varying_with(carry: T, *inputs: Any) -> T:
+    """A scan's first carry, unchanged, but typed to vary across devices wherever ``inputs`` do.
+
+    ``shard_map`` requires this. Unlike ``lax.pcast``, it needs no names of mesh axes.
+    """
+    anchor = jnp.stack([jnp.ravel(leaf)[0] == 0 for leaf in jax.tree.leaves(inputs)]).any()
+    return jax.tree.map(lambda leaf: jnp.where(anchor, leaf, leaf), carry)

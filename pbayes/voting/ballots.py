@@ -1,0 +1,168 @@
+"""Opinions and labels of any type as the floats that the kernels compare. NaN means none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._jax import is_traced
+from pbayes.errors import InputError, listed
+from pbayes.tables import frames
+from pbayes.tables.values import factorize, number, spell
+
+
+@dataclass(frozen=True)
+class Ballots:
+    """Opinions, labels and classes on one numeric scale.
+
+    Attributes
+    ----------
+    opinions, labels, classes
+        Float arrays. Classes that are numbers stand for themselves, others for their position.
+        A label outside the classes is infinite. ``classes`` is None if it cannot be known.
+    names
+        The classes as the caller gave them; None where the data is traced.
+    dtype
+        The type of the caller's opinions.
+    """
+
+    opinions: Any
+    labels: Any
+    classes: Any
+    names: NDArray[Any] | None
+    dtype: np.dtype[Any]
+
+    def decode(self, decisions: Any) -> Any:
+        """Decisions in the caller's own values. No decision is NaN among numbers, else None."""
+        if isinstance(decisions, jax.core.Tracer) or self.names is None:
+            return decisions.astype(jax.dtypes.canonicalize_dtype(self.dtype))
+        order = np.argsort(self.classes)
+        place = np.searchsorted(self.classes[order], decisions)  # NaN sorts last
+        names = self.names[order]
+        if np.isnan(decisions).any():
+            names = np.append(names, np.array([np.nan if names.dtype.kind == "f" else None]))
+        return names[place]
+
+
+def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Ballots:
+    """Check and encode a table of opinions.
+
+    Unless they are given, the classes are those that some member names. Labels never add to
+    them, since a decision must not depend on a later label.
+    """
+    opinions = read_array(opinions, "opinions")
+    labels = None if labels is None else read_array(labels, "labels")
+    classes = None if classes is None else read_array(classes, "classes")
+    _check_shapes(opinions, labels, classes)
+    if is_traced(opinions, labels, classes):
+        return _read_traced(opinions, labels, classes)
+
+    cells = factorize(opinions.ravel())
+    if classes is None:
+        seen, first = np.unique(cells.codes, return_index=True)
+        names = opinions.ravel()[first[seen >= 0]]
+        if len(names) == 0:
+            raise InputError("Every opinion is missing. At least one member must name a class.")
+        names = names[class_order(cells.levels)]
+    else:
+        names = classes
+    levels = [spell(name) for name in names]
+    if None in levels or len(set(levels)) < len(levels):
+        raise InputError(f"The classes {listed(names)} hold a blank or a repeat. Name each once.")
+    if unknown := [level for level in cells.levels if level not in set(levels)]:
+        raise InputError(
+            f"The opinions hold {listed(unknown)}, but the classes are {listed(names)}. "
+            "List every class, or mark an abstention as missing."
+        )
+
+    values = _numbers(levels)
+    if values is None:
+        if ordinal and classes is None:
+            raise InputError(
+                f"The classes {listed(names)} are not all numbers, so their order is unknown. "
+                "List the classes from lowest to highest, or treat them as nominal."
+            )
+        values = np.arange(len(levels), dtype=np.float64)
+    scale = dict(zip(levels, values, strict=True))
+
+    def encode(column: Any) -> NDArray[np.float64]:
+        known = [scale.get(level, np.inf) for level in column.levels]
+        return np.array([*known, np.nan])[column.codes]
+
+    encoded = None if labels is None else encode(factorize(labels))
+    return Ballots(encode(cells).reshape(opinions.shape), encoded, values, names, opinions.dtype)
+
+
+def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
+    """The indices that sort spelled classes: by value if all are numbers, else as text.
+
+    >>> class_order(["10", "9"]).tolist(), class_order(["10", "9", "x"]).tolist()
+    ([1, 0], [0, 1, 2])
+    """
+    values = _numbers(levels)
+    return np.argsort(np.array(levels, dtype=object) if values is None else values)
+
+
+def _numbers(levels: Sequence[Any]) -> NDArray[np.float64] | None:
+    values = np.array([number(level) for level in levels])
+    is_faithful = np.isfinite(values).all() and len(np.unique(values)) == len(values)
+    return values if is_faithful else None
+
+
+def read_array(values: Any, name: str) -> Any:
+    """An array of the values: numeric if they all are, else each still of its own type."""
+    if isinstance(values, np.ma.MaskedArray):
+        return frames.as_array(values)
+    if isinstance(values, np.ndarray | jax.core.Tracer):
+        return values
+    try:
+        array = np.asarray(values)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(values)
+    except ValueError:
+        raise InputError(
+            f"The rows of {name} differ in length. Mark an abstention with None or NaN."
+        ) from None
+    return frames.as_array(values) if array.dtype.kind in "US" else array
+
+
+def _check_shapes(opinions: Any, labels: Any, classes: Any) -> None:
+    if opinions.shape[:1] == (0,):
+        raise InputError("There are no examples to vote on. Give at least one row of opinions.")
+    if opinions.ndim != 2:
+        raise InputError(
+            f"The opinions have shape {opinions.shape}. Give a row for each example and a column "
+            "for each member, and use jax.vmap for a stack of ensembles."
+        )
+    if opinions.shape[1] < 2:
+        raise InputError(
+            f"A vote needs at least 2 members, and there is {opinions.shape[1] or 'none'}. "
+            "Give a column of opinions for each member."
+        )
+    if labels is not None and labels.shape != opinions.shape[:1]:
+        raise InputError(
+            f"The labels have shape {labels.shape}, but there are {len(opinions)} examples. "
+            "Give one label for each, with None or NaN where it is unknown."
+        )
+    if classes is not None and (classes.ndim != 1 or len(classes) == 0):
+        raise InputError("classes must list the classes themselves, such as range(3).")
+
+
+def _read_traced(opinions: Any, labels: Any, classes: Any) -> Ballots:
+    given = [array for array in (opinions, labels, classes) if array is not None]
+    if any(array.dtype.kind not in "biuf" for array in given):
+        raise InputError(
+            "Under jit, vmap or grad, classes must be numbers. Encode them first, with NaN for "
+            "an abstention."
+        )
+    if classes is None and isinstance(opinions, np.ndarray):
+        classes = np.unique(opinions[opinions == opinions])
+    dtype = opinions.dtype if classes is None else np.result_type(opinions.dtype, classes.dtype)
+    opinions, labels, classes = jax.tree.map(
+        lambda array: jnp.asarray(array, float), (opinions, labels, classes)
+    )
+    return Ballots(opinions, labels, classes, None, dtype)

@@ -1,0 +1,202 @@
+"""The weights through a sequence of clusters: vote on one, count conflicts, update, go on.
+
+`scan_clusters` is the definition. Each of its steps looks at every example, so its work grows
+with K, and it accepts the fractional memberships of the relaxation. `scan_blocks` gives the same
+answer for whole memberships, and looks at each example once.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
+
+from pbayes.voting._loops import IN_BOUNDS, varying_with, with_batch_last
+from pbayes.voting.plurality import confusion, count_conflicts, decide, support_for
+from pbayes.voting.protocol import Tally, WeightRule
+
+# Blocks are this many times smaller than the mean cluster, which bounds their padding.
+_BLOCKS_PER_CLUSTER = 8
+
+_UNSET = -jnp.inf  # in the history of the weights
+
+
+def scan_clusters(
+    rule: WeightRule,
+    state: Any,
+    opinions: Float[Array, "members examples"],
+    labels: Float[Array, " examples"] | None,
+    membership: Float[Array, "clusters examples"],
+    classes: Float[Array, " classes"],
+    vote: Callable[[Any], Float[Array, "classes examples"]],
+) -> tuple[Float[Array, "classes examples"], Float[Array, "rounds members"], Any]:
+    """Scan over the clusters. ``vote`` turns a state into each class's chance to be decided.
+
+    Returns
+    -------
+    chances
+        Of each class being the decision on each example.
+    weights
+        Before each cluster, and after the last.
+    state
+        After the last cluster.
+    """
+    answered = ~jnp.isnan(opinions)
+    said = opinions[:, None] == classes[:, None]
+    counted = answered.any(axis=0) & (True if labels is None else ~jnp.isnan(labels))
+
+    def step(carry: tuple[Any, Array], inside: Array) -> tuple[tuple[Any, Array], Array]:
+        state, decided = carry
+        chances = vote(state)
+        if labels is None:
+            targets, agreement = chances, (said * chances).sum(axis=1)
+        else:
+            targets, agreement = labels == classes[:, None], opinions == labels
+        mass = inside * counted
+        answers = answered * mass
+        counts = [mass.sum(), answers.sum(axis=1), (answers - answers * agreement).sum(axis=1)]
+        if rule.needs_classes:
+            counts += [(targets * mass).sum(axis=1), confusion(opinions, targets * mass, classes)]
+        carry = _update(rule, state, Tally(*counts), True), decided + inside * chances
+        return carry, rule.weights(state)
+
+    start = state, jnp.zeros(said.shape[1:], opinions.dtype)
+    start = varying_with(start, rule, state, opinions, labels, membership)
+    (state, chances), weights = lax.scan(step, start, membership)
+    return chances, jnp.vstack([weights, rule.weights(state)]), state
+
+
+def _update(rule: WeightRule, state: Any, tally: Tally, is_due: Array | bool) -> Any:
+    is_due = is_due & (tally.size > 0)
+    return jax.tree.map(functools.partial(jnp.where, is_due), rule.update(state, tally), state)
+
+
+class _Block(NamedTuple):
+    """Consecutive examples of one cluster, padded with abstentions."""
+
+    opinions: Float[Array, "members width batch"]
+    labels: Float[Array, "width batch"] | None
+    cluster: Int[Array, " batch"]
+
+
+def scan_blocks(
+    rule: WeightRule,
+    state: Any,
+    opinions: Float[Array, "examples members"],
+    labels: Float[Array, " examples"] | None,
+    order: Int[Array, " examples"],
+    cluster: Int[Array, " examples"],
+    classes: Float[Array, " classes"] | None,
+    max_clusters: int,
+    ties: str,
+) -> tuple[Float[Array, " examples"], Float[Array, "rounds members"], Any]:
+    """Scan over equal blocks that never straddle two clusters.
+
+    ``cluster[i]`` is the cluster of example ``order[i]``. Padding the blocks adds at most an
+    eighth to the examples, whatever K is.
+
+    Returns
+    -------
+    decisions
+        In voting order.
+    weights
+        Before each of ``max_clusters`` clusters, and after the last.
+    state
+        After the last cluster.
+    """
+    n_examples = len(opinions)
+    width = max(1, n_examples // (_BLOCKS_PER_CLUSTER * max_clusters))
+    slot = jnp.arange(n_examples)
+    if width > 1:
+        n_slots = (n_examples + max_clusters * (width - 1)) // width * width
+        first = jnp.searchsorted(cluster, jnp.arange(max_clusters + 1))
+        first_slot = jnp.cumulative_sum(-(-jnp.diff(first) // width), include_initial=True) * width
+        slot += (first_slot - first)[cluster]
+        order = jnp.full(n_slots, n_examples, order.dtype).at[slot].set(order)
+        cluster = jnp.full(n_slots, max_clusters, cluster.dtype).at[slot].set(cluster)
+
+    # Padding points at one more row, on which nobody answers.
+    table = opinions if labels is None else jnp.column_stack([opinions, labels])
+    table = jnp.pad(table, ((0, 1), (0, 0)), constant_values=jnp.nan)
+    scan = functools.partial(
+        _scan_batch, n_members=opinions.shape[1], max_clusters=max_clusters, ties=ties
+    )
+    decisions, weights, state = with_batch_last(scan)(
+        (rule, state, classes, order.reshape(-1, width), cluster[::width]), table
+    )
+    return decisions.ravel()[slot] if width > 1 else decisions.ravel(), weights, state
+
+
+def _scan_batch(
+    problems: tuple[Any, ...],
+    table: Float[Array, "rows columns tables"],
+    n_members: int,
+    max_clusters: int,
+    ties: str,
+) -> tuple[Array, Array, Any]:
+    """Scan a batch of problems, which lie along the last axis of every array.
+
+    The loop is pipelined: a step learns from one block, votes on the next and fetches a third.
+    Each stage then reads only finished arrays from the carry. Otherwise XLA fuses the fetch and
+    the vote into each of their consumers, repeats them and leaves them unvectorised.
+    """
+    each = functools.partial(jax.vmap, in_axes=-1, out_axes=-1)
+    size = max(leaf.shape[-1] for leaf in jax.tree.leaves((problems, table)))
+    problems = jax.tree.map(lambda leaf: leaf.repeat(size // leaf.shape[-1], axis=-1), problems)
+    rule, state, classes, rows, clusters = problems
+    batch = jnp.arange(size, dtype=rows.dtype)
+    n_rows, n_columns, n_tables = table.shape
+    first_cell = batch // (size // n_tables) * n_rows * n_columns
+    first_cell = first_cell + jnp.arange(n_columns, dtype=rows.dtype)[:, None, None]
+    flat = jnp.moveaxis(table, -1, 0).ravel()
+
+    def fetch(index: Array | int) -> _Block:
+        inside = jnp.minimum(index, len(rows) - 1)
+        cells = flat.at[first_cell + rows[inside] * n_columns].get(**IN_BOUNDS)
+        labels = cells[n_members] if len(cells) > n_members else None
+        cluster = jnp.where(index == inside, clusters[inside], max_clusters)
+        return _Block(cells[:n_members], labels, cluster)
+
+    def vote(state: Any, block: _Block) -> Array:
+        support = each(support_for)(rule, state, block.opinions, classes)
+        return decide(support, block.opinions, classes, rule.needs_classes, ties)
+
+    def count(block: _Block, decisions: Array) -> Tally:
+        targets = decisions if block.labels is None else block.labels
+        by_class = classes if rule.needs_classes else None
+        return each(count_conflicts)(block.opinions, targets, by_class)
+
+    def weights(state: Any) -> Float[Array, "batch members"]:
+        return each(lambda rule, state: rule.weights(state))(rule, state).T
+
+    def step(carry: tuple[Any, ...], index: Array) -> tuple[tuple[Any, ...], Array]:
+        state, tally, history, block, decisions, coming = carry
+        is_last = coming.cluster > block.cluster
+        tally = jax.tree.map(jnp.add, tally, count(block, decisions))
+        state = each(_update)(rule, state, tally, is_last)
+        tally = jax.tree.map(lambda total: jnp.where(is_last, 0, total), tally)
+        row = jnp.minimum(block.cluster + 1, max_clusters) * size + batch
+        history = history.at[row].set(weights(state), unique_indices=True, **IN_BOUNDS)
+        return (state, tally, history, coming, vote(state, coming), fetch(index + 1)), decisions
+
+    # The pipeline is primed with a block of abstentions, as cluster -1.
+    blank = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), fetch(0)._replace(cluster=None))
+    blank, undecided = blank._replace(cluster=jnp.full_like(clusters[0], -1)), blank.opinions[0]
+    tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, blank, undecided))
+    history = jnp.full(((max_clusters + 1) * size, n_members), _UNSET, table.dtype)
+    start = varying_with((state, tally, history, blank, undecided, fetch(0)), problems, table)
+    (state, _, history, *_), decisions = lax.scan(step, start, jnp.arange(len(rows) + 1))
+    return decisions[1:], _fill_forward(history.reshape(-1, size, n_members)).swapaxes(1, 2), state
+
+
+def _fill_forward(history: Float[Array, "rounds batch members"]) -> Array:
+    """Give each empty cluster the weights that came before it."""
+
+    def keep(last: Array, row: Array) -> tuple[Array, Array]:
+        row = jnp.where(row == _UNSET, last, row)
+        return row, row
+
+    return lax.scan(keep, history[0], history)[1]

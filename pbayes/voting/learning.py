@@ -1,0 +1,197 @@
+"""Learn the initial weights, the step and the ordering by gradient, through the relaxation."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jaxtyping import Float
+
+from pbayes._jax import eager_float64, pytree
+from pbayes.errors import InputError
+from pbayes.voting.ballots import read_array, read_ballots
+from pbayes.voting.disagreement import nominal_variance, ordinal_variance
+from pbayes.voting.ordering import descending
+from pbayes.voting.relaxation import rank_scores, relax
+from pbayes.voting.rules import Bounded
+from pbayes.voting.settings import FEEDBACK, check_choice, check_clusters, check_count
+
+_KNOTS = 9
+_ENSEMBLES_PER_STEP = 16
+
+
+@pytree
+class LearnedOrdering:
+    """An `Ordering` by a piecewise linear function of an example's rank in disagreement.
+
+    Being a function of the rank, and not a score for each example, it carries over to examples
+    and ensembles that it was not learned on.
+
+    Attributes
+    ----------
+    knots
+        The score at evenly spaced ranks, from the least disputed example to the most.
+    """
+
+    knots: Float[Array, " knots"]
+
+    def scores(self, variance: Float[Array, " examples"]) -> Float[Array, " examples"]:
+        """The examples' ordering scores; the highest goes first."""
+        ranks = rank_scores(descending(variance, jax.random.key(0)))
+        return jnp.interp(ranks, jnp.linspace(0, 1, len(self.knots)), self.knots)
+
+    def __call__(self, variance: Float[Array, " examples"], key: Array) -> Array:
+        """The examples' indices, first to last."""
+        return descending(self.scores(variance), key)
+
+
+@pytree
+class Learned:
+    """What `learn` found. Pass ``rule`` and ``ordering`` to `run`.
+
+    Attributes
+    ----------
+    rule
+        The bounded rule with the learned step and initial weights.
+    ordering
+        The learned ordering.
+    loss
+        The relaxed error rate on each step's ensembles. It is a training loss: judge the result
+        with `run`, on other ensembles and examples.
+    """
+
+    rule: Bounded
+    ordering: LearnedOrdering
+    loss: Float[Array, " steps"]
+
+
+@eager_float64
+def learn(
+    opinions: Any,
+    n_clusters: int,
+    labels: Any,
+    *,
+    ordinal: bool = False,
+    feedback: str = "labels",
+    temperature: float = 0.05,
+    n_steps: int = 200,
+    optimizer: optax.GradientTransformation | None = None,
+    classes: Any = None,
+    random_state: int = 0,
+) -> Learned:
+    """Minimise the relaxed error rate, starting from the paper's settings.
+
+    Each step draws up to 16 ensembles. The step and the weights are learned as logits, so they
+    never leave the range in which the weights stay bounded.
+
+    Parameters
+    ----------
+    opinions : array-like of shape (ensembles, examples, members)
+        Initial weights carry over only if a column means the same kind of member everywhere.
+    labels : array-like of shape (ensembles, examples) or (examples,)
+        The truth, against which the error is measured.
+    feedback
+        Whether the weights will follow the ``"labels"``, or the ensemble's own ``"decisions"``.
+    n_clusters, ordinal, temperature, classes
+        As for `relax`.
+    n_steps, optimizer
+        How long to descend, and how. The default is Adam with a rate of 0.03.
+    random_state
+        The seed for drawing ensembles.
+    """
+    check_choice("feedback", feedback, FEEDBACK)
+    check_count("n_steps", n_steps)
+    shape = np.shape(opinions)
+    if len(shape) != 3 or np.shape(labels) not in (shape[:2], shape[1:2]):
+        raise InputError(
+            f"The opinions have shape {shape} and the labels {np.shape(labels)}. Give opinions as "
+            "(ensembles, examples, members), and labels as (ensembles, examples) or (examples,)."
+        )
+    rows = read_array(opinions, "opinions").reshape(shape[0] * shape[1], shape[2])
+    truth = np.broadcast_to(read_array(labels, "labels"), shape[:2]).ravel()
+    ballots = read_ballots(rows, truth, classes, ordinal)
+    if np.isnan(ballots.labels).all():
+        raise InputError("Every label is missing, so there is no error to reduce. Give labels.")
+
+    generator = np.random.default_rng(random_state)
+    size = min(shape[0], _ENSEMBLES_PER_STEP)
+    batches = np.array([generator.choice(shape[0], size, replace=False) for _ in range(n_steps)])
+    error = functools.partial(
+        _relaxed_error,
+        n_clusters=check_clusters(n_clusters),
+        classes=ballots.classes,
+        ordinal=ordinal,
+        feedback=feedback,
+        temperature=temperature,
+    )
+    data = ballots.opinions.reshape(shape), ballots.labels.reshape(shape[:2])
+    optimizer = optimizer or optax.adam(0.03)
+
+    @jax.jit
+    def descend(parameters: Any, data: tuple[Array, Array], batches: Array) -> tuple[Any, Array]:
+        def step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
+            parameters, memory = carry
+            loss, gradient = jax.value_and_grad(error)(parameters, data[0][batch], data[1][batch])
+            updates, memory = optimizer.update(gradient, memory, parameters)
+            return (optax.apply_updates(parameters, updates), memory), loss
+
+        (parameters, _), loss = jax.lax.scan(
+            step, (parameters, optimizer.init(parameters)), batches
+        )
+        return parameters, loss
+
+    parameters, loss = descend(_start(shape[2]), data, batches)
+    return Learned(*_settings(parameters), loss)
+
+
+def _start(n_members: int) -> dict[str, Array]:
+    """The free parameters that stand for the paper's settings."""
+    paper, logit = Bounded(), jax.scipy.special.logit
+    return {
+        "step": logit(jnp.ones(()) * paper.step * (n_members - 1) / n_members),
+        "initial": logit(jnp.ones(n_members) * paper.initial / n_members),
+        "knots": jnp.linspace(0, 1, _KNOTS),
+    }
+
+
+def _settings(parameters: dict[str, Array]) -> tuple[Bounded, LearnedOrdering]:
+    n = len(parameters["initial"])
+    step = jax.nn.sigmoid(parameters["step"]) * n / (n - 1)
+    # Only the order of the scores matters. Left free, their scale would act as a temperature.
+    knots = parameters["knots"] - parameters["knots"].min()
+    ordering = LearnedOrdering(knots / knots.max())
+    return Bounded(step, jax.nn.sigmoid(parameters["initial"]) * n), ordering
+
+
+def _relaxed_error(
+    parameters: dict[str, Array],
+    opinions: Float[Array, "ensembles examples members"],
+    labels: Float[Array, "ensembles examples"],
+    *,
+    n_clusters: int,
+    classes: Any,
+    ordinal: bool,
+    feedback: str,
+    temperature: float,
+) -> Array:
+    rule, ordering = _settings(parameters)
+
+    def hits(opinions: Array, labels: Array) -> Array:
+        scores = ordering.scores((ordinal_variance if ordinal else nominal_variance)(opinions))
+        shown = labels if feedback == "labels" else None
+        relaxed = relax(
+            opinions,
+            n_clusters,
+            shown,
+            scores,
+            ordinal,
+            rule,
+            temperature=temperature,
+            classes=classes,
+        )
+        return (relaxed.probabilities * (labels[:, None] == classes)).sum()
+
+    return 1 - jax.vmap(hits)(opinions, labels).sum() / jnp.maximum(jnp.sum(~jnp.isnan(labels)), 1)

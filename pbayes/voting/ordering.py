@@ -1,0 +1,60 @@
+"""The sequence in which examples are voted on (the paper's step 2)."""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from pbayes.voting._loops import IN_BOUNDS
+
+
+class Ordering(Protocol):
+    """A way to put examples in sequence. It never sees labels."""
+
+    def __call__(
+        self, variance: Float[Array, " examples"], key: Array, /
+    ) -> Int[Array, " examples"]:
+        """The examples' indices, first to last, from their squared disagreement."""
+
+
+def descending(variance: Array, key: Array) -> Array:
+    """The most disputed examples first, as the paper proposes. Ties keep their input order."""
+    return jnp.argsort(-variance, stable=True)
+
+
+def ascending(variance: Array, key: Array) -> Array:
+    """The least disputed examples first. Ties keep their input order."""
+    return jnp.argsort(variance, stable=True)
+
+
+def original(variance: Array, key: Array) -> Array:
+    """The input order."""
+    return jnp.arange(len(variance))
+
+
+def random(variance: Array, key: Array) -> Array:
+    """A shuffle that depends on neither the precision nor rows appended as padding."""
+
+    def draw(example: Array) -> Array:
+        return jax.random.bits(jax.random.fold_in(key, example), dtype=jnp.uint32)
+
+    return jnp.argsort(jax.vmap(draw)(jnp.arange(len(variance))), stable=True)
+
+
+ORDERINGS: dict[str, Ordering] = {
+    "descending": descending,
+    "ascending": ascending,
+    "original": original,
+    "random": random,
+}
+
+
+def in_input_order(values: Array, order: Int[Array, " examples"]) -> Array:
+    """Undo an ordering: ``values[i]`` belongs to example ``order[i]``.
+
+    >>> in_input_order(jnp.array([10, 20, 30]), jnp.array([2, 0, 1])).tolist()
+    [20, 30, 10]
+    """
+    return jnp.zeros_like(values).at[order].set(values, unique_indices=True, **IN_BOUNDS)

@@ -1,0 +1,113 @@
+"""One round of voting, and the count of conflicts that follows it.
+
+Opinions come as (members, examples) here, so that the long axis is the inner one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from pbayes.voting._loops import fold, fold_map
+from pbayes.voting.protocol import Tally, WeightRule
+
+TIES = ("first-member", "lowest-class")
+
+# Sums that are equal on paper differ by rounding, as their terms are added in different orders.
+_TIE_IN_ULPS = 64
+
+
+def support_for(
+    rule: WeightRule,
+    state: Any,
+    opinions: Float[Array, "members examples"],
+    classes: Float[Array, " classes"] | None,
+) -> Float[Array, "candidates examples"]:
+    """The support for each class or, without ``classes``, for each member's opinion."""
+    if classes is None:
+        return jax.vmap(rule.support, (None, 1, 1), 1)(state, opinions, opinions)
+    return jax.vmap(rule.support, (None, 1, None), 1)(state, opinions, classes)
+
+
+def decide(
+    support: Float[Array, "candidates examples *batch"],
+    opinions: Float[Array, "members examples *batch"],
+    classes: Float[Array, "classes *batch"] | None,
+    any_class: bool,
+    ties: str,
+) -> Float[Array, "examples *batch"]:
+    """The candidate with the most support on each example; NaN where nobody answered."""
+    if classes is None:
+        candidates, can_win, ranks = opinions, ~jnp.isnan(opinions), np.arange(len(opinions))
+    else:
+        candidates, can_win = classes, eligible(opinions, classes, any_class)
+        ranks = first_backer(opinions, classes)
+    support = jnp.where(can_win, support, -jnp.inf)
+    enough = winning_support(support)
+
+    def least(values: Any, among: Callable[[Array], Any]) -> Array:
+        def if_winner(value: Array, amount: Array, rank: Array) -> Array:
+            return jnp.where((amount >= enough) & among(rank), value, jnp.inf)
+
+        return fold_map(jnp.minimum, if_winner, values, support, ranks)
+
+    if ties == "first-member":
+        first = least(ranks, lambda rank: True)
+        decision = least(candidates, lambda rank: rank == first)
+    else:
+        decision = least(candidates, lambda rank: True)
+    return jnp.where(enough > -jnp.inf, decision, jnp.nan)
+
+
+def eligible(opinions: Array, classes: Array, any_class: bool) -> Bool[Array, "classes ..."]:
+    """The classes that can win: those with a backer or, if anyone answered, ``any_class``."""
+    backed = first_backer(opinions, classes) < len(opinions)
+    return jnp.broadcast_to(backed.any(axis=0), backed.shape) if any_class else backed
+
+
+def winning_support(support: Float[Array, "candidates ..."]) -> Array:
+    """The least support that ties with the most, allowing for rounding."""
+    most = fold(jnp.maximum, support)
+    return most - _TIE_IN_ULPS * jnp.finfo(most.dtype).eps * jnp.abs(most)
+
+
+def first_backer(opinions: Array, classes: Array) -> Int[Array, "classes ..."]:
+    """The first member that backs each class, or the number of members if none does."""
+
+    def if_backer(said: Array, member: Array) -> Array:
+        return jnp.where(said == classes[:, None], member, len(opinions))
+
+    return fold_map(jnp.minimum, if_backer, opinions, jnp.arange(len(opinions), dtype=jnp.int32))
+
+
+def count_conflicts(
+    opinions: Float[Array, "members examples"],
+    targets: Float[Array, " examples"],
+    classes: Float[Array, " classes"] | None,
+) -> Tally:
+    """Tally opinions against targets, by class too if ``classes`` are given. NaN counts nowhere."""
+
+    def count(flags: Array) -> Array:
+        return fold(jnp.add, jnp.moveaxis(flags, -1, 0).astype(opinions.dtype))
+
+    answered = ~jnp.isnan(opinions) & ~jnp.isnan(targets)
+    counted = fold(jnp.logical_or, answered)
+    totals = count(counted), count(answered), count(answered & (opinions != targets))
+    if classes is None:
+        return Tally(*totals)
+    is_target = (targets == classes[:, None]) & counted
+    return Tally(*totals, count(is_target), confusion(opinions, is_target, classes))
+
+
+def confusion(
+    opinions: Float[Array, "members examples"],
+    targets: Float[Array, "classes examples"],
+    classes: Float[Array, " classes"],
+) -> Float[Array, "members classes classes"]:
+    """Answers by member, target and answer, from each example's mass on each target."""
+    said = (opinions[:, None] == classes[:, None]).astype(opinions.dtype)
+    return jnp.einsum("te,mae->mta", targets.astype(said.dtype), said, precision="highest")

@@ -1,0 +1,286 @@
+"""The whole method: measure disagreement, order, cut into clusters, vote and update."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int, Shaped
+
+from pbayes._jax import bucket, eager_float64, is_traced, pytree
+from pbayes.errors import InputError, PbayesWarning
+from pbayes.voting._loops import IN_BOUNDS
+from pbayes.voting.ballots import read_ballots
+from pbayes.voting.clusters import CUTS, cut_in_order, loads
+from pbayes.voting.disagreement import Disagreement, nominal_variance, ordinal_variance
+from pbayes.voting.dynamics import scan_blocks
+from pbayes.voting.ordering import ORDERINGS, Ordering, in_input_order
+from pbayes.voting.plurality import TIES
+from pbayes.voting.protocol import WeightRule
+from pbayes.voting.rules import find_rule
+from pbayes.voting.settings import check_choice, check_clusters, check_order, first_state
+
+_SHARED_CLUSTERS = 128  # eager runs with up to this many clusters share one compilation
+
+
+@pytree
+class Run:
+    """What happened in one pass over the examples. Examples are in input order.
+
+    Attributes
+    ----------
+    cluster
+        The cluster of each example, from 0.
+    decisions
+        The ensemble's class for each example, decided before its cluster's feedback. Where
+        nobody answered it is NaN among floats, and otherwise None.
+    weights
+        The initial weights, then those after each cluster. An empty cluster repeats a row.
+    order
+        The examples' indices in the sequence that they were voted on.
+    disagreement
+        How much the members differ on each example (formula 5, or its nominal twin).
+    in_range
+        Whether all the weights stayed in the rule's range. Under ``"paper"`` they may not.
+    state
+        The rule's last state. Pass it as ``state=`` to carry on with another batch.
+    """
+
+    cluster: Int[Array, " examples"]
+    decisions: Shaped[Array, " examples"]
+    weights: Float[Array, "clusters+1 members"]
+    order: Int[Array, " examples"]
+    disagreement: Float[Array, " examples"]
+    in_range: Bool[Array, ""]
+    state: Any
+
+
+@eager_float64
+def run(
+    opinions: Any,
+    n_clusters: ArrayLike,
+    labels: Any = None,
+    ordering: str | Ordering | Sequence[int] | ArrayLike = "descending",
+    ordinal: bool = False,
+    rule: str | WeightRule = "bounded",
+    *,
+    classes: Any = None,
+    cut: str = "midpoint",
+    ties: str = "first-member",
+    disagreement: Disagreement | None = None,
+    state: Any = None,
+    max_clusters: int | None = None,
+    random_state: ArrayLike = 0,
+) -> Run:
+    """Order the examples, cut them into clusters, and vote, reweighting after each cluster.
+
+    Called eagerly it works in float64 and returns NumPy arrays. It also runs under ``jit``,
+    ``vmap`` and ``shard_map``, with numbers for classes. For gradients, see `relax`.
+
+    Parameters
+    ----------
+    opinions : array-like of shape (examples, members)
+        The class that each member names: numbers or text. None or NaN is an abstention; -1 is a
+        class like any other. A row that nobody answered takes no part, so it can serve as padding.
+    n_clusters
+        K. From the number of examples on, each example is a cluster of its own.
+    labels : array-like of shape (examples,), optional
+        The truth, revealed after each cluster. An example whose label is missing teaches
+        nothing. Without labels, conflicts are counted against the ensemble's own decisions.
+    ordering
+        ``"descending"`` or ``"ascending"`` disagreement, ``"original"``, ``"random"``, the
+        examples' indices from first to last, or an `Ordering`.
+    ordinal
+        Whether classes lie on a scale, so that disagreement is their standard deviation.
+    rule
+        ``"bounded"``, ``"paper"``, ``"weighted-majority"``, ``"hedge"``, ``"beta"``,
+        ``"dirichlet"``, or a `WeightRule`.
+    classes : array-like, optional
+        All the classes, from lowest to highest; by default, those that some member names. Needed
+        for ordinal text, and by the Bayesian rules for traced opinions or a carried state.
+    cut
+        ``"midpoint"`` gives the paper's Table 2; ``"threshold"`` follows its step 3.2.
+    ties
+        A tie goes to the class of the ``"first-member"`` that backs one of the tied classes, or
+        to the ``"lowest-class"``.
+    disagreement
+        Another measure than the one that ``ordinal`` chooses.
+    state
+        `Run.state` of an earlier batch, to carry on from.
+    max_clusters
+        A static bound for a traced ``n_clusters``, which is clipped to between 1 and it. The
+        weights are padded to ``max_clusters + 1`` rows by repeating the last.
+    random_state
+        A seed or a JAX key, for the ordering.
+
+    Returns
+    -------
+    Run
+
+    Warns
+    -----
+    PbayesWarning
+        If, in an eager call, the weights leave the rule's range.
+
+    Examples
+    --------
+    >>> opinions = [["cat", "dog", "fox"], ["cat", "dog", None], ["dog", "dog", "dog"]]
+    >>> result = run(opinions, n_clusters=3, labels=["dog", "dog", "dog"])
+    >>> result.decisions.tolist()
+    ['cat', 'dog', 'dog']
+    >>> result.weights[:2].round(2).tolist()
+    [[0.5, 0.5, 0.5], [0.36, 0.78, 0.36]]
+    """
+    is_eager = not is_traced(opinions, n_clusters, labels, ordering, rule, state, random_state)
+    check_choice("cut", cut, CUTS)
+    check_choice("tie rule", ties, TIES)
+    rule = find_rule(rule)
+    n_rounds = _rounds(n_clusters, max_clusters)
+    ballots = read_ballots(opinions, labels, classes, ordinal)
+    state = first_state(rule, ballots, state)
+    opinions, labels, n_examples = ballots.opinions, ballots.labels, len(ballots.opinions)
+
+    # A caller's own measure or ordering is applied here, so that it never sees padding.
+    measure = disagreement or (ordinal_variance if ordinal else nominal_variance)
+    variance = order = None
+    if disagreement is not None or callable(ordering):
+        variance = _check_variance(measure(jnp.asarray(opinions)), n_examples)
+    if isinstance(ordering, str):
+        check_choice("ordering", ordering, ORDERINGS)
+    elif callable(ordering):
+        order = check_order(ordering(jnp.asarray(variance), _key(random_state)), n_examples)
+    else:
+        order = check_order(ordering, n_examples)
+
+    capacity = n_rounds
+    if is_eager:
+        extra = bucket(n_examples, smallest=32) - n_examples
+        opinions, labels = _pad(opinions, extra, np.nan), _pad(labels, extra, np.nan)
+        variance = _pad(variance, extra, 0)
+        order = _pad(order, extra, n_examples + np.arange(extra))
+        capacity = min(len(opinions), bucket(n_rounds, smallest=_SHARED_CLUSTERS))
+    # The candidates in a vote are the members' opinions, unless the classes are far fewer.
+    are_few = ballots.classes is not None and 2 * len(ballots.classes) <= opinions.shape[1]
+
+    result = _run(
+        rule,
+        state,
+        opinions,
+        labels,
+        ballots.classes if rule.needs_classes or are_few else None,
+        n_clusters,
+        variance,
+        order,
+        _key(random_state),
+        measure=measure if variance is None else None,
+        ordering=ORDERINGS[ordering] if isinstance(ordering, str) else None,
+        max_clusters=capacity,
+        cut=cut,
+        ties=ties,
+    )
+    if is_eager:
+        result = _unpad(jax.device_get(result), n_examples, n_rounds)
+        if not result.in_range:
+            warnings.warn(
+                "The weights left their range, so later decisions mean little. The 'bounded' "
+                "rule keeps them inside it.",
+                PbayesWarning,
+                stacklevel=3,
+            )
+    return dataclasses.replace(result, decisions=ballots.decode(result.decisions))
+
+
+@functools.partial(jax.jit, static_argnames=("measure", "ordering", "max_clusters", "cut", "ties"))
+def _run(
+    rule: WeightRule,
+    state: Any,
+    opinions: Array,
+    labels: Array | None,
+    classes: Array | None,
+    n_clusters: Array,
+    variance: Any,
+    order: Any,
+    key: Array,
+    *,
+    measure: Disagreement | None,
+    ordering: Ordering | None,
+    max_clusters: int,
+    cut: str,
+    ties: str,
+) -> Run:
+    """The kernel. It gets either a measure or the variance, and an ordering or the order."""
+    variance = variance if measure is None else measure(opinions)
+    order = (order if ordering is None else ordering(variance, key)).astype(jnp.int32)
+    n_clusters = jnp.clip(n_clusters, 1, max_clusters).astype(jnp.int32)
+
+    answered = ~jnp.isnan(opinions).all(axis=1)
+    load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])
+    cluster = cut_in_order(load.at[order].get(**IN_BOUNDS), is_even, n_clusters, cut)
+    decisions, weights, state = scan_blocks(
+        rule, state, opinions, labels, order, cluster, classes, max_clusters, ties
+    )
+    cluster, decisions = in_input_order(cluster, order), in_input_order(decisions, order)
+    return Run(cluster, decisions, weights, order, variance**0.5, rule.in_range(weights), state)
+
+
+def _rounds(n_clusters: Any, max_clusters: int | None) -> int:
+    """The number of clusters that the weights have rows for."""
+    is_known = not isinstance(n_clusters, jax.core.Tracer)
+    if max_clusters is None:
+        if is_known:
+            return check_clusters(n_clusters)
+        raise InputError("n_clusters is traced. Pass its largest value as max_clusters=.")
+    most = check_clusters(max_clusters, "max_clusters")
+    if is_known and check_clusters(n_clusters) > most:
+        raise InputError(f"n_clusters is {n_clusters}. Raise max_clusters={most} to match it.")
+    return most
+
+
+def _key(random_state: Any) -> Array:
+    dtype = getattr(random_state, "dtype", np.asarray(0).dtype)
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return random_state
+    if np.shape(random_state) == (2,):
+        return jax.random.wrap_key_data(random_state)
+    try:
+        return jax.random.key(random_state)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"random_state is {random_state!r}. Give a whole number or a JAX key."
+        ) from None
+
+
+def _check_variance(variance: Any, n_examples: int) -> Any:
+    is_valid = np.shape(variance) == (n_examples,)
+    if is_valid and not isinstance(variance, jax.core.Tracer):
+        is_valid = bool((np.isfinite(variance) & (np.asarray(variance) >= 0)).all())
+    if not is_valid:
+        raise InputError(
+            "The disagreement measure must give one finite number, zero or more, for each "
+            "example. See that it allows for NaN, which marks an abstention."
+        )
+    return variance
+
+
+def _pad(rows: Any, extra: int, value: Any) -> Any:
+    if rows is None:
+        return None
+    return np.concatenate([rows, np.broadcast_to(value, (extra, *rows.shape[1:]))])
+
+
+def _unpad(result: Run, n_examples: int, n_rounds: int) -> Run:
+    rounds = np.minimum(np.arange(n_rounds + 1), len(result.weights) - 1)
+    return dataclasses.replace(
+        result,
+        cluster=result.cluster[:n_examples],
+        decisions=result.decisions[:n_examples],
+        weights=result.weights[rounds],
+        order=result.order[result.order < n_examples],
+        disagreement=result.disagreement[:n_examples],
+    )

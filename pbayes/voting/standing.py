@@ -1,0 +1,63 @@
+"""Vote with weights that stand still, as for new examples after learning."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from pbayes._jax import bucket, eager_float64, is_traced
+from pbayes.errors import InputError
+from pbayes.voting.ballots import read_ballots
+from pbayes.voting.plurality import eligible, support_for, winning_support
+from pbayes.voting.protocol import WeightRule
+from pbayes.voting.rules import find_rule
+from pbayes.voting.settings import first_state
+
+
+@eager_float64
+def shares(
+    opinions: Any, classes: Any, rule: str | WeightRule = "bounded", state: Any = None
+) -> Float[Array, "examples classes"]:
+    """Each class's share of the support on each example, learning nothing.
+
+    Under the Bayesian rules these are posterior probabilities; under the others, shares of the
+    weight, which are not calibrated. Classes that tie get exactly equal shares, so ``argmax``
+    gives the first of them. Where nobody answered, all classes tie.
+
+    Parameters
+    ----------
+    opinions, rule
+        As for `run`.
+    classes
+        All the classes, in the order of the result's columns.
+    state
+        `Run.state`, from a run with the same rule and classes. By default, the initial state.
+
+    Examples
+    --------
+    >>> shares([["no", "yes", "yes", "yes"], ["no", None, None, "yes"]], ["no", "yes"]).tolist()
+    [[0.25, 0.75], [0.5, 0.5]]
+    """
+    if classes is None:
+        raise InputError("classes is None. List the classes, in the order of the result's columns.")
+    rule = find_rule(rule)
+    ballots = read_ballots(opinions, None, classes, ordinal=False)
+    state, rows = first_state(rule, ballots, state), ballots.opinions
+    if is_traced(rows, rule, state):
+        return _shares(rule, state, rows, ballots.classes)
+    padded = np.pad(rows, ((0, bucket(len(rows), 32) - len(rows)), (0, 0)), constant_values=np.nan)
+    return jax.device_get(_shares(rule, state, padded, ballots.classes))[: len(rows)]
+
+
+@jax.jit
+def _shares(rule: WeightRule, state: Any, opinions: Array, classes: Array) -> Array:
+    can_win = eligible(opinions.T, classes, rule.needs_classes)
+    support = jnp.where(can_win, support_for(rule, state, opinions.T, classes), -jnp.inf)
+    most = support.max(axis=0)
+    is_winner = support >= winning_support(support)
+    # Only weights that have left their range are negative. If all are, the winners share alike.
+    kept = jnp.where(most > 0, jnp.where(is_winner, most, jnp.maximum(support, 0)), is_winner)
+    return (kept / kept.sum(axis=0)).T

@@ -1,0 +1,67 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pbayes.voting.dynamics import scan_blocks, scan_clusters
+from pbayes.voting.plurality import decide, support_for
+from pbayes.voting.rules import RULES
+from tests.voting import cases
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def both_scans(rule, opinions, labels, order, cluster, k):
+    classes, state = jnp.arange(3.0), rule.init(5, 3)
+
+    def vote(state):
+        support = support_for(rule, state, opinions.T, classes)
+        decisions = decide(support, opinions.T, classes, rule.needs_classes, "first-member")
+        return (decisions == classes[:, None]).astype(float)
+
+    membership = (cluster == jnp.arange(k)[:, None]).astype(float)
+    slow = scan_clusters(rule, state, opinions.T, labels, membership, classes, vote)
+    known = classes if rule.needs_classes else None
+    return slow, scan_blocks(
+        rule, state, opinions, labels, order, cluster[order], known, k, "first-member"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "labelled", "k"),
+    [
+        ("bounded", False, 5),
+        ("dirichlet", True, 60),
+    ],
+)
+def test_the_scan_over_blocks_equals_the_scan_over_clusters(rule, labelled, k):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        opinions, labels = cases.ensemble(seed, 203, silence=0.4)
+        labels = np.where(rng.random(203) < 0.2, np.nan, labels) if labelled else None
+        cluster = rng.choice(k, 203, p=rng.dirichlet(np.full(k, 0.3)))  # uneven, and some empty
+        order = np.argsort(cluster).astype(np.int32)
+        with jax.enable_x64(True):
+            slow, fast = jax.device_get(
+                both_scans(RULES[rule], opinions, labels, order, cluster, k)
+            )
+        decisions = np.where(slow[0].any(axis=0), slow[0].argmax(axis=0), np.nan)
+        assert_array_equal(fast[0], decisions[order])
+        jax.tree.map(functools.partial(assert_allclose, rtol=1e-12), fast[1:], slow[1:])
+
+
+@pytest.mark.parametrize("k", [1, 3, 20, 300, 4_000])
+def test_the_examples_looked_at_do_not_grow_with_k(k):
+    rule, size = RULES["bounded"], 4_000
+
+    def scan(opinions, order, cluster):
+        return scan_blocks(
+            rule, rule.init(5, None), opinions, None, order, cluster, None, k, "first-member"
+        )
+
+    indices = np.zeros(size, np.int32)
+    equations = jax.make_jaxpr(scan)(np.zeros((size, 5)), indices, indices).eqns
+    (batch,) = (equation for equation in equations if "custom_vmap" in equation.primitive.name)
+    assert size <= batch.outvars[0].aval.size <= size * 9 / 8  # one decision for each slot
