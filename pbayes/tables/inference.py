@@ -63,7 +63,7 @@ class _Survey:
     def __init__(self, names: list[str], sep: str | None, source: Source, request: Request) -> None:
         self.source, self.request, self.sep = source, request, sep
         self.markers = source.options.markers
-        self.wordy_markers = {m for m in self.markers if not any(map(str.isdigit, m))}
+        self.digitless_markers = {m for m in self.markers if not any(map(str.isdigit, m))}
         self.decimal = source.options.decimal
         self.columns = [
             _Column(name, name in request.numeric, name in request.text or name in request.verbatim)
@@ -87,7 +87,7 @@ class _Survey:
 
     def _blanked(self, cells: str) -> str:
         """Empty the cells whose marker has a digit, since their shapes would hide them."""
-        if self.wordy_markers == self.markers:
+        if self.digitless_markers == self.markers:
             return cells
         return "\0".join(["" if c.strip() in self.markers else c for c in cells.split("\0")])
 
@@ -102,7 +102,7 @@ class _Survey:
             return True
         kinds = {}
         for shape in shapes(self._blanked(cells)):
-            if (text := shape.strip()) not in self.wordy_markers:
+            if (text := shape.strip()) not in self.digitless_markers:
                 kinds[text] = self._kind(text)
             if kinds.get(text, Kind.ABSENT) is Kind.ABSENT:
                 column.gaps.add(shape)
@@ -135,28 +135,33 @@ class _Survey:
         return min(found, default=None)
 
     def finish(self) -> None:
-        """Settle the decimal mark, and report the columns that a stray word kept as text."""
+        """Settle the decimal mark, once every batch has been added."""
         point, comma, either = map(self._first, (Kind.POINT, Kind.COMMA, Kind.EITHER))
         remedy = f"Choose with {option('decimal', ',')} or {option('decimal', '.')}."
         if point and comma:
             raise self.source.error(
                 f"{listed([comma.text])} has a decimal comma, but {listed([point.text])} on line "
-                f"{point.line} has a decimal point. {remedy}",
+                f"{point.line} seems to have a decimal point. {remedy}",
                 comma.line,
             )
-        if either and not point and not comma:
-            if self.sep != ",":
-                raise self.source.error(
-                    f"{either.text!r} may be {plain(either.text, ',')} or "
-                    f"{plain(either.text, '.')}, and no other number shows which. {remedy}",
-                    either.line,
-                )
-            self.source.warn(
-                f"{either.text!r} is read as {plain(either.text, '.')}. "
-                f"If the comma is a decimal mark, pass {option('decimal', ',')}.",
-                either.line,
+        unclear = None if point or comma else either
+        if unclear and self.sep != ",":
+            raise self.source.error(
+                f"{unclear.text!r} may be {plain(unclear.text, ',')} or "
+                f"{plain(unclear.text, '.')}, and no other number shows which. {remedy}",
+                unclear.line,
             )
+        guessed = None if self.decimal else unclear or comma
         self.decimal = self.decimal or ("," if comma else ".")
+        if guessed and self.sep == ",":  # a quoted "1,2" may also be a list
+            self.source.warn(
+                f"{guessed.text!r} is read as {plain(guessed.text, self.decimal)}. {remedy}",
+                guessed.line,
+            )
+        self._report_strays()
+
+    def _report_strays(self) -> None:
+        """Name the columns of numbers that a stray word kept as text."""
         for column in self.columns:
             is_stray = len(column.words) <= _STRAY_TEXTS and len(column.numbers) >= _MANY_NUMBERS
             if is_stray and column.is_text:

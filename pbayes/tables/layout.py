@@ -85,11 +85,8 @@ def _below_titles(sample: list[Row], source: Source) -> list[Row]:
     start = 0
     for position, ((line, cells), below) in enumerate(pairwise(sample), 1):
         texts, rest = _texts((line, cells)), sample[position + 1 :]
-        if (
-            texts[0].startswith("#")
-            and len(cells) != len(sample[-1][1])
-            and _extent(cells) != width
-        ):
+        fits = len(cells) == len(sample[-1][1]) or _extent(cells) == width
+        if texts[0].startswith("#") and not fits:
             start = position
             continue
         if len(texts) > max(2, (width + 1) // 2) or kind_of(texts[0]) in NUMBERS:

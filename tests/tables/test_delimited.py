@@ -56,7 +56,6 @@ ORDINARY = {
     "padded": CLEAN.replace(",", " ,\xa0"),
     "padded quotes": "".join('"' + line.replace(",", '" , "') + '" \n' for line in CLEAN.split()),
     "decimal commas": GERMAN,
-    "quoted decimal commas": CLEAN.replace("1234.5", '"1234,5"').replace("0.25", '"0,25"'),
     "thousands points": GERMAN.replace("1234", "1.234"),
     "thousands spaces": GERMAN.replace("1234", "1\u202f234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
@@ -166,7 +165,6 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, message, optio
         (CLEAN + '014,Bern,2,"n', "line 5: a quote is not closed"),
         ('a,b\n"x,1\n"y",2\n', "line 2: a quote is not closed"),
         ('a,b\n1,"x""y', "line 2: a quote is not closed"),
-        ('a,b\n1,"x\n' + "2,y\n" * 40_000, "line 2: a quoted cell runs on"),
         (
             "a,b,\n" + "1,x,\n" * 300 + "1,x,z\n",
             "line 302: 'z' stands in a column that has no name",
@@ -186,11 +184,21 @@ def test_ragged_and_truncated_files_are_refused(text, message):
         ("a,b,c\nkg,cm,\n1,2,x\n3,4,y\n", "line 2: .*units"),
         ("a,b\n1,x\n2,x\n3,x\n4,x\nca. 5,x\n", "line 6: 'ca. 5' makes column 'a' text.*--missing"),
         ('a,b\n"1,234",x\n', "line 2: '1,234' is read as 1234.*--decimal"),
+        ('a,b\n"1,2",x\n', r"line 2: '1,2' is read as 1\.2.*--decimal"),
     ],
 )
 def test_a_doubtful_row_is_kept_with_a_warning(text, message):
     with pytest.warns(PbayesWarning, match=message):
         assert len(read(text)) == text.count("\n") - 1
+
+
+def test_an_open_quote_is_not_followed_to_the_end_of_the_file():
+    before = csv.field_size_limit(1000)  # it is process-wide, and other libraries raise it
+    try:
+        with pytest.raises(InputError, match="line 2: a quoted cell runs on for more than 1,000"):
+            read('a,b\n1,"x\n' + "2,y\n" * 300)
+    finally:
+        csv.field_size_limit(before)
 
 
 def test_quotes_that_do_not_enclose_a_cell_are_text():
