@@ -1,0 +1,87 @@
+"""The move that changes θ: Hamiltonian Monte Carlo on one list, its conditions fixed.
+
+Patches overlap, so their θ are strongly correlated. The mass matrix is therefore the Hessian of the
+log posterior, with each row's curvature taken from the warm-up and not from the present θ. It is
+rebuilt for the present conditions, and under it a few leapfrog steps cross the posterior.
+"""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from pbayes.patches.lists import noise
+from pbayes.patches.lists.likelihood import OneAgainstRest
+from pbayes.patches.lists.prior import INTERCEPT_SCALE
+from pbayes.patches.lists.problem import Problem
+from pbayes.patches.lists.state import PatchList
+
+_LEAPFROG_STEPS = 4
+_TARGET_ACCEPTANCE = 0.75
+_TUNING_RATE = 0.2
+#: Keeps the Cholesky factor real in float32 when two patches cover the same heavy rows.
+_JITTER = 1e-5
+
+
+def noise_shapes(n_patches: int) -> noise.Shapes:
+    """The uniform numbers that `move_effects` needs."""
+    return {"momentum": (n_patches + 1,), "step": (), "accept": ()}
+
+
+def move_effects(
+    problem: Problem,
+    regression: OneAgainstRest,
+    patches: PatchList,
+    scale: Float[Array, ""],
+    uniforms: noise.Uniforms,
+    tune: Bool[Array, ""],
+) -> PatchList:
+    """Move every θ and the intercept. The scores are summed afresh, so no rounding builds up."""
+    design = problem.covers(jnp.pad(patches.terms, ((0, 1), (0, 0))))
+    precision = jnp.append(jnp.full_like(patches.theta, scale), INTERCEPT_SCALE) ** -2
+    whiten = _whitener(design, regression.weight * patches.curvature, precision)
+    step = patches.step_size * (0.5 + uniforms["step"])
+
+    def leapfrog(index: Array, point: tuple[Array, ...]) -> tuple[Array, ...]:
+        # Drift, kick, drift; the halves of neighbouring drifts are joined.
+        theta, score, momentum = point
+        theta += jnp.where(index % _LEAPFROG_STEPS == 0, step / 2, step) * (momentum @ whiten)
+        score = theta @ design
+        force = whiten @ (design @ regression.gradient(score) - precision * theta)
+        return theta, score, momentum + jnp.where(index < _LEAPFROG_STEPS, step, 0) * force
+
+    old = jnp.append(patches.theta, patches.intercept)
+    old_score, old_momentum = old @ design, noise.normal(uniforms["momentum"])
+    new, score, momentum = jax.lax.fori_loop(
+        0, _LEAPFROG_STEPS + 1, leapfrog, (old, old_score, old_momentum)
+    )
+    log_ratio = jnp.sum(regression.log_likelihood(score) - regression.log_likelihood(old_score))
+    log_ratio -= jnp.sum(precision * (new**2 - old**2) + momentum**2 - old_momentum**2) / 2
+    acceptance = jnp.where(jnp.isnan(log_ratio), 0, jnp.exp(jnp.minimum(log_ratio, 0)))
+    is_accepted = uniforms["accept"] < acceptance
+    theta, score = jnp.where(is_accepted, new, old), jnp.where(is_accepted, score, old_score)
+
+    rate = jnp.where(tune, _TUNING_RATE, 0)
+    step_size = patches.step_size * jnp.exp(rate * (acceptance - _TARGET_ACCEPTANCE))
+    return replace(
+        patches,
+        theta=theta[:-1],
+        intercept=theta[-1],
+        score=score,
+        support=(design @ regression.weight)[:-1],
+        curvature=patches.curvature + rate * (regression.variance(score) - patches.curvature),
+        step_size=jnp.minimum(step_size, 1),
+    )
+
+
+def _whitener(
+    design: Float[Array, "effects rows"],
+    curvature: Float[Array, "rows"],
+    precision: Float[Array, "effects"],
+) -> Float[Array, "effects effects"]:
+    """The inverse of the Cholesky factor of the mass matrix."""
+    identity = jnp.eye(len(precision), dtype=design.dtype)
+    mass = (design * curvature) @ design.T * (1 + _JITTER * identity) + precision * identity
+    factor = jax.lax.linalg.cholesky(mass, symmetrize_input=False)
+    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)

@@ -1,0 +1,66 @@
+"""The moves that change the prior scale of θ.
+
+Given the θ, the scale is pinned to their spread, and given the scale, so are they: taking turns
+would only creep. So a second move stretches the scale and every θ together. It merely multiplies
+the scores, and lets a chain on separable data reach sure predictions in a few sweeps.
+"""
+
+import math
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from pbayes.patches.lists import noise
+from pbayes.patches.lists.likelihood import log_likelihood
+from pbayes.patches.lists.prior import INTERCEPT_SCALE, log_scale_density
+from pbayes.patches.lists.problem import Problem
+from pbayes.patches.lists.state import State
+
+_ROUNDS = 3
+_STRETCH_STEP = 0.1
+
+
+def noise_shapes() -> noise.Shapes:
+    """The uniform numbers that `move_scale` needs."""
+    return {"step": (_ROUNDS, 2), "accept": (_ROUNDS, 2)}
+
+
+def move_scale(problem: Problem, state: State, uniforms: noise.Uniforms) -> State:
+    """A few rounds of both Metropolis moves, each a random walk in log(scale)."""
+    lists = state.lists
+    n_lists, n_thetas = len(lists.intercept), lists.theta.size
+    theta_energy = jnp.sum(lists.theta**2) / 2
+    intercept_energy = jnp.sum((lists.intercept / INTERCEPT_SCALE) ** 2) / 2
+
+    def one_round(carry: tuple[Array, ...], draws: tuple[Array, Array]) -> tuple[tuple, None]:
+        (scale, stretch, fit), (step, threshold) = carry, draws
+
+        log_factor = step[0] * 2.4 / math.sqrt(2 * n_thetas)
+        proposed = scale * jnp.exp(log_factor)
+        log_ratio = log_scale_density(proposed) - log_scale_density(scale) - n_thetas * log_factor
+        log_ratio -= stretch**2 * theta_energy * (proposed**-2 - scale**-2)
+        scale = jnp.where(threshold[0] < log_ratio, proposed, scale)
+
+        # The Jacobian cancels the change in the prior of the θ, but not in that of the intercepts.
+        log_factor = step[1] * _STRETCH_STEP
+        factor = jnp.exp(log_factor)
+        new_fit = log_likelihood(problem, stretch * factor * lists.score)
+        log_ratio = jnp.sum(new_fit - fit)
+        log_ratio += log_scale_density(factor * scale) - log_scale_density(scale)
+        log_ratio += n_lists * log_factor - stretch**2 * intercept_energy * (factor**2 - 1)
+        is_accepted = threshold[1] < log_ratio
+        factor = jnp.where(is_accepted, factor, 1)
+        return (factor * scale, factor * stretch, jnp.where(is_accepted, new_fit, fit)), None
+
+    start = (state.scale, jnp.ones_like(state.scale), log_likelihood(problem, lists.score))
+    draws = (noise.symmetric(uniforms["step"]), jnp.log(uniforms["accept"]))
+    (scale, stretch, _), _ = jax.lax.scan(one_round, start, draws)
+    lists = replace(
+        lists,
+        theta=stretch * lists.theta,
+        intercept=stretch * lists.intercept,
+        score=stretch * lists.score,
+    )
+    return replace(state, lists=lists, scale=scale)
