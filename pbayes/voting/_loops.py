@@ -1,4 +1,4 @@
-"""Loop shapes that let XLA use vector instructions across a batch of small problems."""
+"""Array and loop shapes that let XLA use vector instructions across a batch of small problems."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
@@ -15,6 +16,14 @@ T = TypeVar("T")
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 _UNROLLED_UP_TO = 12
+
+
+def pad_rows(rows: Any, size: int, value: Any) -> Any:
+    """Extend an array to ``size`` rows. NumPy does it, since JAX would compile for each shape."""
+    if len(rows) == size:
+        return rows
+    extra = np.broadcast_to(value, (size - len(rows), *rows.shape[1:]))
+    return np.concatenate([rows, extra.astype(rows.dtype)])
 
 
 def fold(operation: Any, rows: Array) -> Array:

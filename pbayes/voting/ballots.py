@@ -73,7 +73,7 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
     levels = [spell(name) for name in names]
     if None in levels or len(set(levels)) < len(levels):
         raise InputError(f"The classes {listed(names)} hold a blank or a repeat. Name each once.")
-    if unknown := [level for level in cells.levels if level not in set(levels)]:
+    if unknown := sorted(set(cells.levels).difference(levels)):
         raise InputError(
             f"The opinions hold {listed(unknown)}, but the classes are {listed(names)}. "
             "List every class, or mark an abstention as missing."

@@ -1,10 +1,14 @@
 """How much the members differ on each example."""
 
+import functools
 from typing import Protocol
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
+
+_PAIRWISE_UP_TO = 64  # members; beyond that, sorting beats comparing all pairs
 
 
 class Disagreement(Protocol):
@@ -36,5 +40,15 @@ def nominal_variance(opinions: Float[Array, "examples members"]) -> Float[Array,
     [0.625, 0.0]
     """
     count = jnp.maximum(jnp.sum(~jnp.isnan(opinions), axis=1), 1)
-    differing = 2 * jnp.sum(opinions[:, :, None] < opinions[:, None, :], axis=(1, 2))
-    return differing.astype(opinions.dtype) / count**2
+    if opinions.shape[1] <= _PAIRWISE_UP_TO:
+        below = jnp.sum(opinions[:, :, None] > opinions[:, None, :], axis=2)
+    else:
+        ranked = jnp.sort(opinions, axis=1)
+        below = jnp.where(jnp.isnan(ranked), 0, jax.vmap(jnp.searchsorted)(ranked, ranked))
+    return 2 * below.sum(axis=1).astype(opinions.dtype) / count**2
+
+
+@functools.partial(jax.jit, static_argnames="ordinal")
+def built_in_variance(opinions: Float[Array, "examples members"], ordinal: bool) -> Array:
+    """The squared disagreement, by the measure that suits the kind of class."""
+    return ordinal_variance(opinions) if ordinal else nominal_variance(opinions)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from pbayes.voting._loops import IN_BOUNDS, varying_with, with_batch_last
 from pbayes.voting.plurality import confusion, count_conflicts, decide, support_for
@@ -183,11 +183,12 @@ def _scan_batch(
         return (state, tally, history, coming, vote(state, coming), fetch(index + 1)), decisions
 
     # The pipeline is primed with a block of abstentions, as cluster -1.
-    blank = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), fetch(0)._replace(cluster=None))
-    blank, undecided = blank._replace(cluster=jnp.full_like(clusters[0], -1)), blank.opinions[0]
+    first = fetch(0)
+    blank = _Block(first.opinions * jnp.nan, first.labels, jnp.full_like(first.cluster, -1))
+    undecided = blank.opinions[0]
     tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, blank, undecided))
     history = jnp.full(((max_clusters + 1) * size, n_members), _UNSET, table.dtype)
-    start = varying_with((state, tally, history, blank, undecided, fetch(0)), problems, table)
+    start = varying_with((state, tally, history, blank, undecided, first), problems, table)
     (state, _, history, *_), decisions = lax.scan(step, start, jnp.arange(len(rows) + 1))
     return decisions[1:], _fill_forward(history.reshape(-1, size, n_members)).swapaxes(1, 2), state
 

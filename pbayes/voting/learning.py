@@ -13,7 +13,7 @@ from jaxtyping import Float
 from pbayes._jax import eager_float64, pytree
 from pbayes.errors import InputError
 from pbayes.voting.ballots import read_array, read_ballots
-from pbayes.voting.disagreement import nominal_variance, ordinal_variance
+from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.ordering import descending
 from pbayes.voting.relaxation import rank_scores, relax
 from pbayes.voting.rules import Bounded
@@ -180,7 +180,7 @@ def _relaxed_error(
     rule, ordering = _settings(parameters)
 
     def hits(opinions: Array, labels: Array) -> Array:
-        scores = ordering.scores((ordinal_variance if ordinal else nominal_variance)(opinions))
+        scores = ordering.scores(built_in_variance(opinions, ordinal))
         shown = labels if feedback == "labels" else None
         relaxed = relax(
             opinions,

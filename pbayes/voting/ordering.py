@@ -19,21 +19,25 @@ class Ordering(Protocol):
         """The examples' indices, first to last, from their squared disagreement."""
 
 
+@jax.jit
 def descending(variance: Array, key: Array) -> Array:
     """The most disputed examples first, as the paper proposes. Ties keep their input order."""
     return jnp.argsort(-variance, stable=True)
 
 
+@jax.jit
 def ascending(variance: Array, key: Array) -> Array:
     """The least disputed examples first. Ties keep their input order."""
     return jnp.argsort(variance, stable=True)
 
 
+@jax.jit
 def original(variance: Array, key: Array) -> Array:
     """The input order."""
     return jnp.arange(len(variance))
 
 
+@jax.jit
 def random(variance: Array, key: Array) -> Array:
     """A shuffle that depends on neither the precision nor rows appended as padding."""
 

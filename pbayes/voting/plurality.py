@@ -41,6 +41,7 @@ def decide(
     ties: str,
 ) -> Float[Array, "examples *batch"]:
     """The candidate with the most support on each example; NaN where nobody answered."""
+    ranks: Any
     if classes is None:
         candidates, can_win, ranks = opinions, ~jnp.isnan(opinions), np.arange(len(opinions))
     else:

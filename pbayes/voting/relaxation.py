@@ -15,7 +15,7 @@ from pbayes._jax import eager_float64, pytree
 from pbayes.errors import InputError
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.clusters import loads
-from pbayes.voting.disagreement import nominal_variance, ordinal_variance
+from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.dynamics import scan_clusters
 from pbayes.voting.ordering import descending, in_input_order
 from pbayes.voting.plurality import TIES, eligible, first_backer, support_for
@@ -138,7 +138,7 @@ def _relax(
     ordinal: bool,
     ties: str,
 ) -> RelaxedRun:
-    variance = (ordinal_variance if ordinal else nominal_variance)(opinions)
+    variance = built_in_variance(opinions, ordinal)
     if scores is None:
         scores = rank_scores(descending(variance, jax.random.key(0)))
     answered = ~jnp.isnan(opinions).all(axis=1)

@@ -23,6 +23,7 @@ from pbayes.voting.protocol import Tally, WeightRule, backing
 State = dict[str, Array]
 
 _INITIAL_WEIGHT = 0.5
+_MOST_CELLS = 2**24
 
 
 @pytree
@@ -164,7 +165,7 @@ class Hedge(_Multiplicative):
 
     def update(self, state: State, tally: Tally) -> State:
         """Charge for the rate of conflict."""
-        return self._shrink(state, tally, self.step * tally.rates)
+        return self._shrink(state, tally, tally.rates * self.step)
 
 
 @pytree
@@ -238,6 +239,11 @@ class DirichletConfusion(WeightRule):
         assert n_classes is not None
         _require("right", self.right, 0, math.inf)
         _require("wrong", self.wrong, 0, math.inf)
+        if n_members * n_classes**2 > _MOST_CELLS:
+            raise InputError(
+                f"{n_members:,} confusion matrices over {n_classes:,} classes are too large to "
+                "learn. Use the 'beta' rule, which keeps two counts for each member."
+            )
         confusion = jnp.zeros((n_members, n_classes, n_classes))
         return {"targets": jnp.zeros(n_classes), "confusion": confusion}
 

@@ -14,17 +14,25 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
 from pbayes._jax import bucket, eager_float64, is_traced, pytree
-from pbayes.errors import InputError, PbayesWarning
-from pbayes.voting._loops import IN_BOUNDS
+from pbayes.errors import PbayesWarning
+from pbayes.voting._loops import IN_BOUNDS, pad_rows
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.clusters import CUTS, cut_in_order, loads
-from pbayes.voting.disagreement import Disagreement, nominal_variance, ordinal_variance
+from pbayes.voting.disagreement import Disagreement, built_in_variance
 from pbayes.voting.dynamics import scan_blocks
 from pbayes.voting.ordering import ORDERINGS, Ordering, in_input_order
 from pbayes.voting.plurality import TIES
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.settings import check_choice, check_clusters, check_order, first_state
+from pbayes.voting.settings import (
+    as_key,
+    check_choice,
+    check_clusters,
+    check_order,
+    check_variance,
+    count_rounds,
+    first_state,
+)
 
 _SHARED_CLUSTERS = 128  # eager runs with up to this many clusters share one compilation
 
@@ -141,48 +149,40 @@ def run(
     check_choice("cut", cut, CUTS)
     check_choice("tie rule", ties, TIES)
     rule = find_rule(rule)
-    n_rounds = _rounds(n_clusters, max_clusters)
+    n_rounds = count_rounds(n_clusters, max_clusters)
     ballots = read_ballots(opinions, labels, classes, ordinal)
     state = first_state(rule, ballots, state)
-    opinions, labels, n_examples = ballots.opinions, ballots.labels, len(ballots.opinions)
+    n_examples, key = len(ballots.opinions), as_key(random_state)
 
-    # A caller's own measure or ordering is applied here, so that it never sees padding.
-    measure = disagreement or (ordinal_variance if ordinal else nominal_variance)
-    variance = order = None
-    if disagreement is not None or callable(ordering):
-        variance = _check_variance(measure(jnp.asarray(opinions)), n_examples)
+    # Eager calls are padded, so that similar sizes and every K share a compilation.
+    size, capacity = n_examples, n_rounds
+    if is_eager:
+        size = bucket(n_examples, smallest=32)
+        capacity = min(size, bucket(n_rounds, smallest=_SHARED_CLUSTERS))
+    opinions = pad_rows(ballots.opinions, size, np.nan)
+    labels = None if ballots.labels is None else pad_rows(ballots.labels, size, np.nan)
+
+    # A caller's own measure or ordering never sees the padding.
+    if disagreement is None:
+        variance = built_in_variance(opinions, ordinal=bool(ordinal))
+    else:
+        variance = check_variance(disagreement(jnp.asarray(ballots.opinions)), n_examples)
+        variance = pad_rows(variance, size, 0)
     if isinstance(ordering, str):
         check_choice("ordering", ordering, ORDERINGS)
-    elif callable(ordering):
-        order = check_order(ordering(jnp.asarray(variance), _key(random_state)), n_examples)
+        order = ORDERINGS[ordering](variance, key)
     else:
-        order = check_order(ordering, n_examples)
+        own = ordering(jnp.asarray(variance[:n_examples]), key) if callable(ordering) else ordering
+        order = pad_rows(check_order(own, n_examples), size, np.arange(n_examples, size))
 
-    capacity = n_rounds
-    if is_eager:
-        extra = bucket(n_examples, smallest=32) - n_examples
-        opinions, labels = _pad(opinions, extra, np.nan), _pad(labels, extra, np.nan)
-        variance = _pad(variance, extra, 0)
-        order = _pad(order, extra, n_examples + np.arange(extra))
-        capacity = min(len(opinions), bucket(n_rounds, smallest=_SHARED_CLUSTERS))
     # The candidates in a vote are the members' opinions, unless the classes are far fewer.
     are_few = ballots.classes is not None and 2 * len(ballots.classes) <= opinions.shape[1]
-
+    classes = ballots.classes if rule.needs_classes or are_few else None
+    n_clusters = (
+        n_clusters if isinstance(n_clusters, jax.core.Tracer) else check_clusters(n_clusters)
+    )
     result = _run(
-        rule,
-        state,
-        opinions,
-        labels,
-        ballots.classes if rule.needs_classes or are_few else None,
-        n_clusters,
-        variance,
-        order,
-        _key(random_state),
-        measure=measure if variance is None else None,
-        ordering=ORDERINGS[ordering] if isinstance(ordering, str) else None,
-        max_clusters=capacity,
-        cut=cut,
-        ties=ties,
+        rule, state, opinions, labels, classes, n_clusters, variance, order, capacity, cut, ties
     )
     if is_eager:
         result = _unpad(jax.device_get(result), n_examples, n_rounds)
@@ -196,7 +196,7 @@ def run(
     return dataclasses.replace(result, decisions=ballots.decode(result.decisions))
 
 
-@functools.partial(jax.jit, static_argnames=("measure", "ordering", "max_clusters", "cut", "ties"))
+@functools.partial(jax.jit, static_argnames=("max_clusters", "cut", "ties"))
 def _run(
     rule: WeightRule,
     state: Any,
@@ -204,21 +204,14 @@ def _run(
     labels: Array | None,
     classes: Array | None,
     n_clusters: Array,
-    variance: Any,
-    order: Any,
-    key: Array,
-    *,
-    measure: Disagreement | None,
-    ordering: Ordering | None,
+    variance: Array,
+    order: Array,
     max_clusters: int,
     cut: str,
     ties: str,
 ) -> Run:
-    """The kernel. It gets either a measure or the variance, and an ordering or the order."""
-    variance = variance if measure is None else measure(opinions)
-    order = (order if ordering is None else ordering(variance, key)).astype(jnp.int32)
+    order = order.astype(jnp.int32)
     n_clusters = jnp.clip(n_clusters, 1, max_clusters).astype(jnp.int32)
-
     answered = ~jnp.isnan(opinions).all(axis=1)
     load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])
     cluster = cut_in_order(load.at[order].get(**IN_BOUNDS), is_even, n_clusters, cut)
@@ -227,51 +220,6 @@ def _run(
     )
     cluster, decisions = in_input_order(cluster, order), in_input_order(decisions, order)
     return Run(cluster, decisions, weights, order, variance**0.5, rule.in_range(weights), state)
-
-
-def _rounds(n_clusters: Any, max_clusters: int | None) -> int:
-    """The number of clusters that the weights have rows for."""
-    is_known = not isinstance(n_clusters, jax.core.Tracer)
-    if max_clusters is None:
-        if is_known:
-            return check_clusters(n_clusters)
-        raise InputError("n_clusters is traced. Pass its largest value as max_clusters=.")
-    most = check_clusters(max_clusters, "max_clusters")
-    if is_known and check_clusters(n_clusters) > most:
-        raise InputError(f"n_clusters is {n_clusters}. Raise max_clusters={most} to match it.")
-    return most
-
-
-def _key(random_state: Any) -> Array:
-    dtype = getattr(random_state, "dtype", np.asarray(0).dtype)
-    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
-        return random_state
-    if np.shape(random_state) == (2,):
-        return jax.random.wrap_key_data(random_state)
-    try:
-        return jax.random.key(random_state)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(
-            f"random_state is {random_state!r}. Give a whole number or a JAX key."
-        ) from None
-
-
-def _check_variance(variance: Any, n_examples: int) -> Any:
-    is_valid = np.shape(variance) == (n_examples,)
-    if is_valid and not isinstance(variance, jax.core.Tracer):
-        is_valid = bool((np.isfinite(variance) & (np.asarray(variance) >= 0)).all())
-    if not is_valid:
-        raise InputError(
-            "The disagreement measure must give one finite number, zero or more, for each "
-            "example. See that it allows for NaN, which marks an abstention."
-        )
-    return variance
-
-
-def _pad(rows: Any, extra: int, value: Any) -> Any:
-    if rows is None:
-        return None
-    return np.concatenate([rows, np.broadcast_to(value, (extra, *rows.shape[1:]))])
 
 
 def _unpad(result: Run, n_examples: int, n_rounds: int) -> Run:

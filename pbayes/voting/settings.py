@@ -51,7 +51,7 @@ def check_order(order: Any, n_examples: int) -> Any:
             f"An explicit ordering must hold each index from 0 to {n_examples - 1} once, first "
             "example first. To order by scores, pass np.argsort(-scores)."
         )
-    return order
+    return order.astype(np.int32)
 
 
 def first_state(rule: WeightRule, ballots: Ballots, state: Any) -> Any:
@@ -69,3 +69,44 @@ def first_state(rule: WeightRule, ballots: Ballots, state: Any) -> Any:
             "classes. Use the same rule and members, and pass the same classes= to every run."
         )
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, float), fresh if state is None else state)
+
+
+def count_rounds(n_clusters: Any, max_clusters: int | None) -> int:
+    """The number of clusters that the weights have rows for."""
+    is_known = not isinstance(n_clusters, jax.core.Tracer)
+    if max_clusters is None:
+        if is_known:
+            return check_clusters(n_clusters)
+        raise InputError("n_clusters is traced. Pass its largest value as max_clusters=.")
+    most = check_clusters(max_clusters, "max_clusters")
+    if is_known and check_clusters(n_clusters) > most:
+        raise InputError(f"n_clusters is {n_clusters}. Raise max_clusters={most} to match it.")
+    return most
+
+
+def as_key(random_state: Any) -> jax.Array:
+    """A JAX key from a seed, or from a key of either style."""
+    dtype = getattr(random_state, "dtype", np.asarray(0).dtype)
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return random_state
+    if np.shape(random_state) == (2,):
+        return jax.random.wrap_key_data(random_state)
+    try:
+        return jax.random.key(random_state)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"random_state is {random_state!r}. Give a whole number or a JAX key."
+        ) from None
+
+
+def check_variance(variance: Any, n_examples: int) -> Any:
+    """What an outside measure of disagreement gave, seen to be usable."""
+    is_valid = np.shape(variance) == (n_examples,)
+    if is_valid and not isinstance(variance, jax.core.Tracer):
+        is_valid = bool((np.isfinite(variance) & (np.asarray(variance) >= 0)).all())
+    if not is_valid:
+        raise InputError(
+            "The disagreement measure must give one finite number, zero or more, for each "
+            "example. See that it allows for NaN, which marks an abstention."
+        )
+    return variance

@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from pbayes._jax import bucket, eager_float64, is_traced
 from pbayes.errors import InputError
+from pbayes.voting._loops import pad_rows
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.plurality import eligible, support_for, winning_support
 from pbayes.voting.protocol import WeightRule
@@ -48,7 +49,7 @@ def shares(
     state, rows = first_state(rule, ballots, state), ballots.opinions
     if is_traced(rows, rule, state):
         return _shares(rule, state, rows, ballots.classes)
-    padded = np.pad(rows, ((0, bucket(len(rows), 32) - len(rows)), (0, 0)), constant_values=np.nan)
+    padded = pad_rows(rows, bucket(len(rows), smallest=32), np.nan)
     return jax.device_get(_shares(rule, state, padded, ballots.classes))[: len(rows)]
 
 

@@ -1,0 +1,210 @@
+"""``pbayes vote``: combine a table of opinions by ordered, clustered voting."""
+
+import csv
+import itertools
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from pbayes._files import atomic_write
+from pbayes.cli import runtime
+from pbayes.cli.output import csv_cell, note, say, show_json, show_table
+from pbayes.cli.reading import ReadOptions, find_column, load, reads_table
+from pbayes.errors import InputError
+
+if TYPE_CHECKING:
+    from pbayes.studies.vote import Vote
+
+_DEFAULT_CLUSTERS = 20
+_DECISIONS_SHOWN = 20
+
+
+def _option(*flags: str, help: str) -> Any:
+    """An option whose last word names its value."""
+    return Option(*flags[:-1], metavar=flags[-1], help=help)
+
+
+@reads_table
+def vote(
+    opinions: Annotated[
+        str,
+        typer.Argument(
+            metavar="OPINIONS",
+            help="A table with a row for each example and a column for each voter, or - for "
+            "standard input. An empty cell is an abstention.",
+        ),
+    ],
+    label: Annotated[
+        str | None,
+        _option(
+            "--label",
+            "--target",
+            "COLUMN",
+            help="The true classes. Default: a column named label, if any.",
+        ),
+    ] = None,
+    voters: Annotated[
+        list[str] | None,
+        _option("--voter", "COLUMN", help="A voter; may be repeated. Default: all other columns."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None,
+        _option("--id", "COLUMN", help="A column that names the rows; may be repeated."),
+    ] = None,
+    clusters: Annotated[
+        int | None,
+        _option(
+            "--clusters",
+            "-k",
+            "K",
+            help=f"The budget of weight recalculations. Default: {_DEFAULT_CLUSTERS}.",
+        ),
+    ] = None,
+    ordering: Annotated[
+        str,
+        _option(
+            "--ordering", "NAME", help="descending or ascending disagreement, original or random."
+        ),
+    ] = "descending",
+    rule: Annotated[
+        str | None,
+        _option(
+            "--rule",
+            "NAME",
+            help="bounded, paper, weighted-majority, hedge, beta or dirichlet. "
+            "Default: that of the saved weights, or bounded.",
+        ),
+    ] = None,
+    feedback: Annotated[
+        str,
+        _option(
+            "--feedback",
+            "NAME",
+            help="Count conflicts against the labels, if there are any, or against the vote's "
+            "own decisions.",
+        ),
+    ] = "labels",
+    ordinal: Annotated[bool, Option("--ordinal", help="The classes lie on a scale.")] = False,
+    classes: Annotated[
+        list[str] | None,
+        _option("--class", "VALUE", help="Each class, repeated from lowest to highest."),
+    ] = None,
+    cut: Annotated[str, _option("--cut", "NAME", help="midpoint or threshold.")] = "midpoint",
+    ties: Annotated[
+        str, _option("--ties", "NAME", help="first-member or lowest-class.")
+    ] = "first-member",
+    seed: Annotated[int, _option("--seed", "N", help="For the random ordering.")] = 0,
+    weights: Annotated[
+        Path | None,
+        _option(
+            "--weights", "FILE.json", help="Resume from this file, if it exists, and save to it."
+        ),
+    ] = None,
+    no_save: Annotated[bool, Option("--no-save", help="Leave the weights file as it is.")] = False,
+    output: Annotated[
+        Path | None, _option("--output", "-o", "FILE.csv", help="Write all the decisions.")
+    ] = None,
+    report: Annotated[
+        Path | None, _option("--report", "FILE.html", help="Draw the clusters and the weights.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Weigh and combine the opinions of classifiers, annotators or language models."""
+    if clusters is not None and clusters < 1:
+        raise InputError(f"--clusters is {clusters}. Give at least 1, which is the equal vote.")
+    if no_save and (weights is None or not weights.exists()):
+        raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
+    _check_paths(opinions, {"--weights": weights, "--output": output, "--report": report})
+    frame = load(opinions, reading)
+
+    runtime.start_jax()
+    from pbayes.studies.vote import VoteSettings, hold_vote
+    from pbayes.studies.vote_table import read_opinions
+    from pbayes.studies.vote_weights import load_weights
+
+    table = read_opinions(
+        frame,
+        None if label is None else find_column(frame.columns, label, "--label"),
+        [find_column(frame.columns, name, "--voter") for name in voters or ()],
+        [find_column(frame.columns, name, "--id") for name in ids or ()],
+    )
+    saved = load_weights(weights) if weights is not None and weights.exists() else None
+    rule = rule or (saved.rule if saved else "bounded")
+    n_clusters = clusters or _DEFAULT_CLUSTERS
+    settings = VoteSettings(n_clusters, ordering, ordinal, rule, cut, ties, feedback, seed)
+    result = hold_vote(table, settings, classes or (), saved)
+
+    if output is not None:
+        _write_decisions(result, output)
+    if report is not None:
+        from pbayes.report.vote import write_vote_report
+
+        write_vote_report(result, report, Path(opinions).name)
+    if as_json:
+        show_json(_as_data(result))
+    else:
+        _show(result, has_output=output is not None)
+    # Last of all, so that a run that failed can be repeated without counting its batch twice.
+    if weights is not None and not no_save:
+        result.carried_on().save(weights)
+        note(f"{'Updated the' if saved else 'Saved new'} weights in {weights}.")
+
+
+def _check_paths(source: str, outputs: dict[str, Path | None]) -> None:
+    taken = {Path(source).resolve(): "OPINIONS"}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if (other := taken.setdefault(path.resolve(), flag)) != flag:
+            raise InputError(f"{flag} and {other} are both {path}. Give {flag} a file of its own.")
+        if not path.parent.is_dir():
+            raise InputError(f"{flag}: there is no folder {path.parent}. Create it first.")
+
+
+def _write_decisions(result: "Vote", path: Path) -> None:
+    from pbayes.studies.vote_summary import decision_rows
+
+    rows = ([csv_cell(cell) for cell in row] for row in decision_rows(result))
+    with atomic_write(path) as stream:
+        csv.writer(stream, lineterminator="\n").writerows(rows)
+
+
+def _show(result: "Vote", has_output: bool) -> None:
+    from pbayes.studies import vote_summary
+
+    tables = vote_summary.voter_table(result), vote_summary.accuracy_table(result)
+    say("\n".join(vote_summary.describe(result)))
+    for table in filter(None, tables):
+        say()
+        show_table(*table)
+    if not has_output:
+        headers, *rows = itertools.islice(vote_summary.decision_rows(result), _DECISIONS_SHOWN + 1)
+        say()
+        show_table(headers, rows, text_columns=len(headers) - 1)
+        if more := len(result.ballots.opinions) - len(rows):
+            say(f"… and {more:,} more. Get them all with -o FILE.csv, or --json.")
+
+
+def _as_data(result: "Vote") -> dict[str, Any]:
+    run, accuracy = result.run, result.accuracy
+    return {
+        "settings": asdict(result.settings),
+        "voters": result.voters,
+        "label": result.table.label,
+        "classes": result.classes,
+        "weights": run.weights[-1],
+        "weights_in_range": run.in_range,
+        "accuracy": accuracy and asdict(accuracy),
+        "answered": result.answered,
+        "voter_accuracy": result.voter_accuracy,
+        "ids": result.table.ids,
+        "decisions": result.decisions,
+        "cluster": run.cluster,
+        "disagreement": run.disagreement,
+        "weight_history": run.weights,
+    }

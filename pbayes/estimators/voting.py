@@ -1,0 +1,305 @@
+"""Ordered, clustered voting over scikit-learn classifiers."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import check_cv
+from sklearn.utils import Bunch, check_random_state, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from pbayes import voting
+from pbayes.errors import InputError, listed
+from pbayes.estimators.base import check_integer
+from pbayes.estimators.folds import stratified_folds
+from pbayes.estimators.voting_members import all_classes, ask, ask_out_of_fold
+from pbayes.tables.frames import as_array
+from pbayes.tables.labels import as_labels, encode_labels, find_classes
+from pbayes.tables.values import factorize
+from pbayes.voting.ballots import read_ballots
+from pbayes.voting.settings import FEEDBACK, check_choice
+
+
+class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
+    """A weighted vote of classifiers, with weights learned by ordered, clustered voting.
+
+    Only the members' ``predict`` is used. A member that predicts None or NaN abstains.
+
+    Parameters
+    ----------
+    estimators : list of classifiers, or of (name, classifier) pairs
+        At least two. They are cloned and fitted on the original labels, and the weights are
+        learned from their out-of-fold opinions. Wrap one that is already fitted in
+        `sklearn.frozen.FrozenEstimator`, and then give ``fit`` rows that it was not trained on.
+    n_clusters : int, default=20
+        How often the weights are recalculated in a batch: at most once for each row.
+    ordering : str or `pbayes.voting.Ordering`, default="descending"
+    ordinal : bool or list, default=False
+        Whether classes lie on a scale. For text, give the classes from lowest to highest.
+    rule : str or `pbayes.voting.WeightRule`, default="bounded"
+    cut : {"midpoint", "threshold"}, default="midpoint"
+        These are as for `pbayes.voting.run`.
+    feedback : {"labels", "decisions"}, default="labels"
+        What conflicts are counted against. The paper uses the ensemble's own decisions.
+    cv : int or cross-validation splitter, default=5
+        The folds for the out-of-fold opinions. An int gives shuffled, stratified folds.
+    random_state : int, RandomState or None, default=0
+        For the folds and a random ordering.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes in ``y``, and any others that a fitted member knows.
+    estimators_ : list
+        The members, fitted on all the rows.
+    named_estimators_ : `sklearn.utils.Bunch`
+    weights_ : ndarray of shape (members,)
+    run_ : `pbayes.voting.Run`
+        The pass over the latest batch.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> members = [DummyClassifier(), DummyClassifier(), GaussianNB()]
+    >>> model = ClusteredVotingClassifier(members).fit(X, y)
+    >>> int(model.weights_.argmax()), model.score(X, y)
+    (2, 0.96)
+    """
+
+    def __init__(
+        self,
+        estimators: Sequence[Any],
+        n_clusters: int = 20,
+        *,
+        ordering: str | voting.Ordering = "descending",
+        ordinal: bool | Sequence[Any] = False,
+        rule: str | voting.WeightRule = "bounded",
+        cut: str = "midpoint",
+        feedback: str = "labels",
+        cv: Any = 5,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.n_clusters = n_clusters
+        self.ordering = ordering
+        self.ordinal = ordinal
+        self.rule = rule
+        self.cut = cut
+        self.feedback = feedback
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the members, and learn the weights afresh. If all are frozen, y may be None."""
+        return self._start(X, y, None)
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Order and cluster a batch of new rows, and carry the weights on through it.
+
+        The first call is `fit`. Later ones leave the members as they are, so the rows must be new
+        to them. Without ``y``, conflicts are counted against the ensemble's own decisions.
+
+        Parameters
+        ----------
+        X, y
+            The batch.
+        classes : array-like, optional
+            In the first call, every class that later batches may hold.
+        """
+        if not hasattr(self, "run_"):
+            return self._start(X, y, classes)
+        if classes is not None:
+            encode_labels(as_labels(classes), self.classes_)
+        opinions = self._opinions(X)
+        labels = None if y is None else _read_labels(y, len(opinions))
+        self._adopt(self._learn(opinions, labels, self.classes_, self.run_.state))
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each class's share of the vote: under the Bayesian rules, its posterior probability."""
+        opinions, scale = self._opinions(X), self._scale(self.classes_)
+        return np.array(voting.shares(_on(scale, opinions), scale, self.rule, self.run_.state))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the largest share. A tie goes to the first in ``classes_``."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings. With ``deep``, also each named member and its own, as ``name__setting``."""
+        params = super().get_params(deep)
+        for name, member in self._named() if deep else ():
+            params[name] = member
+            if hasattr(member, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, replace a named member, or change one of its settings."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if any(name in params for name, _ in self._named()):
+            self.estimators = [(name, params.pop(name, member)) for name, member in self._named()]
+        return super().set_params(**params)
+
+    def _named(self) -> list[tuple[str, Any]]:
+        entries = self.estimators if isinstance(self.estimators, list | tuple) else []
+        return [
+            (entry[0], entry[1]) if _is_pair(entry) else (f"member{position}", entry)
+            for position, entry in enumerate(entries)
+        ]
+
+    def _checked_members(self) -> dict[str, Any]:
+        named, members = self._named(), dict(self._named())
+        if len(named) < 2:
+            raise InputError("A vote needs at least 2 members. Give a list of classifiers.")
+        taken = self.get_params(deep=False)
+        if len(members) < len(named) or any("__" in name or name in taken for name in members):
+            raise InputError(
+                f"The members are named {listed(name for name, _ in named)}. Give them different "
+                "names, without '__', that are not settings of the ensemble."
+            )
+        for name, member in named:
+            is_estimator = hasattr(member, "predict") and not isinstance(member, type)
+            if not is_estimator or _tags(member).estimator_type not in ("classifier", None):
+                raise InputError(f"The member {name!r} is {member!r}. Give a classifier instance.")
+        return members
+
+    def _start(self, X: Any, y: Any, declared: Any) -> Self:
+        members = self._checked_members()
+        self._check_settings()
+        (X,) = indexable(X if hasattr(X, "shape") else _rows(X))
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        if n_rows == 0:
+            raise InputError("There are no examples to vote on. Give at least one row.")
+        to_train = [name for name in members if not isinstance(members[name], FrozenEstimator)]
+        if y is None and to_train:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give labels, or wrap members that are already fitted in FrozenEstimator."
+            )
+        labels = None if y is None else _read_labels(y, n_rows)
+        known = [] if labels is None else [find_classes(labels)]
+        if declared is not None:
+            known = [as_labels(declared)]
+            if labels is not None:
+                encode_labels(labels, known[0])
+
+        fitted = members | {name: clone(members[name]).fit(X, labels) for name in to_train}
+        classes = all_classes(known, fitted)
+        folds = self._folds(X, labels) if to_train else []
+        opinions = [
+            ask_out_of_fold(name, member, X, labels, folds, classes)
+            if name in to_train
+            else ask(name, member, X, classes)
+            for name, member in members.items()
+        ]
+        run = self._learn(np.column_stack(opinions), labels, classes, None)
+
+        validate_data(self, X, skip_check_array=True)
+        self.classes_ = classes
+        self.estimators_ = list(fitted.values())
+        self.named_estimators_ = Bunch(**fitted)
+        self._adopt(run)
+        return self
+
+    def _check_settings(self) -> None:
+        check_integer("n_clusters", self.n_clusters, 1)
+        check_choice("feedback", self.feedback, FEEDBACK)
+
+    def _folds(self, X: Any, labels: Any) -> list[tuple[Any, Any]]:
+        codes = factorize(labels).codes
+        if len(codes) == 1:
+            raise InputError("Out-of-fold opinions need more than 1 sample. Give more rows.")
+        if isinstance(self.cv, int | np.integer):
+            return stratified_folds(codes, check_integer("cv", self.cv, 2), self.random_state)
+        folds = list(check_cv(self.cv, codes, classifier=True).split(X, codes))
+        if any(len(np.intersect1d(train, test)) for train, test in folds):
+            raise InputError("cv tests members on rows they were trained on. Give disjoint folds.")
+        return folds
+
+    def _opinions(self, X: Any) -> NDArray[np.intp]:
+        check_is_fitted(self)
+        members = self.named_estimators_.items()
+        opinions = [ask(name, member, X, self.classes_) for name, member in members]
+        return np.column_stack(opinions)
+
+    def _is_ordinal(self) -> bool:
+        return np.ndim(self.ordinal) > 0 or bool(self.ordinal)
+
+    def _scale(self, classes: NDArray[Any]) -> NDArray[np.float64]:
+        """The number that stands for each class in the kernels."""
+        if not self._is_ordinal():
+            return np.arange(len(classes), dtype=np.float64)
+        order = self.ordinal if np.ndim(self.ordinal) else None
+        return read_ballots(np.column_stack([classes] * 2), None, order, True).opinions[:, 0]
+
+    def _learn(
+        self, opinions: NDArray[np.intp], labels: Any, classes: NDArray[Any], state: Any
+    ) -> voting.Run:
+        self._check_settings()
+        scale = self._scale(classes)
+        truth = None if labels is None else scale[encode_labels(labels, classes)]
+        run = voting.run(
+            _on(scale, opinions),
+            voting.clusters_for_budget(len(opinions), self.n_clusters),
+            truth if self.feedback == "labels" else None,
+            self.ordering,
+            self._is_ordinal(),
+            self.rule,
+            classes=scale,
+            cut=self.cut,
+            ties="lowest-class",
+            state=state,
+            random_state=check_random_state(self.random_state).randint(2**31 - 1),
+        )
+        decided = np.asarray(run.decisions)[:, None] == scale
+        decisions = classes[decided.argmax(axis=1)]
+        if not decided.any(axis=1).all():
+            decisions = np.where(decided.any(axis=1), decisions, np.array(None))
+        return dataclasses.replace(run, decisions=decisions)
+
+    def _adopt(self, run: voting.Run) -> None:
+        self.run_ = run
+        self.weights_ = np.array(run.weights[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = [_tags(member).input_tags for _, member in self._named()]
+        for kind in ("allow_nan", "categorical", "sparse", "string"):
+            setattr(tags.input_tags, kind, all(getattr(accepted, kind) for accepted in inputs))
+        tags.input_tags.positive_only = any(accepted.positive_only for accepted in inputs)
+        return tags
+
+
+def _is_pair(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[0], str)
+
+
+def _tags(member: Any) -> Any:
+    has_tags = hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
+    return get_tags(member if has_tags else BaseEstimator())
+
+
+def _rows(X: Any) -> Any:
+    return X if isinstance(X, list | tuple) else np.asarray(X)
+
+
+def _read_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    labels = as_array(y)
+    if labels.shape[1:] == (1,):
+        labels = column_or_1d(labels, warn=True)
+    labels = as_labels(labels)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows and y has {len(labels):,}. Give one label a row.")
+    return labels
+
+
+def _on(scale: NDArray[np.float64], opinions: NDArray[np.intp]) -> NDArray[np.float64]:
+    return np.append(scale, np.nan)[opinions]

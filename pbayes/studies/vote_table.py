@@ -1,0 +1,131 @@
+"""Tell the columns of a table of opinions apart: voters, the label, and names of rows."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.values import Values
+
+_LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
+_ID_NAMES = {"example", "id", "index", "item", "row", "task"}
+_FEWEST_ROWS_TO_GUESS = 6
+
+Column = NDArray[np.object_]  # each cell's spelling, or None
+
+
+@dataclass(frozen=True)
+class OpinionTable:
+    """A table's columns by role. Cells are spelled values, or None where they are empty."""
+
+    opinions: dict[str, Column]
+    ids: dict[str, Column]
+    label: str | None
+    labels: Column | None
+    named_classes: set[str]
+
+
+def read_opinions(
+    table: Any, label: str | None = None, voters: Sequence[str] = (), ids: Sequence[str] = ()
+) -> OpinionTable:
+    """Give each column its role, and warn of what looks like a mistake.
+
+    Parameters
+    ----------
+    table
+        Any frame.
+    label
+        The column of true classes. By default, one called "label", if there is one.
+    voters
+        By default, all the other columns, except those that look like names of rows.
+    ids
+        Columns that name the rows.
+    """
+    frame = as_frame(table)
+    if frame.n_rows == 0:
+        raise InputError("There are no examples to vote on. Give at least one row of opinions.")
+    roles = Counter([*dict.fromkeys(voters), *dict.fromkeys(ids), label])
+    if twice := [name for name, count in roles.items() if count > 1]:
+        raise InputError(f"The column {listed(twice)} is given two roles. Choose one.")
+    rest = [name for name in frame.names if name not in roles]
+    if label is None:
+        label = next((name for name in rest if name.casefold() == "label"), None)
+    if not voters:
+        voters, guessed = _guess_voters(frame, [name for name in rest if name != label], label)
+        ids = [*ids, *guessed]
+    if len(set(voters)) < 2:
+        raise InputError(
+            f"A vote needs at least 2 voters, and the table has {listed(voters) or 'none'}. Give "
+            "each voter a column. If the cells should be split further, name the separator (--sep)."
+        )
+
+    named = {level for name in voters for level in frame[name].levels}
+    _check_classes(frame, voters, label, named)
+    return OpinionTable(
+        {name: _spelled(frame[name]) for name in voters},
+        {name: _spelled(frame[name]) for name in ids},
+        label,
+        None if label is None else _spelled(frame[label]),
+        named,
+    )
+
+
+def _spelled(values: Values) -> Column:
+    return np.array([*values.levels, None], dtype=object)[values.codes]
+
+
+def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[list[str], list[str]]:
+    users = Counter(level for name in frame.names for level in frame[name].levels)
+
+    def names_rows(name: str) -> bool:
+        levels = frame[name].levels
+        if name.casefold() in _ID_NAMES or name.casefold().endswith("_id"):
+            return len(levels) == frame.n_rows
+        n_private = sum(users[level] == 1 for level in levels)
+        return frame.n_rows >= _FEWEST_ROWS_TO_GUESS and n_private > frame.n_rows / 2
+
+    ids = [name for name in names if names_rows(name)]
+    voters = [name for name in names if name not in ids]
+    if ids:
+        _warn(
+            f"Left out of the vote, as names of rows: {listed(ids)}. "
+            "Confirm that with --id, or choose the voters with --voter."
+        )
+    suspects = [name for name in voters if name.casefold().replace(" ", "_") in _LABEL_NAMES]
+    if suspects and label is None:
+        _warn(
+            f"{listed(suspects)} is counted as a voter. If it is the truth, name it with --label."
+        )
+    return voters, ids
+
+
+def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named: set[str]) -> None:
+    if not named:
+        raise InputError("Every opinion is missing. At least one voter must name a class.")
+    truths = set() if label is None else set(frame[label].levels)
+    if truths and truths.isdisjoint(named):
+        _warn(
+            f"No voter names any label: the labels are {listed(sorted(truths))}, and the opinions "
+            f"{listed(sorted(named))}. Spell the classes alike in both."
+        )
+    users = Counter(level for name in voters for level in frame[name].levels) + Counter(truths)
+    said = {name: frame[name].levels for name in voters}
+    apart = [name for name in voters if said[name] and all(users[x] == 1 for x in said[name])]
+    if apart and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
+        _warn(
+            f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
+            "choose the voters with --voter."
+        )
+    folded = Counter(level.casefold() for level in users)
+    if alike := sorted(level for level in users if folded[level.casefold()] > 1):
+        _warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, PbayesWarning, stacklevel=2)

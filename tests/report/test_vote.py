@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from pbayes import PbayesWarning, voting
+from pbayes.report.vote import cluster_figure, weight_figure, write_vote_report
+from pbayes.studies.vote import VoteSettings, hold_vote
+from pbayes.studies.vote_table import read_opinions
+from tests.voting import cases
+
+SETTINGS = VoteSettings(4, "descending", True, "bounded", "midpoint", "first-member", "labels", 0)
+
+
+@pytest.fixture
+def worked():
+    return hold_vote(read_opinions(pd.DataFrame(cases.OPINIONS, columns=list("abcd"))), SETTINGS)
+
+
+def test_the_bars_are_the_papers_table_2(worked):
+    even, odd = (bars.get_data().values for bars in cluster_figure(worked).axes[0].patches)
+    assert_allclose(even + odd, sorted(cases.DISAGREEMENT, reverse=True), atol=1e-6)
+    assert np.flatnonzero(even).tolist() == [0, 1, 5, 6, 7, 8]
+
+
+def test_each_panel_draws_the_weights_of_its_ordering(worked):
+    panels = weight_figure([worked, worked.with_settings(ordering="ascending")]).axes
+    ascending = voting.run(cases.OPINIONS, 4, ordering="ascending", ordinal=True).weights
+    for axes, expected in zip(panels, (cases.WEIGHTS, ascending), strict=True):
+        assert_allclose(
+            np.transpose([line.get_ydata() for line in axes.lines]), expected, atol=1e-9
+        )
+
+
+def test_the_page_says_when_weights_left_their_range(worked, tmp_path):
+    with pytest.warns(PbayesWarning, match="left their range"):
+        write_vote_report(worked.with_settings(rule="paper"), tmp_path / "r.html", "table 1")
+    assert "left their range in descending" in (tmp_path / "r.html").read_text()
