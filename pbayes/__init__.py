@@ -1,32 +1,50 @@
 """Bayesian patch learning and ordered, clustered voting.
 
 Names are imported on first use, so that loading a model and predicting never start JAX.
+
+Public are the names in ``__all__`` here and in `conditions`, `patches`, `voting`, `exact` and
+`exact.voting`. Every other module is internal, and may change.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pbayes.errors import InputError, PbayesWarning
-
-__all__ = [
-    "InputError",
-    "PbayesWarning",
-]
+    from pbayes.errors import InputError as InputError
+    from pbayes.errors import PbayesWarning as PbayesWarning
+    from pbayes.estimators.bayesian import BayesianPatchClassifier as BayesianPatchClassifier
+    from pbayes.estimators.sequential import PatchClassifier as PatchClassifier
+    from pbayes.estimators.voting import ClusteredVotingClassifier as ClusteredVotingClassifier
+    from pbayes.model.fitted import PatchModel as PatchModel
+    from pbayes.model.storage import load as load
+    from pbayes.studies.auditing import audit as audit
+    from pbayes.studies.evaluation import evaluate as evaluate
+    from pbayes.studies.validation import validate as validate
+    from pbayes.tables.read import read_table as read_table
 
 _HOMES = {
     "BayesianPatchClassifier": "estimators.bayesian",
     "ClusteredVotingClassifier": "estimators.voting",
-    "PatchClassifier": "estimators.sequential",
-    "read_table": "tables.read",
     "InputError": "errors",
+    "PatchClassifier": "estimators.sequential",
+    "PatchModel": "model.fitted",
     "PbayesWarning": "errors",
+    "audit": "studies.auditing",
+    "evaluate": "studies.evaluation",
+    "load": "model.storage",
+    "read_table": "tables.read",
+    "validate": "studies.validation",
 }
+_MODULES = ("conditions", "exact", "patches", "voting")
+
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

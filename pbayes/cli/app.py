@@ -60,6 +60,8 @@ def main(args: Sequence[str] | None = None) -> None:
             _fail(str(error))
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except MemoryError:
+            _fail("There is not enough memory for this. Use fewer rows or columns.")
 
 
 def _fail(message: str) -> None:

@@ -83,3 +83,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def records(frame: Any) -> list[dict[str, Any]]:
+    """A pandas frame's rows, with its index if that has a name, ready for `show_json`."""
+    return frame.reset_index(drop=frame.index.name is None).to_dict("records")

@@ -8,14 +8,13 @@ A command takes ``reading: ReadOptions``, and `reads_table` puts the options in 
 """
 
 import difflib
-import functools
-import inspect
 import warnings
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pbayes.cli.options import option_group, optional
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.options import ReadOptions
 
@@ -37,19 +36,15 @@ Target = Annotated[
 ]
 
 
-def _option(kind: Any, flag: str, metavar: str | None, help: str) -> Any:
-    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=help)]
-
-
 _OPTIONS = {
-    "format": _option(str, "--format", "NAME", "csv, tsv, arff, parquet or xlsx."),
-    "sep": _option(str, "--sep", "CHAR", "The character between cells, or tab or space."),
-    "decimal": _option(str, "--decimal", "CHAR", "The decimal mark: a point or a comma."),
-    "encoding": _option(str, "--encoding", "NAME", "The text encoding, such as cp1251."),
-    "header": _option(bool, "--header/--no-header", None, "Whether the first row holds names."),
-    "skip_rows": _option(int, "--skip-rows", "N", "The number of lines above the table."),
-    "sheet": _option(str, "--sheet", "NAME", "The worksheet, by name or by number from 1."),
-    "missing": _option(
+    "format": optional(str, "--format", "NAME", "csv, tsv, arff, parquet or xlsx."),
+    "sep": optional(str, "--sep", "CHAR", "The character between cells, or tab or space."),
+    "decimal": optional(str, "--decimal", "CHAR", "The decimal mark: a point or a comma."),
+    "encoding": optional(str, "--encoding", "NAME", "The text encoding, such as cp1251."),
+    "header": optional(bool, "--header/--no-header", None, "Whether the first row holds names."),
+    "skip_rows": optional(int, "--skip-rows", "N", "The number of lines above the table."),
+    "sheet": optional(str, "--sheet", "NAME", "The worksheet, by name or by number from 1."),
+    "missing": optional(
         list[str],
         "--missing",
         "TEXT",
@@ -58,23 +53,8 @@ _OPTIONS = {
 }
 
 
-def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options, gathered into its ``reading`` parameter."""
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _OPTIONS}
-        given["missing"] = tuple(given["missing"]) if given["missing"] else None
-        command(**arguments, reading=ReadOptions(**given))
-
-    signature = inspect.signature(command, eval_str=True)
-    parameters = [p for p in signature.parameters.values() if p.name != "reading"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in _OPTIONS.items()
-    ]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+#: Gives a command the reading options, gathered into its ``reading`` parameter.
+reads_table = option_group("reading", ReadOptions, _OPTIONS)
 
 
 def load(data: str, reading: ReadOptions) -> "pd.DataFrame":

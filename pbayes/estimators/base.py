@@ -47,7 +47,7 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         self.model_ = model
         self.classes_ = model.classes
         self.n_features_in_ = len(model.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.named:
             self.feature_names_in_ = np.array([column.name for column in model.columns], object)
 

@@ -16,7 +16,6 @@ from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, Condition, from_codes, terms
 from pbayes.tables import limits
 from pbayes.tables.encoding import n_codes
-from pbayes.tables.frames import Frame
 
 Integers = NDArray[np.integer]
 
@@ -46,7 +45,7 @@ def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
 
 
 def class_order(data: TrainingSet) -> Integers:
-    """The classes by descending weight. Ties are settled by the rows, never by the classes' names."""
+    """The classes by descending weight. Ties are settled by the rows, not by the names."""
     weight = np.bincount(data.labels, data.weight, len(data.classes))
     shares = [table / data.weight.sum() for table in _counts(data)]
     keys = [weight / weight.sum()]
@@ -55,7 +54,7 @@ def class_order(data: TrainingSet) -> Integers:
     return np.lexsort(-np.round(keys[::-1], 12))
 
 
-def _counts(data: TrainingSet) -> Iterator[NDArray[np.float64]]:
+def _counts(data: TrainingSet) -> Iterator[NDArray[Any]]:
     """For each column, the weight of each of its codes in each class."""
     n_classes = len(data.classes)
     for column, codes in zip(data.used, data.codes, strict=True):
@@ -131,9 +130,10 @@ def _number_cells(key: Integers) -> tuple[Integers, Integers]:
     return np.flatnonzero(occurs), np.append(np.cumsum(occurs) - 1, -1)[key]
 
 
-def own_groups(conditions: Sequence[Condition], frame: Frame, usable: set[str]) -> list[Group]:
+def own_groups(data: TrainingSet, conditions: Sequence[Condition]) -> list[Group]:
     """The user's conditions in their order. Neighbours that share no row form a group."""
     groups: list[Group] = []
+    frame, usable = data.frame, {column.name for column in data.used}
     for condition in conditions:
         if unusable := [term.column for term in terms(condition) if term.column not in usable]:
             raise InputError(

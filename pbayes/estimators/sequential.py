@@ -6,18 +6,21 @@ from itertools import tee
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from pbayes.errors import InputError, listed
 from pbayes.estimators import candidates
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.estimators.candidates import Group
+from pbayes.estimators.replay import replay
 from pbayes.estimators.training import TrainingSet, next_batch, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
 from pbayes.patches.estimates import PointEstimate, as_estimate
-from pbayes.patches.priors import as_prior
+from pbayes.patches.priors import Prior, as_prior
 from pbayes.patches.sequence import PatchSequence, Summary
+from pbayes.patches.single import Posterior, posterior
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import as_labels, encode_labels
 
@@ -135,8 +138,25 @@ class PatchClassifier(BasePatchClassifier):
             if len(set(positions)) < len(self.classes_):
                 raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
         data = next_batch(self.model_, X, y, sample_weight, base_proba)
-        data = replace(data, start=data.start + self.model_._scorer(data.frame))
+        data = replace(data, start=data.scores() + self.model_._scorer(data.frame))
         return self._extend(self.model_, data)
+
+    def posterior(
+        self, patch: int, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None
+    ) -> Posterior:
+        """The whole posterior of one patch, given its position in ``model_.patches``.
+
+        The model keeps a summary of every posterior, but no training rows. So pass again what
+        ``fit`` was given, or the batch of ``partial_fit`` that added this patch.
+        """
+        check_is_fitted(self)
+        patch = check_integer("patch", patch, 0, len(self.model_.patches) - 1)
+        data = next_batch(self.model_, X, y, sample_weight, base_proba)
+        [rows] = replay(self.model_, data, [patch])
+        if not np.isclose(rows.weight.sum(), self.model_.patches.support[patch]):
+            raise InputError(f"Patch {patch} was learned from other rows. Pass those.")
+        prior = self._priors[patch]
+        return posterior(rows.logit, rows.is_class, rows.weight, prior, logits=True)
 
     def _start(self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any) -> Self:
         data = training_set(
@@ -145,40 +165,28 @@ class PatchClassifier(BasePatchClassifier):
             column_types=self.column_types,
             classes=classes,
         )
-        neutral = PatchModel(
-            classes=data.classes,
-            columns=data.columns,
-            named=data.frame.named,
-            conditions=(),
-            patches=join_patches([]),
-            needs_base=base_proba is not None,
-        )
-        return self._extend(neutral, data)
+        return self._extend(data.neutral_model(), data)
 
     def _extend(self, model: PatchModel, data: TrainingSet) -> Self:
         """Adopt ``model`` with patches from ``data`` appended."""
-        own = self._own_conditions(data)
-        usable = {column.name for column in data.used}
-        data = data.merged(group.cell for group in candidates.own_groups(own, data.frame, usable))
-        ranked = candidates.class_order(data)
+        conditions = self._own_conditions(data)
+        data = data.merged(group.cell for group in candidates.own_groups(data, conditions))
+        own, ranked = candidates.own_groups(data, conditions), candidates.class_order(data)
 
         numbered = {condition: i for i, condition in enumerate(model.conditions)}
-        parts, stages = [model.patches], []
-        for setting, group, summary in self._solve(
-            data, ranked, candidates.own_groups(own, data.frame, usable)
-        ):
+        parts, priors = [model.patches], list(self._priors) if len(model.patches) else []
+        for prior, group, summary in self._solve(data, ranked, own):
             positions = [numbered.setdefault(c, len(numbered)) for c in group.conditions]
             targets = ranked[: len(summary.theta)]
             fields = {name: values.ravel() for name, values in summary._asdict().items()}
             condition = np.tile(positions, len(targets))
             parts.append(make_patches(condition, np.repeat(targets, len(positions)), **fields))
-            stages.append(np.full(len(condition), setting == "pair_prior"))
+            priors.extend([prior] * len(condition))
         patches = join_patches(parts)
         if not np.isfinite(patches.theta).all():
             raise InputError("A patch's θ is not finite. Check the estimate, prior and weights.")
 
-        earlier = self._is_pair if len(model.patches) else np.zeros(0, bool)
-        self._is_pair: Any = np.concatenate([earlier, *stages])
+        self._priors: list[Prior] = priors  # one for each patch
         self._adopt(replace(model, columns=data.columns, conditions=(*numbered,), patches=patches))
         return self
 
@@ -190,30 +198,29 @@ class PatchClassifier(BasePatchClassifier):
 
     def _solve(
         self, data: TrainingSet, ranked: Any, own: list[Group]
-    ) -> Iterator[tuple[str, Group, Summary]]:
-        """Each group in turn, with the name of its prior and its patches."""
+    ) -> Iterator[tuple[Prior, Group, Summary]]:
+        """Each group in turn, with its prior and its patches."""
         degree = check_integer("degree", self.degree, 0, 2)
         n_passes = check_integer("n_passes", self.n_passes, 1)
         if degree == 0 and not own:
             raise InputError("With degree=0, give conditions that cover some rows.")
         estimate = as_estimate(self.estimate)
-        priors = {"prior": as_prior(self.prior), "pair_prior": as_prior(self.pair_prior)}
+        prior, pair_prior = as_prior(self.prior), as_prior(self.pair_prior)
         n_targets = 1 if len(ranked) == 2 else len(ranked)
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])
         order = candidates.column_order(data, self.order, self.random_state)
 
-        start = np.zeros((len(data.labels), len(ranked))) if data.start is None else data.start
         labels = np.argsort(ranked)[data.labels]
-        sequence = PatchSequence(start[:, ranked], labels, data.weight, most_cells)
+        sequence = PatchSequence(data.scores()[:, ranked], labels, data.weight, most_cells)
         for _ in range(n_passes):
-            stages: list[tuple[str, Iterable[Group]]] = [
-                ("prior", candidates.observed_groups(data, order, 1)),
-                ("pair_prior", candidates.observed_groups(data, order, 2)),
+            stages: list[tuple[Prior, Iterable[Group]]] = [
+                (prior, candidates.observed_groups(data, order, 1)),
+                (pair_prior, candidates.observed_groups(data, order, 2)),
             ]
-            for setting, stage in [*stages[:degree], ("prior", own)]:
+            for its_prior, stage in [*stages[:degree], (prior, own)]:
                 groups, again = tee(stage)
                 cells = (group.cell for group in again)
-                found = sequence.add(cells, priors[setting], estimate, INTERVAL_MASS)
+                found = sequence.add(cells, its_prior, estimate, INTERVAL_MASS)
                 for summary, group in zip(found, groups, strict=True):
-                    yield setting, group, summary
+                    yield its_prior, group, summary

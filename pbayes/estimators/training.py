@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from pbayes.errors import InputError
 from pbayes.model.fitted import PatchModel
+from pbayes.model.patches import join_patches
 from pbayes.model.schema import align
 from pbayes.model.scores import base_scores
 from pbayes.tables import limits
@@ -36,6 +37,8 @@ class TrainingSet:
         Positions in `classes`.
     start
         Rows-by-classes scores to start from, or None for the neutral classifier.
+    target
+        The name that ``y`` came with, if any.
     """
 
     frame: Frame
@@ -45,11 +48,29 @@ class TrainingSet:
     labels: NDArray[np.integer]
     weight: NDArray[np.float64]
     start: NDArray[np.float64] | None
+    target: str | None = None
 
     @property
     def used(self) -> list[Column]:
         """The columns that are not ignored."""
         return [column for column in self.columns if column.kind != "ignore"]
+
+    def scores(self) -> NDArray[np.float64]:
+        """A copy of the scores to start from, with zeros for the neutral classifier."""
+        zeros = np.zeros((len(self.labels), len(self.classes)))
+        return zeros if self.start is None else zeros + self.start
+
+    def neutral_model(self) -> PatchModel:
+        """The model for this table before it has any patch."""
+        return PatchModel(
+            classes=self.classes,
+            columns=self.columns,
+            named=self.frame.named,
+            conditions=(),
+            patches=join_patches([]),
+            needs_base=self.start is not None,
+            target=self.target,
+        )
 
     def merged(self, apart: Iterable[NDArray[np.integer]] = ()) -> "TrainingSet":
         """Sort the rows, and replace equal ones by one with their total weight.
@@ -111,7 +132,9 @@ def training_set(
     check_size(frame.n_rows, len(classes))
     start = None if base_proba is None else base_scores(base_proba, whole.n_rows, classes)[kept]
     columns = learn_columns(frame, weight, n_bins, column_types)
-    return _encoded(frame, columns, classes, labels, weight, start)
+    name = getattr(y, "name", None)
+    data = _encoded(frame, columns, classes, labels, weight, start)
+    return replace(data, target=name if isinstance(name, str) and name else None)
 
 
 def next_batch(

@@ -45,6 +45,8 @@ class PatchModel:
     needs_base
         Whether the patches correct another classifier, so that its probabilities must be
         passed as ``base_proba``.
+    target
+        The name of the column of classes, if it had one.
     """
 
     classes: NDArray[Any]
@@ -54,6 +56,7 @@ class PatchModel:
     patches: Patches
     draws: Draws | None = None
     needs_base: bool = False
+    target: str | None = None
 
     def __repr__(self) -> str:
         draws = "" if self.draws is None else f", {len(self.draws)} draws"

@@ -21,7 +21,10 @@ def softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def class_logit(scores: NDArray[np.float64], target: int) -> NDArray[np.float64]:
     """The log odds of one class against all the others, for each row."""
-    return scores[:, target] - np.logaddexp.reduce(np.delete(scores, target, axis=1), axis=1)
+    others = scores - scores[:, target, None]
+    others[:, target] = -np.inf
+    peak = others.max(axis=1)
+    return -peak - np.log(np.exp(others - peak[:, None]).sum(axis=1))
 
 
 def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[np.float64]:

@@ -113,8 +113,8 @@ class BlockRows:
     def log_expected(self, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
         """See `Likelihood`."""
         own, rest = self.patched(theta)
-        share = 1 / (own + rest)
-        return safe_log(self.total(own * share)), safe_log(self.total(rest * share))
+        log_hits, log_misses = safe_log(self.total(jnp.stack([own, rest]) / (own + rest)))
+        return log_hits, log_misses
 
     def total(self, values: Array) -> AtTheta:
         """Each patch's weighted sum of a value for each row."""
@@ -126,7 +126,8 @@ def sum_by_patch(
 ) -> AtTheta:
     """Add up the blocks' rows, and then each patch's blocks."""
     by_block = jnp.moveaxis(values.sum(axis=-2), -1, 0)
-    return jnp.moveaxis(jax.ops.segment_sum(by_block, patch, n_patches), 0, -1)
+    sums = jax.ops.segment_sum(by_block, patch, n_patches, mode="promise_in_bounds")
+    return jnp.moveaxis(sums, 0, -1)
 
 
 def safe_log(total: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.nn import log_sigmoid, sigmoid
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from pbayes._jax import bucket, eager_float64, is_traced, pytree
 from pbayes.errors import InputError
@@ -45,9 +45,9 @@ def bernoulli_kl(exact: Array, approximate: Array) -> Array:
 
 @eager_float64
 def project(
-    q: ArrayLike | Any,
-    bma: ArrayLike | Any,
-    weight: ArrayLike | Any | None = None,
+    q: Any,
+    bma: Any,
+    weight: Any | None = None,
     *,
     logits: bool = False,
 ) -> Projection:
@@ -75,7 +75,7 @@ def project(
     weight = np.ones(np.shape(q)) if weight is None else weight
     if np.ndim(q) != 1 or not np.shape(q) == np.shape(bma) == np.shape(weight):
         raise InputError("q, bma and weight need one number each for every row.")
-    padding = (0, bucket(len(q)) - len(q))
+    padding = (0, bucket(np.size(q)) - np.size(q))
     q, bma, weight = (np.pad(np.asarray(a, np.float64), padding) for a in (q, bma, weight))
     if not (np.all(weight >= 0) and weight.sum() > 0):
         raise InputError("Weights must not be negative, nor all zero.")

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import logsumexp, sigmoid
+import numpy as np
+from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
+from scipy.special import sici
 
 from pbayes._jax import pytree
 from pbayes.patches.likelihood import AtTheta, Likelihood, PerPatch, safe_log
@@ -23,7 +25,6 @@ THETA_LIMIT = 20.0
 
 _EVEN_WITHIN = 16.0  # nodes are about evenly spaced this far from the mode, and then spread out
 _NODES_AT_ONCE = 8
-_NEGLIGIBLE = -1e4  # a log density
 
 
 class Resolution(NamedTuple):
@@ -50,7 +51,7 @@ class Resolution(NamedTuple):
 
 EXACT = Resolution(depth=32.0, nodes=512, spacing=None, tolerance=1e-5)
 FINE = Resolution(depth=24.0, nodes=256, spacing=0.5, tolerance=1e-5)
-QUICK = Resolution(depth=12.0, nodes=96, spacing=1.0, tolerance=3e-3)
+QUICK = Resolution(depth=12.0, nodes=64, spacing=1.0, tolerance=3e-3)
 
 
 @pytree
@@ -93,6 +94,25 @@ class ThetaPosterior:
     mean_alpha_theta: PerPatch
 
 
+class _Grid(NamedTuple):
+    """Nodes θ = centre + c sinh u, for evenly spaced u."""
+
+    centre: PerPatch
+    first: PerPatch
+    step: PerPatch
+    n_nodes: int | Array
+
+    def at(self, node: AtTheta) -> tuple[AtTheta, AtTheta]:
+        """θ at these node numbers, and the spacing there."""
+        grown = jnp.exp(self.first + self.step * node)
+        sinh, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
+        return self.centre + _EVEN_WITHIN * sinh, _EVEN_WITHIN * cosh * self.step
+
+    def numbers(self, count: int) -> AtTheta:
+        """The first node numbers, along a leading axis."""
+        return jnp.arange(count, dtype=self.step.dtype).reshape(-1, *[1] * self.step.ndim)
+
+
 def integrate(
     rows: Likelihood, prior: Prior, resolution: Resolution, interval_mass: float | Array
 ) -> ThetaPosterior:
@@ -100,32 +120,26 @@ def integrate(
     mode = _mode(rows, prior, resolution.tolerance)
     # Where the nodes lie does not change the integrals, so no gradient flows through it.
     fixed_rows, fixed_prior, centre = jax.lax.stop_gradient((rows, prior, mode))
-    position, step, count = _place_nodes(fixed_rows, fixed_prior, centre, resolution)
-    theta = centre + _EVEN_WITHIN * jnp.sinh(position)
-
-    log_density, log_hits, log_misses = _evaluate(rows, prior, theta, centre, count)
-    log_mass = log_density + jnp.log(_EVEN_WITHIN * jnp.cosh(position) * step)
-    log_total = logsumexp(log_mass, axis=0)
-    log_mass -= log_total
-
-    def log_odds_of_means(log_one: AtTheta, log_other: AtTheta) -> PerPatch:
-        return logsumexp(log_mass + log_one, axis=0) - logsumexp(log_mass + log_other, axis=0)
+    peak = _log_joint(fixed_rows, fixed_prior, centre)
+    grid = _place_nodes(fixed_rows, fixed_prior, centre, peak, resolution)
+    mass, (log_alpha, log_beta, log_hits, log_misses) = _sums(rows, prior, grid, peak, resolution)
+    log_total = jnp.logaddexp(log_alpha, log_beta)
+    mass *= jnp.exp(-log_total)
 
     # The KL objective is convex, and flat where the patch expects as many hits as the average.
-    averaged = log_odds_of_means(log_hits, log_misses)
+    averaged = log_hits - log_misses
     projected = find_root(
         lambda t: jnp.subtract(*rows.log_expected(t)) - averaged, centre, resolution.tolerance
     )
-    mean_logit = log_odds_of_means(jax.nn.log_sigmoid(theta), jax.nn.log_sigmoid(-theta))
-    without_patch = rows.log_likelihood(jnp.zeros_like(centre))
-    ends = position[0] + step * _central_interval(log_mass, interval_mass)
+    mean_logit = log_alpha - log_beta
+    theta, spacing = grid.at(jnp.minimum(grid.numbers(resolution.nodes), grid.n_nodes - 1))
     return ThetaPosterior(
         theta=jnp.moveaxis(theta, 0, -1),
-        mass=jnp.moveaxis(jnp.exp(log_mass), 0, -1),
-        density=jnp.moveaxis(jnp.exp(log_density - log_total), 0, -1),
+        mass=jnp.moveaxis(mass, 0, -1),
+        density=jnp.moveaxis(mass / spacing, 0, -1),
         mean_alpha=sigmoid(mean_logit),
-        log_bayes_factor=log_total + _log_joint(rows, prior, centre) - without_patch,
-        theta_interval=jnp.moveaxis(centre + _EVEN_WITHIN * jnp.sinh(ends), 0, -1),
+        log_bayes_factor=log_total + peak - rows.log_likelihood(jnp.zeros_like(centre)),
+        theta_interval=jnp.moveaxis(grid.at(_central_interval(mass, interval_mass))[0], 0, -1),
         projected_theta=jnp.where(rows.hits + rows.misses > 0, projected, mean_logit),
         mode_theta=mode,
         mode_alpha_theta=_mode_in_alpha(rows, prior, centre, resolution.tolerance),
@@ -151,8 +165,8 @@ def _prior_slope(prior: Prior, theta: AtTheta) -> AtTheta:
 def _imbalance(rows: Likelihood, prior_slope: AtTheta, theta: AtTheta) -> AtTheta:
     """Has the opposite sign to the posterior's slope, but is nearly linear, which suits Newton."""
     up, down = _pulls(rows, theta)
-    push = jnp.exp(jnp.arcsinh(prior_slope))  # the prior's slope is (push − 1 / push) / 2
-    return jnp.log((down + 0.5 / push) / (up + 0.5 * push))
+    shared = jnp.sqrt(1 + prior_slope**2)  # splits the prior's slope into two positive terms too
+    return jnp.log((2 * down + shared - prior_slope) / (2 * up + shared + prior_slope))
 
 
 def _mode(rows: Likelihood, prior: Prior, tolerance: float) -> PerPatch:
@@ -176,70 +190,73 @@ def _mode_in_alpha(rows: Likelihood, prior: Prior, centre: PerPatch, tolerance: 
 
 
 def _place_nodes(
-    rows: Likelihood, prior: Prior, mode: PerPatch, resolution: Resolution
-) -> tuple[AtTheta, PerPatch, int | Array]:
-    """Evenly spaced u, for θ = mode + c sinh u; their spacing; and how many are in use."""
-    _, bend = value_and_slope(
-        lambda t: jnp.subtract(*_pulls(rows, t)) + _prior_slope(prior, t), mode
-    )
-    deviation = jax.lax.rsqrt(jnp.maximum(-bend, 1 / 16))
-    peak = _log_joint(rows, prior, mode)
+    rows: Likelihood, prior: Prior, mode: PerPatch, peak: PerPatch, resolution: Resolution
+) -> _Grid:
+    def slope(theta: AtTheta) -> AtTheta:
+        return jnp.subtract(*_pulls(rows, theta)) + _prior_slope(prior, theta)
+
+    deviation = jax.lax.rsqrt(jnp.maximum(-value_and_slope(slope, mode)[1], 1 / 16))
 
     # Where the base is nearly sure, the average is decided far out in one tail: the small
     # probabilities grow like exp |θ| there, until they reach 1. The ends allow for that growth.
     log_hits, log_misses = rows.log_expected(mode)
-    growth = jnp.logaddexp(log_hits, log_misses) - jnp.stack([log_misses, log_hits])
-    side = jnp.stack([-jnp.ones_like(mode), jnp.ones_like(mode)])
+    growth = safe_log(rows.hits + rows.misses) - jnp.stack([log_misses, log_hits])
+    side = jnp.array([-1, 1], mode.dtype).reshape(2, *[1] * mode.ndim)
 
     def excess(log_distance: AtTheta) -> AtTheta:
         distance = jnp.exp(log_distance)
         fall = peak - _log_joint(rows, prior, mode + side * distance)
-        return jnp.arcsinh(fall - jnp.minimum(distance, growth)) - jnp.arcsinh(resolution.depth)
+        fall -= jnp.minimum(distance, growth)
+        return jnp.log(jnp.maximum(fall / resolution.depth, 1e-3))
 
     if_normal = jnp.log(deviation * (2 * resolution.depth) ** 0.5) + 0 * side
     distance = jnp.exp(find_root(excess, if_normal, tolerance=0.1, limit=20.0))
     first, last = jnp.arcsinh(side * distance / _EVEN_WITHIN)
 
-    count: int | Array = resolution.nodes
+    n_nodes: int | Array = resolution.nodes
     if resolution.spacing is not None:
         # However wide the posterior is, a row's probability turns within a few units of θ.
         spacing = resolution.spacing * jnp.minimum(deviation, 0.7)
         needed = 1 + _EVEN_WITHIN * (last - first) / spacing
         needed = jnp.max(needed, where=rows.hits + rows.misses > 0, initial=1)
         batches = jnp.ceil(jnp.minimum(needed, resolution.nodes) / _NODES_AT_ONCE)
-        count = _NODES_AT_ONCE * batches.astype(jnp.int32)
-    step = (last - first) / (count - 1)
-    index = jnp.minimum(jnp.arange(resolution.nodes), count - 1)
-    return first + step * index.reshape(-1, *[1] * mode.ndim), step, count
+        n_nodes = _NODES_AT_ONCE * batches.astype(jnp.int32)
+    return _Grid(mode, first, (last - first) / (n_nodes - 1), n_nodes)
 
 
-def _evaluate(
-    rows: Likelihood, prior: Prior, theta: AtTheta, mode: PerPatch, count: int | Array
-) -> tuple[AtTheta, ...]:
-    """The log posterior less its peak, and `log_expected`, at the nodes in use."""
-    peak = _log_joint(rows, prior, mode)
+def _sums(
+    rows: Likelihood, prior: Prior, grid: _Grid, peak: PerPatch, resolution: Resolution
+) -> tuple[AtTheta, Array]:
+    """Each node's mass, and the log integrals of α, 1 − α and the expected hits and misses.
 
-    def fill(batch: Array, tables: tuple[AtTheta, ...]) -> tuple[AtTheta, ...]:
-        at = jax.lax.dynamic_slice_in_dim(theta, batch * _NODES_AT_ONCE, _NODES_AT_ONCE)
-        values = (
-            jnp.maximum(_log_joint(rows, prior, at) - peak, _NEGLIGIBLE),
-            *rows.log_expected(at),
-        )
-        return tuple(
-            jax.lax.dynamic_update_slice_in_dim(table, value, batch * _NODES_AT_ONCE, 0)
-            for table, value in zip(tables, values, strict=True)
-        )
+    All are relative to the posterior's peak.
+    """
 
-    blank = jnp.full_like(theta, _NEGLIGIBLE)
-    return jax.lax.fori_loop(0, count // _NODES_AT_ONCE, fill, (blank, blank, blank))
+    def add_batch(batch: Array, state: tuple[AtTheta, Array, Array]) -> tuple[Array, Array, Array]:
+        table, scale, sums = state
+        start = batch * _NODES_AT_ONCE
+        theta, spacing = grid.at(start + grid.numbers(_NODES_AT_ONCE))
+        log_density = _log_joint(rows, prior, theta) - peak
+        logs = jnp.stack([log_sigmoid(theta), log_sigmoid(-theta), *rows.log_expected(theta)])
+        logs += log_density
+        larger = jax.lax.stop_gradient(jnp.maximum(scale, logs.max(axis=1)))
+        sums = sums * jnp.exp(scale - larger)
+        sums += jnp.sum(spacing * jnp.exp(logs - larger[:, None]), axis=1)
+        mass = spacing * jnp.exp(log_density)
+        return jax.lax.dynamic_update_slice_in_dim(table, mass, start, 0), larger, sums
+
+    table = jnp.zeros((resolution.nodes, *peak.shape), peak.dtype)
+    state = (table, table[:4] + jnp.finfo(peak.dtype).min / 2, table[:4])
+    table, scale, sums = jax.lax.fori_loop(0, grid.n_nodes // _NODES_AT_ONCE, add_batch, state)
+    return table, scale + jnp.log(sums)
 
 
-def _central_interval(log_mass: AtTheta, probability: float | Array) -> AtTheta:
+def _central_interval(mass: AtTheta, probability: float | Array) -> AtTheta:
     """The ends of the central interval, as fractional node numbers."""
-    mass = jnp.exp(log_mass)
-    # The trapezoidal sum up to each node, with the Euler-Maclaurin term for stopping there.
-    slope = mass * jnp.clip(jnp.asarray(jnp.gradient(log_mass, axis=0)), -6, 6)
-    below = jnp.cumsum(mass, axis=0) - mass / 2 - slope / 12
+    # The distribution function at the nodes, as the integral of the masses' sinc interpolant.
+    lag = np.subtract.outer(np.arange(len(mass)), np.arange(len(mass)))
+    integral = jnp.asarray(0.5 + sici(np.pi * lag)[0] / np.pi, mass.dtype)
+    below = jnp.tensordot(integral, mass, 1, precision="highest")
 
     wanted = (0.5 + probability * jnp.array([-0.5, 0.5], mass.dtype)).reshape(2, *[1] * mass.ndim)
     node = jnp.clip(jnp.sum(below < wanted, axis=1) - 1, 0, len(mass) - 2)

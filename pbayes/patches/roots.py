@@ -1,6 +1,7 @@
 """Solve many one-dimensional equations at once."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +46,7 @@ def find_root(
             return (state[0] < _MOST_STEPS) & ~state[-1].all()
 
         ones = jnp.ones_like(start)
-        state = (jnp.int32(0), start, -limit * ones, limit * ones, 3 * ones, ones < 0)
+        state: Any = (jnp.int32(0), start, -limit * ones, limit * ones, 3 * ones, ones < 0)
         return jax.lax.while_loop(unfinished, step, state)[1]
 
     def divide(linear: Callable[[Vector], Vector], y: Vector) -> Vector:

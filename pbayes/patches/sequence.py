@@ -38,9 +38,9 @@ class Summary(NamedTuple):
 
 
 class _Groups(NamedTuple):
-    cell: Int[Array, "groups rows"]
-    row: Int[Array, "groups depth blocks"]
-    block_cell: Int[Array, "groups blocks"]
+    cell: Int[Array | np.ndarray, "groups rows"]
+    row: Int[Array | np.ndarray, "groups depth blocks"]
+    block_cell: Int[Array | np.ndarray, "groups blocks"]
 
 
 class PatchSequence:
@@ -64,11 +64,16 @@ class PatchSequence:
         weight: NDArray[np.float64],
         most_cells: int,
     ) -> None:
-        self._layout = layout_for(bucket(len(labels) + 1, 64), bucket(most_cells + 1))
+        self._layout = layout_for(bucket(len(labels) + 1, 256), bucket(most_cells + 1, 12))
         padding = (0, self._layout.rows - len(labels))
         self._scores = np.pad(scores.T, ((0, 0), padding))
         self._labels = np.pad(labels.astype(np.int32), padding)
         self._weight = np.pad(weight, padding)
+
+    def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:
+        """Add one patch whose θ is known."""
+        self._scores = self._scores.copy()
+        self._scores[target, np.flatnonzero(covered)] += theta
 
     def add(
         self,
@@ -76,8 +81,12 @@ class PatchSequence:
         prior: Prior,
         estimate: PointEstimate,
         interval_mass: float,
+        keep: bool = True,
     ) -> Iterator[Summary]:
-        """Add groups, each given as every row's cell or -1. Yields their classes-by-cells results."""
+        """Add groups, each given as every row's cell or -1, and yield classes-by-cells results.
+
+        Without ``keep``, every patch is tried on the present scores, and none is added.
+        """
         layout, groups = self._layout, iter(groups)
         per_group = layout.rows + len(Summary._fields) * len(self._scores) * layout.cells
         capacity = int(np.clip(_NUMBERS_PER_CALL // per_group, 1, 128))
@@ -93,7 +102,7 @@ class PatchSequence:
             with jax.enable_x64(True):
                 self._scores, table = jax.device_get(
                     _add_groups(
-                        *(self._scores, self._labels, self._weight, batch, len(cells), prior),
+                        *(self._scores, self._labels, self._weight, batch, len(cells), keep, prior),
                         *(estimate, layout.cells, interval_mass),
                     )
                 )
@@ -108,6 +117,7 @@ def _add_groups(
     weight: Float[Array, " rows"],
     groups: _Groups,
     n_groups: Array,
+    keep: Array,
     prior: Prior,
     estimate: PointEstimate,
     n_cells: int,
@@ -137,12 +147,14 @@ def _add_groups(
             summary = Summary(
                 theta, lower, upper, found.mean_alpha, hits + misses, found.log_bayes_factor
             )
-            factor = jnp.exp(jnp.clip(theta, -_LARGEST_SCORE, _LARGEST_SCORE))
+            factor = jnp.exp(jnp.clip(keep * theta, -_LARGEST_SCORE, _LARGEST_SCORE))
             return before + own * factor[block_cell], jnp.stack(summary)
 
         classes = (jnp.arange(n_targets), odds[:n_targets], after[:n_targets])
         _, results = jax.lax.scan(add_class, jnp.zeros_like(odds[0]), classes)
-        return scores.at[:n_targets].add(results[:, 0, groups.cell[i]]), table.at[i].set(results)
+        return scores.at[:n_targets].add(keep * results[:, 0, groups.cell[i]]), table.at[i].set(
+            results
+        )
 
     table = jnp.zeros((len(groups.cell), n_targets, len(Summary._fields), n_cells))
     return jax.lax.fori_loop(0, n_groups, add_group, (scores, table))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import log_sigmoid, sigmoid
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from pbayes._jax import bucket, eager_float64, is_traced, pytree
 from pbayes.errors import InputError
@@ -40,10 +40,10 @@ class Posterior(ThetaPosterior):
 
 @eager_float64
 def posterior(
-    q: ArrayLike | Any,
-    is_class: ArrayLike | Any,
-    weight: ArrayLike | Any | None = None,
-    prior: Prior | tuple[float, float] | Any = (1, 1),
+    q: Any,
+    is_class: Any,
+    weight: Any | None = None,
+    prior: Any = (1, 1),
     *,
     logits: bool = False,
     interval_mass: float = 0.9,

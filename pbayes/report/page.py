@@ -53,7 +53,9 @@ def plot_style() -> Iterator[None]:
 def plain_log_ticks(axis: Any) -> None:
     """Label a logarithmic axis without mathematical text, which the plot style switches off."""
     axis.set_major_formatter(lambda value, _: f"{value:g}")
-    axis.set_minor_formatter(lambda value, _: "")
+    low, high = sorted(axis.get_view_interval())
+    extra = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
+    axis.set_minor_formatter(lambda value, _: f"{value:g}" if f"{value:.0e}"[0] in extra else "")
 
 
 def shortened(text: object, length: int = 48) -> str:

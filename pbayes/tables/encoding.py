@@ -195,9 +195,7 @@ def _sorted_levels(name: str, levels: list[str]) -> tuple[str, ...]:
     return tuple(sorted(levels, key=lambda level: (number(level), level)))
 
 
-def _cuts(
-    numbers: NDArray[np.float64], mass: NDArray[np.float64], n_bins: int
-) -> tuple[float, ...]:
+def _cuts(numbers: NDArray[np.float64], mass: NDArray[np.number], n_bins: int) -> tuple[float, ...]:
     """Cut in the gaps between values that lie nearest to the quantiles."""
     finite = np.isfinite(numbers)
     numbers, merged = np.unique(numbers[finite], return_inverse=True)

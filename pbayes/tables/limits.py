@@ -2,7 +2,7 @@
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 20_000
-MAX_CELLS = 2_000_000_000
+MAX_CELLS = 500_000_000
 #: Distinct values in one nominal column.
 MAX_LEVELS = 100_000
 MAX_CLASSES = 1_000

@@ -1,0 +1,182 @@
+"""The options that say what to learn from a table, and with which classifier."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pbayes.cli.options import option_group, optional
+from pbayes.cli.reading import find_column, split_target
+from pbayes.errors import InputError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pbayes.estimators.base import BasePatchClassifier
+    from pbayes.estimators.sequential import PatchClassifier
+
+
+class ModelKind(StrEnum):
+    """The classifiers that ``--model`` chooses between."""
+
+    bayesian = "bayesian"
+    sequential = "sequential"
+
+
+Model = Annotated[
+    ModelKind | None,
+    typer.Option(
+        "--model",
+        help="The average over whole classifiers (the default), or the paper's sequence of "
+        "patches (the default once one of its options is given).",
+    ),
+]
+Weight = Annotated[
+    str | None,
+    typer.Option("--weight", metavar="COLUMN", help="A column that says how often a row counts."),
+]
+
+
+@dataclass(frozen=True)
+class Types:
+    """The columns whose type the user has set."""
+
+    nominal: tuple[str, ...] | None
+    numeric: tuple[str, ...] | None
+    ignore: tuple[str, ...] | None
+
+    def of(self, X: "pd.DataFrame") -> dict[str, str]:
+        """As an estimator's ``column_types``."""
+        types: dict[str, str] = {}
+        for kind, names in vars(self).items():
+            for name in names or ():
+                if types.setdefault(find_column(X.columns, name, f"--{kind}"), kind) != kind:
+                    raise InputError(f"The column {name!r} is given two types. Choose one.")
+        return types
+
+
+sets_types = option_group(
+    "types",
+    Types,
+    {
+        "nominal": optional(list[str], "--nominal", "COLUMN", "Take as categories; repeatable."),
+        "numeric": optional(list[str], "--numeric", "COLUMN", "Take as quantities; repeatable."),
+        "ignore": optional(list[str], "--ignore", "COLUMN", "Leave out; repeatable."),
+    },
+)
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    """The keywords for `PatchClassifier` that the user has set."""
+    settings = {name: value for name, value in settings.items() if value is not None}
+    for name in settings.keys() & {"prior", "pair_prior"}:
+        try:
+            a, b = map(float, settings[name].split(","))
+        except ValueError:
+            flag = "--" + name.replace("_", "-")
+            raise InputError(
+                f"{flag} takes two numbers, as in 1,1, not {settings[name]!r}."
+            ) from None
+        settings[name] = (a, b)
+    if settings.get("order", "given") not in ("informative", "given", "random"):
+        settings["order"] = [name.strip() for name in settings["order"].split(",")]
+    return settings
+
+
+sets_sequence = option_group(
+    "sequence",
+    _given,
+    {
+        "degree": optional(int, "--degree", "1|2", "Sequential: 1 (default), or 2 to add pairs."),
+        "estimate": optional(
+            str,
+            "--estimate",
+            "NAME",
+            "Sequential: projection (default), mode_theta, mode_alpha or mean.",
+        ),
+        "prior": optional(str, "--prior", "A,B", "Sequential: the Beta prior. Default: 1,1."),
+        "pair_prior": optional(str, "--pair-prior", "A,B", "That of pairs. Default: 8,8."),
+        "order": optional(
+            str,
+            "--order",
+            "ORDER",
+            "Sequential: informative (default), given, random, or columns joined by commas.",
+        ),
+        "n_passes": optional(int, "--passes", "N", "Sequential: passes over the conditions."),
+        "n_bins": optional(int, "--bins", "N", "Sequential: intervals of a numeric column (4)."),
+    },
+)
+
+
+def split_table(
+    table: "pd.DataFrame", target: str | None, weight: str | None
+) -> "tuple[pd.DataFrame, pd.Series, Any]":
+    """The features, the classes and the row weights."""
+    from pbayes.tables.values import factorize
+
+    if weight is None:
+        X, y = split_target(table, target)
+        return X, _as_classes(y), None
+    name = find_column(table.columns, weight, "--weight")
+    X, y = split_target(table.drop(columns=name), target)
+    values = factorize(table.loc[X.index, name])
+    if not all(values.row_numbers >= 0):
+        row = X.index[(~(values.row_numbers >= 0)).argmax()]
+        raise InputError(
+            f"--weight: row {row + 1} has {listed([table.loc[row, name]])} in {name!r}. Every "
+            "weight must be a number, and not negative."
+        )
+    return X, _as_classes(y), values.row_numbers
+
+
+def _as_classes(y: "pd.Series") -> "pd.Series":
+    """Labels that are the same whichever file format carried them."""
+    import numpy as np
+    import pandas as pd
+
+    from pbayes.tables import limits
+    from pbayes.tables.values import factorize
+
+    values = factorize(y)
+    distinct = len(values.distinct)
+    is_quantity = not np.isnan(values.numbers).any() and distinct > max(20, len(y) / 5)
+    if distinct > limits.MAX_CLASSES or (is_quantity and not values.categorical):
+        raise InputError(
+            f"The target {y.name!r} has {distinct:,} different values in {len(y):,} rows, such as "
+            f"{listed(map(values.spelling, range(3)))}, so it does not look like classes (at most "
+            f"{limits.MAX_CLASSES:,}). Choose another column with --target, or group the values."
+        )
+    levels: list[Any] = values.levels
+    if all(
+        x.is_integer() and str(int(x)) == s for x, s in zip(values.numbers, levels, strict=True)
+    ):
+        levels = [int(level) for level in levels]
+    return pd.Series(np.array(levels, object)[values.codes], y.index, object, y.name)
+
+
+def sequential(sequence: dict[str, Any], types: dict[str, str], seed: int) -> "PatchClassifier":
+    """The paper's classifier, as the options set it."""
+    from pbayes.estimators.sequential import PatchClassifier
+
+    return PatchClassifier(**sequence, column_types=types, random_state=seed)
+
+
+def classifier(
+    kind: ModelKind | None,
+    sequence: dict[str, Any],
+    types: dict[str, str],
+    seed: int,
+    verbose: bool,
+) -> "BasePatchClassifier":
+    """The classifier that the options ask for."""
+    if kind is ModelKind.sequential or (kind is None and sequence):
+        return sequential(sequence, types, seed)
+    if sequence:
+        raise InputError(
+            "--degree, --estimate, --prior, --pair-prior, --order, --passes and --bins belong to "
+            "--model sequential. The Bayesian model learns such things itself: leave them out."
+        )
+    from pbayes.estimators.bayesian import BayesianPatchClassifier
+
+    return BayesianPatchClassifier(column_types=types, random_state=seed, verbose=verbose)

@@ -1,0 +1,66 @@
+"""Options that several commands share, and the means to declare a group of them once."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pbayes.errors import InputError
+
+Command = Callable[..., None]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'pbayes fit'.")]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),
+]
+Seed = Annotated[
+    int,
+    typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice."),
+]
+
+
+def optional(kind: Any, flag: str, metavar: str | None, help: str) -> Any:
+    """The annotation of an option whose default is None."""
+    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=help)]
+
+
+def option_group(
+    parameter: str, build: Callable[..., Any], options: Mapping[str, Any]
+) -> Callable[[Command], Command]:
+    """A decorator that puts ``options`` in place of a parameter, which gets ``build(**values)``."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in options}
+            given |= {name: tuple(v) or None for name, v in given.items() if isinstance(v, list)}
+            command(**arguments, **{parameter: build(**given)})
+
+        signature = inspect.signature(command, eval_str=True)
+        parameters = [p for p in signature.parameters.values() if p.name != parameter] + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in options.items()
+        ]
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate
+
+
+def check_outputs(*outputs: Path | None, inputs: tuple[str | Path | None, ...]) -> None:
+    """Before any work, refuse an output that cannot be written or would replace an input."""
+    taken = [Path(name).resolve() for name in inputs if name is not None and Path(name).is_file()]
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file to write.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+        if path.resolve() in taken:
+            raise InputError(f"{path} is already used by this command. Write to another file.")
+        taken.append(path.resolve())

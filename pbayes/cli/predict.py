@@ -1,0 +1,117 @@
+"""``pbayes predict``."""
+
+import csv
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pbayes._files import atomic_write
+from pbayes.cli import probabilities
+from pbayes.cli.options import ModelFile, check_outputs
+from pbayes.cli.output import csv_cell
+from pbayes.cli.probabilities import Proba
+from pbayes.cli.reading import Data, ReadOptions, find_column, reads_table
+from pbayes.errors import InputError, PbayesWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pbayes.model.fitted import PatchModel
+
+CHUNK_ROWS = 50_000
+_MOST_UNSEEN = 1000  # of each column; they are only kept for the warning
+
+
+@reads_table
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option("--id", metavar="COLUMN", help="Copy this column to the output; repeatable."),
+    ] = None,
+    interval: Annotated[
+        bool, typer.Option("--interval", help="Add 90% credible intervals (Bayesian model).")
+    ] = False,
+    proba: Proba = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write each row's predicted class and class probabilities, as CSV."""
+    from pbayes.model.schema import align, find_unseen, warn_unseen
+    from pbayes.model.storage import load
+
+    check_outputs(output, inputs=(model_file, data))
+    model = load(model_file)
+    ids = [name.strip() for name in ids or []]
+    unseen: defaultdict[str, set[str]] = defaultdict(set)
+    with atomic_write(output) if output else nullcontext(sys.stdout) as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        for number, chunk in enumerate(chunks_for(model, data, reading, ids)):
+            copied = [find_column(chunk.columns, name, "--id") for name in ids]
+            base = base_proba(model, chunk, proba)
+            frame = align(chunk, model.columns, model.named)
+            for name, values in find_unseen(frame, model.columns).items():
+                unseen[name].update(values[: _MOST_UNSEEN - len(unseen[name])])
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Values not seen", PbayesWarning)
+                found = _predictions(model, frame, base, interval)
+            if number == 0:
+                names = [f"{name}_id" if name in found else name for name in copied]
+                writer.writerow(map(csv_cell, [*names, *found]))
+            writer.writerows(zip(*(_texts(chunk[n]) for n in copied), *found.values(), strict=True))
+    warn_unseen(unseen)
+
+
+def chunks_for(
+    model: "PatchModel", data: str, reading: ReadOptions, verbatim: Collection[str] = ()
+) -> Iterator["pd.DataFrame"]:
+    """Read a table in chunks, taking each of the model's columns as it was taken in training."""
+    from pbayes.tables.read import read_chunks
+    from pbayes.tables.values import is_plain_number
+
+    used = [column for column in model.columns if column.kind != "ignore"]
+    numeric = {c.name for c in used if all(map(is_plain_number, c.levels))}
+    text = {column.name for column in used} - numeric
+    verbatim = set(verbatim) - numeric - text  # the model must see its own columns as it knows them
+    return read_chunks(data, reading, CHUNK_ROWS, numeric=numeric, text=text, verbatim=verbatim)
+
+
+def base_proba(model: "PatchModel", table: "pd.DataFrame", options: list[str] | None) -> Any:
+    """The other model's probabilities in a table, if this model corrects one."""
+    if not model.needs_base:
+        if options:
+            raise InputError("This model corrects no other model, so leave out --proba.")
+        return None
+    names = probabilities.match_classes(table.columns, options, model.classes.tolist())
+    return probabilities.take(table, names)
+
+
+def _predictions(model: "PatchModel", frame: Any, base: Any, interval: bool) -> dict[str, Any]:
+    """The output's columns, by header."""
+    proba = model.predict_proba(frame, base)
+    labels = [csv_cell(str(label)) for label in model.classes]
+    tables = {"p": proba}
+    if interval:
+        tables["lower"], tables["upper"] = model.predict_interval(frame, base)
+    return {"prediction": [labels[i] for i in proba.argmax(axis=1).tolist()]} | {
+        f"{prefix}_{label}": column
+        for prefix, table in tables.items()
+        for label, column in zip(model.classes, table.T.tolist(), strict=True)
+    }
+
+
+def _texts(column: "pd.Series") -> list[str]:
+    from pbayes.tables.values import spell
+
+    return [csv_cell(cell if isinstance(cell, str) else spell(cell) or "") for cell in column]

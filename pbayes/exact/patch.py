@@ -1,0 +1,192 @@
+"""The posterior of one patch's α as a NumPyro model, and NUTS over many such patches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, Bool, Float
+
+from pbayes._jax import pytree
+from pbayes.errors import InputError
+from pbayes.exact.chains import sample_chain, to_arviz
+from pbayes.patches.likelihood import Rows
+from pbayes.patches.priors import BetaPrior, DistributionPrior, Prior, as_prior
+from pbayes.patches.single import as_logit, checked_rows, padded
+
+_SMALLEST_BUCKET = 16
+_ROWS_PER_CALL = 2048
+
+
+def patch_model(
+    q: Any, is_class: Any, weight: Any = None, prior: Any = (1, 1), *, logits: bool = False
+) -> None:
+    """The NumPyro model of one patch, with sites ``alpha``, ``theta`` and the observed ``y``.
+
+    The arguments are those of `pbayes.patches.posterior`. Run it inside ``jax.enable_x64(True)``
+    where α can come near 0 or 1.
+    """
+    base = as_logit(q, logits)
+    weight = jnp.ones_like(base) if weight is None else jnp.asarray(weight)
+
+    theta = _sample_theta(as_prior(prior))  # P(α), with θ = logit α
+
+    # Equation 1, α q / (α q + (1 − α) (1 − q)), which multiplies the odds of q by those of α.
+    patched = dist.Bernoulli(logits=base + theta)
+
+    # Equation 2: the product over the covered rows, each counted as often as its weight says.
+    with (
+        numpyro.plate("rows", len(base)),
+        numpyro.handlers.mask(mask=weight > 0),
+        numpyro.handlers.scale(scale=jnp.where(weight > 0, weight, 1)),
+    ):
+        numpyro.sample("y", patched, obs=jnp.asarray(is_class, int))
+
+
+def _sample_theta(prior: Prior) -> Array:
+    if isinstance(prior, BetaPrior):
+        prior = DistributionPrior(dist.Beta(prior.a, prior.b), on_alpha=True)
+    if isinstance(prior, DistributionPrior) and prior.on_alpha:
+        alpha = numpyro.sample("alpha", prior.distribution)
+        return numpyro.deterministic("theta", jax.scipy.special.logit(alpha))
+    if isinstance(prior, DistributionPrior):
+        theta = numpyro.sample("theta", prior.distribution)
+    else:
+        theta = numpyro.sample("theta", dist.ImproperUniform(dist.constraints.real, (), ()))
+        numpyro.factor("prior", prior.log_density(theta))
+    numpyro.deterministic("alpha", jax.nn.sigmoid(theta))
+    return theta
+
+
+@pytree
+class PatchDraws:
+    """Draws from `sample_patches`, as chains by draws by patches.
+
+    Attributes
+    ----------
+    alpha, theta
+        The parameter, and its logit.
+    diverging
+        Whether the trajectory that led to a draw diverged.
+    """
+
+    alpha: Float[np.ndarray, "chains draws patches"]
+    theta: Float[np.ndarray, "chains draws patches"]
+    diverging: Bool[np.ndarray, "chains draws patches"]
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ, with the dimension ``patch``.
+
+        Each patch has chains of its own. ``diverging`` says whether any of them diverged.
+        """
+        return to_arviz(
+            {"alpha": self.alpha, "theta": self.theta},
+            {"diverging": self.diverging.any(axis=-1)},
+            dims={"alpha": ["patch"], "theta": ["patch"]},
+        )
+
+
+def sample_patches(
+    q: Sequence[Any],
+    is_class: Sequence[Any],
+    weight: Sequence[Any] | None = None,
+    prior: Any = (1, 1),
+    *,
+    logits: bool = False,
+    n_chains: int = 4,
+    n_warmup: int = 200,
+    n_draws: int = 500,
+    seed: int = 0,
+) -> PatchDraws:
+    """Run NUTS on `patch_model` for many patches, vmapped over patches and chains, in float64.
+
+    Patches are padded to 16, 64, 256, … distinct rows, and each of those sizes compiles once.
+
+    Parameters
+    ----------
+    q, is_class, weight
+        For each patch, an array as for `pbayes.patches.posterior`. Their lengths may differ.
+    prior, logits
+        As for `pbayes.patches.posterior`, the same for every patch.
+    n_chains, n_warmup, n_draws
+        The chains for each patch, and the steps that each spends on tuning and on drawing.
+    seed
+        Each patch's draws follow from this and from its position.
+    """
+    weights = [None] * len(q) if weight is None else weight
+    if not len(q) == len(is_class) == len(weights):
+        raise InputError("q, is_class and weight need one array each for every patch.")
+    if min(n_chains, n_warmup, n_draws) < 1:
+        raise InputError("n_chains, n_warmup and n_draws must be at least 1.")
+    prior = as_prior(prior)
+    patches = [
+        _merged(checked_rows(*rows, logits)) for rows in zip(q, is_class, weights, strict=True)
+    ]
+    by_size: defaultdict[int, list[int]] = defaultdict(list)
+    # Largest first, so that small patches can fill a call's spare places and save a compilation.
+    size = 0
+    for position in sorted(range(len(patches)), key=lambda i: -len(patches[i].logit)):
+        if not size or len(by_size[size]) % _width(size) == 0:
+            size = size_bucket(len(patches[position].logit))
+        by_size[size].append(position)
+
+    shape = (n_chains, n_draws, len(patches))
+    draws = PatchDraws(np.empty(shape), np.empty(shape), np.empty(shape, bool))
+    for size, positions in by_size.items():
+        width = _width(size)
+        for start in range(0, len(positions), width):
+            wanted = positions[start : start + width]
+            filled = np.resize(wanted, width)
+            batch = jax.tree.map(
+                lambda *a: np.stack(a), *(padded(patches[i], size) for i in filled)
+            )
+            with jax.enable_x64(True):
+                found = _sample(batch, filled, seed, prior, n_chains, n_warmup, n_draws)
+                for name, values in jax.device_get(found).items():
+                    getattr(draws, name)[..., wanted] = values[..., : len(wanted)]
+    return draws
+
+
+def _width(size: int) -> int:
+    """How many patches of this size one call takes."""
+    return max(2, min(32, _ROWS_PER_CALL // size))
+
+
+def size_bucket(n_rows: int) -> int:
+    """Sizes four times apart, since a compilation costs more here than the padding does."""
+    size = _SMALLEST_BUCKET
+    while size < n_rows:
+        size *= 4
+    return size
+
+
+def _merged(rows: Rows) -> Rows:
+    distinct, position = np.unique([rows.logit, rows.is_class], axis=1, return_inverse=True)
+    arrays: Any = (*distinct, np.bincount(position.ravel(), rows.weight).astype(np.float64))
+    return Rows(*arrays)
+
+
+@partial(jax.jit, static_argnames=("n_chains", "n_warmup", "n_draws"))
+def _sample(
+    batch: Rows,
+    positions: Array,
+    seed: Array,
+    prior: Prior,
+    n_chains: int,
+    n_warmup: int,
+    n_draws: int,
+) -> dict[str, Array]:
+    def one(patch: Array, chain: Array) -> dict[str, Array]:
+        rows = jax.tree.map(lambda column: column[patch], batch)
+        model = partial(patch_model, rows.logit, rows.is_class, rows.weight, prior, logits=True)
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), positions[patch]), chain)
+        sites, diverging = sample_chain(model, key, n_warmup, n_draws)
+        return {**sites, "diverging": diverging}
+
+    found = jax.vmap(one)(*jnp.indices((len(positions), n_chains)).reshape(2, -1))
+    return jax.tree.map(lambda x: x.reshape(-1, n_chains, n_draws).transpose(1, 2, 0), found)

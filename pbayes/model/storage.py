@@ -1,0 +1,219 @@
+"""The model file: versioned JSON that holds only data. docs/model-file.md describes it."""
+
+import json
+import math
+import os
+from dataclasses import fields
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._files import atomic_write
+from pbayes.errors import InputError
+from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction, terms
+from pbayes.model.fitted import PatchModel
+from pbayes.model.patches import Draws, Patches
+from pbayes.tables import limits
+from pbayes.tables.encoding import Column
+from pbayes.tables.values import spell
+
+FORMAT = "pbayes-model"
+VERSION = 1
+
+_TERMS: dict[str, type[Term]] = {
+    "equals": Equals,
+    "in": In,
+    "below": Below,
+    "at_least": AtLeast,
+    "missing": Missing,
+}
+_LARGEST = 1e100  # any sum of such numbers is still finite
+
+
+def save(model: PatchModel, path: str | os.PathLike[str]) -> None:
+    """Write a model, with one line for each top-level key."""
+    numbered: dict[Term, int] = {}
+    conditions = [
+        [numbered.setdefault(t, len(numbered)) for t in terms(c)] for c in model.conditions
+    ]
+    names = {kind: name for name, kind in _TERMS.items()}
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "classes": [_plain_label(label) for label in model.classes],
+        "target": model.target,
+        "named": model.named,
+        "needs_base": model.needs_base,
+        "columns": [_as_dict(column) for column in model.columns],
+        "terms": [{"is": names[type(term)], **_as_dict(term)} for term in numbered],
+        "conditions": conditions,
+        "patches": _as_dict(model.patches),
+        "draws": None if model.draws is None else _as_dict(model.draws),
+    }
+    lines = [
+        f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_list)}'
+        for key, value in document.items()
+    ]
+    with atomic_write(path) as stream:
+        stream.write("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _as_dict(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _as_list(array: NDArray[Any]) -> list[Any] | None:
+    return None if len(array) and np.isnan(array).all() else array.tolist()
+
+
+def _plain_label(label: Any) -> Any:
+    if isinstance(label, np.number | np.bool_):
+        return label.item()
+    return label if isinstance(label, str | int | float) else spell(label)
+
+
+def load(path: str | os.PathLike[str]) -> PatchModel:
+    """Read a model that ``save`` wrote. It runs no code from the file, and needs only NumPy.
+
+    Raises
+    ------
+    InputError
+        If the file is not a model, is damaged, or has a newer format than this release knows.
+    """
+    name = os.fspath(path)
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError):
+        raise InputError(
+            f"{name} is not a model file, or was cut short: it is not valid JSON. Make one with "
+            "'pbayes fit' or save()."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{name} is not a model file. Make one with 'pbayes fit' or save().")
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise InputError(
+            f"{name} has format version {version}, and this pbayes reads up to {VERSION}. "
+            "Upgrade pbayes."
+        )
+    try:
+        _require(type(version) is int and version == VERSION, "the version is not valid")
+        return _model(document)
+    except InputError as error:
+        raise InputError(
+            f"{name} is damaged: {str(error).rstrip('.')}. Restore it, or fit the model again."
+        ) from None
+
+
+def _require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise InputError(problem)
+
+
+def _get(record: Any, key: str, *kinds: type) -> Any:
+    _require(type(record) is dict and key in record, f"{key!r} is absent")
+    _require(type(record[key]) in kinds, f"{key!r} has the wrong type")
+    return record[key]
+
+
+def _items(record: Any, key: str, *kinds: type) -> list[Any]:
+    items = _get(record, key, list)
+    _require(set(map(type, items)) <= set(kinds), f"{key!r} holds an item of the wrong type")
+    return items
+
+
+def _numbers(record: Any, key: str, largest: float = _LARGEST) -> NDArray[np.float64]:
+    items = _items(record, key, int, float)
+    _require(all(abs(item) <= largest for item in items), f"{key!r} holds a number out of range")
+    return np.array(items, np.float64)
+
+
+def _positions(record: Any, key: str, count: int) -> NDArray[np.integer]:
+    items = _items(record, key, int)
+    _require(not items or 0 <= min(items) <= max(items) < count, f"{key!r} refers to nothing")
+    return np.array(items, np.intp)
+
+
+def _model(document: dict[str, Any]) -> PatchModel:
+    classes = _classes(document)
+    columns = tuple(map(_column, _items(document, "columns", dict)))
+    _require(len({c.name for c in columns}) == len(columns) > 0, "column names repeat or lack")
+    usable = {column.name for column in columns if column.kind != "ignore"}
+    known = [_term(record, usable) for record in _items(document, "terms", dict)]
+    conditions = tuple(
+        conjunction(known[i] for i in _positions({"conditions": parts}, "conditions", len(known)))
+        for parts in _items(document, "conditions", list)
+    )
+    patches = _patches(_get(document, "patches", dict), len(conditions), len(classes))
+    draws = _get(document, "draws", dict, type(None))
+    return PatchModel(
+        classes=classes,
+        columns=columns,
+        target=_get(document, "target", str, type(None)),
+        named=_get(document, "named", bool),
+        conditions=conditions,
+        patches=patches,
+        draws=None if draws is None else _draws(draws, len(patches)),
+        needs_base=_get(document, "needs_base", bool),
+    )
+
+
+def _classes(document: dict[str, Any]) -> NDArray[Any]:
+    labels = _items(document, "classes", str, int, float, bool)
+    distinct = set(map(spell, labels)) - {None}
+    _require(len(distinct) == len(labels), "a class is repeated or empty")
+    _require(2 <= len(labels) <= limits.MAX_CLASSES, "the number of classes is out of range")
+    is_plain = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
+    return np.array(labels, None if is_plain else object)
+
+
+def _column(record: dict[str, Any]) -> Column:
+    name, kind = _get(record, "name", str), _get(record, "kind", str)
+    levels = _items(record, "levels", str)
+    cuts = _numbers(record, "cuts", math.nextafter(math.inf, 0)).tolist()
+    _require(kind in ("nominal", "numeric", "ignore"), f"column {name!r} has an unknown kind")
+    _require(len(set(levels)) == len(levels), f"a level of column {name!r} is repeated")
+    _require(all(a < b for a, b in pairwise(cuts)), f"the cuts of {name!r} do not ascend")
+    return Column(name, kind, tuple(levels), tuple(cuts))
+
+
+def _term(record: dict[str, Any], usable: set[str]) -> Term:
+    name, column = _get(record, "is", str), _get(record, "column", str)
+    _require(name in _TERMS, f"{name!r} is not a kind of condition")
+    _require(column in usable, f"a condition needs the unknown column {column!r}")
+    if name == "equals":
+        return Equals(column, _get(record, "value", str))
+    if name == "in":
+        return In(column, _items(record, "values", str))
+    if name == "missing":
+        return Missing(column)
+    return (Below if name == "below" else AtLeast)(column, _get(record, "threshold", int, float))
+
+
+def _patches(record: dict[str, Any], n_conditions: int, n_classes: int) -> Patches:
+    arrays: dict[str, Any] = {
+        "condition": _positions(record, "condition", n_conditions),
+        "target": _positions(record, "target", n_classes),
+        "theta": _numbers(record, "theta"),
+        "support": _numbers(record, "support"),
+    }
+    for key in ("lower", "upper", "mean_alpha", "log_bayes_factor", "inclusion"):
+        is_absent = _get(record, key, list, type(None)) is None
+        arrays[key] = np.full(len(arrays["theta"]), np.nan) if is_absent else _numbers(record, key)
+    _require(len(set(map(len, arrays.values()))) == 1, "the lists in 'patches' differ in length")
+    _require(not (arrays["support"] < 0).any(), "a support is negative")
+    inclusion = arrays["inclusion"]
+    _require(not ((inclusion < 1e-12) | (inclusion > 1)).any(), "an inclusion is out of range")
+    return Patches(**arrays)
+
+
+def _draws(record: dict[str, Any], n_patches: int) -> Draws:
+    patch, theta = _positions(record, "patch", n_patches), _numbers(record, "theta")
+    start = _positions(record, "start", len(patch) + 1)
+    _require(len(patch) == len(theta), "the lists in 'draws' differ in length")
+    is_whole = len(start) > 1 and start[0] == 0 and start[-1] == len(patch)
+    _require(is_whole and (np.diff(start) >= 0).all(), "'start' does not divide the draws")
+    return Draws(start=start, patch=patch, theta=theta)
