@@ -185,7 +185,8 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
                 "Give labels, or wrap members that are already fitted in FrozenEstimator."
             )
         labels = None if y is None else _read_labels(y, n_rows)
-        known = [] if labels is None else [find_classes(labels)]
+        with np.errstate(invalid="ignore"):  # an infinite label gets an error of its own
+            known = [] if labels is None else [find_classes(labels)]
         if declared is not None:
             known = [as_labels(declared)]
             if labels is not None:

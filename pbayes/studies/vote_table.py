@@ -109,11 +109,6 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
     if not named:
         raise InputError("Every opinion is missing. At least one voter must name a class.")
     truths = set() if label is None else set(frame[label].levels)
-    if truths and truths.isdisjoint(named):
-        _warn(
-            f"No voter names any label: the labels are {listed(sorted(truths))}, and the opinions "
-            f"{listed(sorted(named))}. Spell the classes alike in both."
-        )
     users = Counter(level for name in voters for level in frame[name].levels) + Counter(truths)
     said = {name: frame[name].levels for name in voters}
     apart = [name for name in voters if said[name] and all(users[x] == 1 for x in said[name])]

@@ -1,5 +1,6 @@
 """Opinions and labels of any type as the floats that the kernels compare. NaN means none."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._jax import is_traced
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import frames
 from pbayes.tables.values import factorize, number, spell
 
@@ -93,7 +94,18 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         known = [scale.get(level, np.inf) for level in column.levels]
         return np.array([*known, np.nan])[column.codes]
 
-    encoded = None if labels is None else encode(factorize(labels))
+    encoded = None
+    if labels is not None:
+        truths = factorize(labels)
+        encoded = encode(truths)
+        # Labels that were encoded before, and are infinite, have had their warning.
+        if set(truths.levels) - {"inf"} and not np.isfinite(encoded).any():
+            warnings.warn(
+                f"No member names any label: the labels are {listed(truths.levels)}, and the "
+                f"classes {listed(names)}. Spell them alike.",
+                PbayesWarning,
+                stacklevel=4,
+            )
     return Ballots(encode(cells).reshape(opinions.shape), encoded, values, names, opinions.dtype)
 
 

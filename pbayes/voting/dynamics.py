@@ -139,9 +139,8 @@ def _scan_batch(
 ) -> tuple[Array, Array, Any]:
     """Scan a batch of problems, which lie along the last axis of every array.
 
-    The loop is pipelined: a step learns from one block, votes on the next and fetches a third.
-    Each stage then reads only finished arrays from the carry. Otherwise XLA fuses the fetch and
-    the vote into each of their consumers, repeats them and leaves them unvectorised.
+    The loop is pipelined: a step learns from one block and votes on the next, so the decisions
+    pass through the carry. Otherwise XLA repeats the vote inside each count that uses it.
     """
     each = functools.partial(jax.vmap, in_axes=-1, out_axes=-1)
     size = max(leaf.shape[-1] for leaf in jax.tree.leaves((problems, table)))
@@ -167,20 +166,21 @@ def _scan_batch(
     def count(block: _Block, decisions: Array) -> Tally:
         targets = decisions if block.labels is None else block.labels
         by_class = classes if rule.needs_classes else None
-        return each(count_conflicts)(block.opinions, targets, by_class)
+        return count_conflicts(block.opinions, targets, by_class)
 
     def weights(state: Any) -> Float[Array, "batch members"]:
         return each(lambda rule, state: rule.weights(state))(rule, state).T
 
     def step(carry: tuple[Any, ...], index: Array) -> tuple[tuple[Any, ...], Array]:
-        state, tally, history, block, decisions, coming = carry
+        state, tally, history, block, decisions = carry
+        coming = fetch(index)
         is_last = coming.cluster > block.cluster
         tally = jax.tree.map(jnp.add, tally, count(block, decisions))
         state = each(_update)(rule, state, tally, is_last)
         tally = jax.tree.map(lambda total: jnp.where(is_last, 0, total), tally)
         row = jnp.minimum(block.cluster + 1, max_clusters) * size + batch
         history = history.at[row].set(weights(state), unique_indices=True, **IN_BOUNDS)
-        return (state, tally, history, coming, vote(state, coming), fetch(index + 1)), decisions
+        return (state, tally, history, coming, vote(state, coming)), decisions
 
     # The pipeline is primed with a block of abstentions, as cluster -1.
     first = fetch(0)
@@ -188,7 +188,7 @@ def _scan_batch(
     undecided = blank.opinions[0]
     tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, blank, undecided))
     history = jnp.full(((max_clusters + 1) * size, n_members), _UNSET, table.dtype)
-    start = varying_with((state, tally, history, blank, undecided, first), problems, table)
+    start = varying_with((state, tally, history, blank, undecided), problems, table)
     (state, _, history, *_), decisions = lax.scan(step, start, jnp.arange(len(rows) + 1))
     return decisions[1:], _fill_forward(history.reshape(-1, size, n_members)).swapaxes(1, 2), state
 

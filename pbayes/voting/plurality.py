@@ -86,22 +86,31 @@ def first_backer(opinions: Array, classes: Array) -> Int[Array, "classes ..."]:
 
 
 def count_conflicts(
-    opinions: Float[Array, "members examples"],
-    targets: Float[Array, " examples"],
-    classes: Float[Array, " classes"] | None,
+    opinions: Float[Array, "members examples batch"],
+    targets: Float[Array, "examples batch"],
+    classes: Float[Array, "classes batch"] | None,
 ) -> Tally:
     """Tally opinions against targets, by class too if ``classes`` are given. NaN counts nowhere."""
 
-    def count(flags: Array) -> Array:
-        return fold(jnp.add, jnp.moveaxis(flags, -1, 0).astype(opinions.dtype))
+    def count(flags: Callable[[Array, Array], Array]) -> Array:
+        def ones(said: Array, target: Array) -> Array:
+            return (flags(said, target) & ~jnp.isnan(target)).astype(said.dtype)
 
-    answered = ~jnp.isnan(opinions) & ~jnp.isnan(targets)
-    counted = fold(jnp.logical_or, answered)
-    totals = count(counted), count(answered), count(answered & (opinions != targets))
+        return fold_map(jnp.add, ones, opinions.swapaxes(0, 1), targets)
+
+    def anyone(said: Array) -> Array:
+        return fold(jnp.logical_or, ~jnp.isnan(said))
+
+    totals = (
+        count(lambda said, target: anyone(said)),
+        count(lambda said, target: ~jnp.isnan(said)),
+        count(lambda said, target: ~jnp.isnan(said) & (said != target)),
+    )
     if classes is None:
         return Tally(*totals)
-    is_target = (targets == classes[:, None]) & counted
-    return Tally(*totals, count(is_target), confusion(opinions, is_target, classes))
+    by_target = count(lambda said, target: anyone(said) & (target == classes))
+    by_answer = jax.vmap(confusion, -1, -1)(opinions, targets == classes[:, None], classes)
+    return Tally(*totals, by_target, by_answer)
 
 
 def confusion(

@@ -52,7 +52,7 @@ class Bounded(WeightRule):
                 f"initial has shape {np.shape(self.initial)}. "
                 f"Give one weight, or one for each of the {n_members} members."
             )
-        return {"weights": jnp.ones(n_members) * self.initial}
+        return {"weights": jnp.ones(n_members) * jnp.asarray(self.initial)}
 
     def update(self, state: State, tally: Tally) -> State:
         """Reward the members with fewer conflicts than the mean, and punish the others."""

@@ -167,7 +167,7 @@ def test_text_stays_text_in_the_terminal_the_csv_and_the_report(vote):
             lambda t: t.rename(columns={"label": "truth"}).drop(columns="ann"),
             "name it with --label",
         ),
-        (lambda t: t.assign(label="other"), "No voter names any label"),
+        (lambda t: t.assign(label="other"), "No member names any label"),
         (lambda t: t.assign(label=None), "runs without labels"),
         (lambda t: t.assign(ann=t["ann"].str.upper()), "count as different classes"),
         (lambda t: t.assign(ann="x"), "No other column has any value of 'ann'"),
@@ -206,4 +206,4 @@ def test_bad_input_exits_2_with_one_message(vote, args, message):
 def test_a_table_without_rows(vote):
     done = vote(batch().iloc[:0])
     assert done.code == 2
-    assert "no " in done.err
+    assert "row" in done.err

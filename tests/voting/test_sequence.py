@@ -75,7 +75,9 @@ def test_dynamics_equal_the_plain_loop(rule, labelled, rows, k, data):
 )
 def test_bounded_weights_stay_between_0_and_n(rows, k, step, initial, data):
     labels = data.draw(labels_for(rows))
-    weights = voting.run(rows, k, labels, rule=voting.Bounded(step, np.array(initial))).weights
+    weights = voting.run(
+        rows, k, labels, rule=voting.Bounded(step, np.array(initial)), classes=CLASSES
+    ).weights
     assert ((weights >= 0) & (weights <= 5)).all()
 
 
@@ -89,6 +91,7 @@ def test_one_cluster_is_the_equal_vote(rule, rows, data):
     assert run.decisions.tolist() == [tally.most_common(1)[0][0] for tally in tallies]
 
 
+@pytest.mark.filterwarnings("ignore:No member names any label")
 @pytest.mark.parametrize("rule", ["bounded", "hedge", "beta", "dirichlet"])
 @settings(max_examples=25)
 @given(rows=tables, k=counts, data=st.data())
@@ -204,6 +207,11 @@ def test_one_class_may_be_spelled_in_several_ways():
     plain = voting.run([[1, 1, 1, None, 1], [2, None, 2, 2, 1]], 2, labels=[1, 2])
     assert run.decisions.tolist() == [1, 2]
     assert_array_equal(run.weights, plain.weights)
+
+
+def test_labels_that_no_member_ever_names_are_warned_of():
+    with pytest.warns(PbayesWarning, match="the labels are '0', '1'"):
+        voting.run([[True] * 5, [False] * 5], 2, labels=[1, 0])
 
 
 def test_ordinal_text_follows_the_given_order():
