@@ -81,7 +81,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self,
         n_patches: int | None = None,
         *,
-        n_sweeps: int = 150,
+        n_sweeps: int = 90,
         n_chains: int = 4,
         n_draws: int = 200,
         classes: Sequence[Any] | None = None,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from pbayes.patches.lists.likelihood import log_likelihood, probabilities
 from pbayes.patches.lists.problem import Problem
-from pbayes.patches.lists.state import State
-from pbayes.patches.lists.sweep import neutral_state, sweep
+from pbayes.patches.lists.state import State, neutral_state
+from pbayes.patches.lists.sweep import sweep
 
 #: The most sweeps of warm-up between two reports of progress.
 _WARMUP_CHUNK = 5
@@ -82,7 +82,7 @@ def sample(
     # A caller's float64 scope would promote the constants, and with them the state.
     with jax.enable_x64(False):
         states = jax.tree.map(
-            lambda leaf: np.repeat(np.asarray(leaf)[None], n_chains, axis=0),
+            lambda leaf: np.repeat(np.expand_dims(leaf, 0), n_chains, axis=0),
             neutral_state(problem, n_patches),
         )
         key, kept, total = jax.random.key(seed), [], np.zeros(())

@@ -24,9 +24,9 @@ _TUNING_RATE = 0.2
 _JITTER = 1e-5
 
 
-def noise_shapes(n_patches: int) -> noise.Shapes:
-    """The uniform numbers that `move_effects` needs."""
-    return {"momentum": (n_patches + 1,), "step": (), "accept": ()}
+def noise_shape(n_patches: int) -> noise.Shape:
+    """The shape of the uniform numbers that `move_effects` needs."""
+    return (n_patches + 3,)
 
 
 def move_effects(
@@ -34,14 +34,15 @@ def move_effects(
     regression: OneAgainstRest,
     patches: PatchList,
     scale: Float[Array, ""],
-    uniforms: noise.Uniforms,
+    uniform: Float[Array, "patches+3"],
     tune: Bool[Array, ""],
 ) -> PatchList:
     """Move every θ and the intercept. The scores are summed afresh, so no rounding builds up."""
+    for_step, for_accept, for_momentum = uniform[0], uniform[1], uniform[2:]
     design = problem.covers(jnp.pad(patches.terms, ((0, 1), (0, 0))))
     precision = jnp.append(jnp.full_like(patches.theta, scale), INTERCEPT_SCALE) ** -2
     whiten = _whitener(design, regression.weight * patches.curvature, precision)
-    step = patches.step_size * (0.5 + uniforms["step"])
+    step = patches.step_size * (0.5 + for_step)
 
     def leapfrog(index: Array, point: tuple[Array, ...]) -> tuple[Array, ...]:
         # Drift, kick, drift; the halves of neighbouring drifts are joined.
@@ -52,14 +53,14 @@ def move_effects(
         return theta, score, momentum + jnp.where(index < _LEAPFROG_STEPS, step, 0) * force
 
     old = jnp.append(patches.theta, patches.intercept)
-    old_score, old_momentum = old @ design, noise.normal(uniforms["momentum"])
+    old_score, old_momentum = old @ design, noise.normal(for_momentum)
     new, score, momentum = jax.lax.fori_loop(
         0, _LEAPFROG_STEPS + 1, leapfrog, (old, old_score, old_momentum)
     )
     log_ratio = jnp.sum(regression.log_likelihood(score) - regression.log_likelihood(old_score))
     log_ratio -= jnp.sum(precision * (new**2 - old**2) + momentum**2 - old_momentum**2) / 2
     acceptance = jnp.where(jnp.isnan(log_ratio), 0, jnp.exp(jnp.minimum(log_ratio, 0)))
-    is_accepted = uniforms["accept"] < acceptance
+    is_accepted = for_accept < acceptance
     theta, score = jnp.where(is_accepted, new, old), jnp.where(is_accepted, score, old_score)
 
     rate = jnp.where(tune, _TUNING_RATE, 0)

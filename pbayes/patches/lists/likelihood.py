@@ -8,6 +8,9 @@ from jaxtyping import Array, Float, Int
 
 from pbayes.patches.lists.problem import Problem
 
+#: Beyond this, e^θ leaves float32. The prior keeps θ far below it.
+_LARGEST_THETA = 80.0
+
 
 class OneAgainstRest(NamedTuple):
     """With the other lists fixed, a list is a logistic regression of its class against the rest.
@@ -24,10 +27,19 @@ class OneAgainstRest(NamedTuple):
     offset: Float[Array, "rows"]
     weight: Float[Array, "rows"]
 
-    def log_likelihood(self, score: Float[Array, "*k rows"]) -> Float[Array, "*k rows"]:
+    def log_likelihood(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
         """Each row's part. Subtract before summing: float32 cannot spare the digits of a total."""
         margin = self.sign * (score + self.offset)
         return self.weight * (jnp.minimum(margin, 0) - jnp.log1p(jnp.exp(-jnp.abs(margin))))
+
+    def gain(self, score: Float[Array, "rows"], theta: Float[Array, ""]) -> Float[Array, "rows"]:
+        """What `log_likelihood` gains where θ is added, at the cost of one logarithm."""
+        margin = self.sign * (score + self.offset)
+        odds = jnp.exp(-jnp.abs(margin))
+        right, wrong = jnp.where(margin > 0, 1, odds), jnp.where(margin > 0, odds, 1)
+        factor = jnp.exp(jnp.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))
+        after = right + wrong * jnp.where(self.sign > 0, 1 / factor, factor)
+        return -self.weight * jnp.log(after / (1 + odds))
 
     def gradient(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
         """The derivative of `log_likelihood`."""

@@ -11,18 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Shapes = dict[str, tuple[int, ...]]
-Uniforms = dict[str, Array]
+Shape = tuple[int, ...]
 
 
-def uniforms(key: Array, groups: list[Shapes]) -> list[Uniforms]:
+def uniforms(key: Array, *shapes: Shape) -> list[Array]:
     """Independent numbers strictly between 0 and 1, in arrays of the given shapes."""
-    shapes, structure = jax.tree.flatten(groups, is_leaf=lambda node: isinstance(node, tuple))
     ends = np.cumsum([math.prod(shape) for shape in shapes])
     # The generator gives multiples of 2⁻²³ from zero up; half a step more keeps logarithms finite.
     flat = jax.random.uniform(key, (int(ends[-1]),), jnp.float32) + 2.0**-24
-    parts = jnp.split(jax.lax.optimization_barrier(flat), ends[:-1])
-    return jax.tree.unflatten(structure, map(jnp.reshape, parts, shapes))
+    return list(map(jnp.reshape, jnp.split(flat, ends[:-1]), shapes))
 
 
 def exponential(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -33,8 +30,3 @@ def exponential(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Standard normal numbers."""
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform - 1)
-
-
-def symmetric(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Steps for a random walk: logistic numbers of unit variance, cheaper than normal ones."""
-    return math.sqrt(3) / math.pi * jnp.log(uniform / (1 - uniform))

@@ -1,9 +1,10 @@
 """What the sampler is given: labelled rows, and the terms from which it builds conditions."""
 
+import functools
+import operator
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike, NDArray
@@ -50,7 +51,8 @@ class Problem:
     weight, and padding terms no share.
     """
 
-    sets: Float[Array, "sets rows"]
+    meets: Bool[Array, "terms rows"]
+    sets: Float[Array, "rows sets"]
     outer: Int[Array, "terms"]
     inner: Int[Array, "terms"]
     column: Int[Array, "terms"]
@@ -62,17 +64,13 @@ class Problem:
 
     def covers(self, terms: Int[Array, "*patches places"]) -> Float[Array, "*patches rows"]:
         """One for the rows that meet all the terms along the last axis, and zero for the rest."""
-        outer, inner = self.outer[terms], self.inner[terms]
-        mask = jnp.ones((), self.sets.dtype)
-        for place in range(terms.shape[-1]):
-            mask *= self.sets[outer[..., place]] - self.sets[inner[..., place]]
-        return mask
+        masks = (self.meets[terms[..., place]] for place in range(terms.shape[-1]))
+        return functools.reduce(operator.and_, masks).astype(self.sets.dtype)
 
-    def sum_by_term(self, values: Float[Array, "k rows"]) -> Float[Array, "k terms"]:
+    def sum_by_term(self, values: Float[Array, "rows"]) -> Float[Array, "terms"]:
         """The sum of the values over the rows of every term."""
-        # XLA on a CPU is several times faster with the large operand first.
-        sums = jnp.matmul(self.sets, values.T, precision="highest")
-        return (sums[self.outer] - sums[self.inner]).T
+        sums = values @ self.sets
+        return sums[self.outer] - sums[self.inner]
 
 
 def make_problem(
@@ -104,10 +102,12 @@ def make_problem(
     rows, sets = bucket(n_rows, 128), bucket(n_sets, 32)
     # Tying the other sizes to the number of sets leaves fewer combinations to compile.
     terms = max(2 * sets, bucket(len(vocabulary.share), 64))
+    meets = vocabulary.sets[vocabulary.outer] & ~vocabulary.sets[vocabulary.inner]
     in_use = np.bincount(vocabulary.column, vocabulary.share) > 0
     return jax.device_put(
         Problem(
-            sets=_padded(vocabulary.sets, np.float32, sets, rows),
+            meets=_padded(meets, np.bool_, terms, rows),
+            sets=_padded(vocabulary.sets.T, np.float32, rows, sets),
             outer=_padded(vocabulary.outer, np.int32, terms),
             inner=_padded(vocabulary.inner, np.int32, terms),
             column=_padded(vocabulary.column, np.int32, terms),

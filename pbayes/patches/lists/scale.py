@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from pbayes.patches.lists import noise
 from pbayes.patches.lists.likelihood import log_likelihood
@@ -20,14 +20,11 @@ from pbayes.patches.lists.state import State
 
 _ROUNDS = 3
 _STRETCH_STEP = 0.1
+#: The uniform numbers that `move_scale` needs: to step and to accept, in each round, for each move.
+NOISE_SHAPE = (2, _ROUNDS, 2)
 
 
-def noise_shapes() -> noise.Shapes:
-    """The uniform numbers that `move_scale` needs."""
-    return {"step": (_ROUNDS, 2), "accept": (_ROUNDS, 2)}
-
-
-def move_scale(problem: Problem, state: State, uniforms: noise.Uniforms) -> State:
+def move_scale(problem: Problem, state: State, uniform: Float[Array, "2 rounds 2"]) -> State:
     """A few rounds of both Metropolis moves, each a random walk in log(scale)."""
     lists = state.lists
     n_lists, n_thetas = len(lists.intercept), lists.theta.size
@@ -55,7 +52,7 @@ def move_scale(problem: Problem, state: State, uniforms: noise.Uniforms) -> Stat
         return (factor * scale, factor * stretch, jnp.where(is_accepted, new_fit, fit)), None
 
     start = (state.scale, jnp.ones_like(state.scale), log_likelihood(problem, lists.score))
-    draws = (noise.symmetric(uniforms["step"]), jnp.log(uniforms["accept"]))
+    draws = (noise.normal(uniform[0]), jnp.log(uniform[1]))
     (scale, stretch, _), _ = jax.lax.scan(one_round, start, draws)
     lists = replace(
         lists,

@@ -1,41 +1,26 @@
-"""The move that changes the prior shares of columns and degrees: a conjugate Gibbs draw."""
+"""The move that changes the columns' shares of the prior: a conjugate Gibbs draw."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from pbayes.patches.lists import noise
-from pbayes.patches.lists.problem import ALWAYS, MAX_DEGREE, Problem
-from pbayes.patches.lists.state import Shares, degree
+from pbayes.patches.lists.problem import ALWAYS, Problem
 
 
-def noise_shapes(n_patches: int, n_columns: int) -> noise.Shapes:
-    """The uniform numbers that `redraw_shares` needs, for this many patches in all lists."""
-    return {
-        "column": (n_columns + n_patches * MAX_DEGREE,),
-        "degree": (MAX_DEGREE + 1 + n_patches,),
-    }
+def noise_shape(n_places: int, n_columns: int) -> noise.Shape:
+    """The shape of the uniform numbers that `redraw_shares` needs, for the places of all lists."""
+    return (n_columns + n_places,)
 
 
 def redraw_shares(
-    problem: Problem, terms: Int[Array, "lists patches places"], uniforms: noise.Uniforms
-) -> Shares:
-    """Draw both sets of shares from their Dirichlet conditionals."""
-    columns = jnp.where(terms == ALWAYS, len(problem.is_column), problem.column[terms])
-    return Shares(
-        column=_log_dirichlet(problem.is_column, columns.ravel(), uniforms["column"]),
-        degree=_log_dirichlet(
-            jnp.ones(MAX_DEGREE + 1, bool), degree(terms).ravel(), uniforms["degree"]
-        ),
-    )
-
-
-def _log_dirichlet(
-    exists: Bool[Array, "kinds"], uses: Int[Array, "uses"], uniform: Float[Array, "kinds+uses"]
-) -> Float[Array, "kinds"]:
-    """Dirichlet(1 + counts), where uses past the last kind are not counted.
+    problem: Problem, terms: Int[Array, "lists patches places"], uniform: Float[Array, "uniforms"]
+) -> Float[Array, "columns"]:
+    """Draw from Dirichlet(1 + the number of terms on each column).
 
     Gamma(1 + count) is a sum of 1 + count exponentials, which needs no rejection loop.
     """
-    base, extra = jnp.split(noise.exponential(uniform), [len(exists)])
-    gamma = jnp.where(exists, base, 0).at[uses].add(extra, mode="drop")
-    return jnp.log(gamma / gamma.sum())
+    for_columns, for_places = jnp.split(noise.exponential(uniform), [len(problem.is_column)])
+    terms = terms.ravel()
+    gamma = jnp.where(problem.is_column, for_columns, 0)
+    gamma = gamma.at[problem.column[terms]].add(jnp.where(terms == ALWAYS, 0, for_places))
+    return gamma / gamma.sum()

@@ -1,10 +1,12 @@
 """The state of one chain."""
 
-import jax.numpy as jnp
+from typing import Any
+
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from pbayes._jax import pytree
-from pbayes.patches.lists.problem import ALWAYS
+from pbayes.patches.lists.problem import ALWAYS, MAX_DEGREE, Problem
 
 
 @pytree
@@ -36,22 +38,32 @@ class PatchList:
 
 
 @pytree
-class Shares:
-    """The logarithms of the prior probabilities of each column, and of each degree from zero."""
-
-    column: Float[Array, "columns"]
-    degree: Float[Array, "degrees"]
-
-
-@pytree
 class State:
-    """One classifier, with the learned parts of its prior."""
+    """One classifier, with the learned parts of its prior: θ's scale and the columns' shares."""
 
     lists: PatchList
     scale: Float[Array, ""]
-    shares: Shares
+    shares: Float[Array, "columns"]
 
 
-def degree(terms: Int[Array, "*patches places"]) -> Int[Array, "*patches"]:
-    """The number of terms in each conjunction."""
-    return jnp.sum(terms != ALWAYS, axis=-1)
+def neutral_state(problem: Problem, n_patches: int) -> State:
+    """The classifier that changes nothing, in NumPy arrays.
+
+    Every θ is zero, so the first sweep draws each chain's conditions from the prior.
+    """
+    n_lists, n_rows = problem.is_class.shape
+    is_column = np.asarray(problem.is_column, np.float32)
+
+    def full(value: float, *shape: int, dtype: type = np.float32) -> Any:
+        return np.full(shape, value, dtype)
+
+    lists = PatchList(
+        terms=full(ALWAYS, n_lists, n_patches, MAX_DEGREE, dtype=np.int32),
+        theta=full(0, n_lists, n_patches),
+        intercept=full(0, n_lists),
+        score=full(0, n_lists, n_rows),
+        support=full(np.asarray(problem.weight).sum(), n_lists, n_patches),
+        curvature=full(0.5 / max(n_lists, 2), n_lists, n_rows),
+        step_size=full(0.3, n_lists),
+    )
+    return State(lists, scale=full(0.5), shares=is_column / is_column.sum())
