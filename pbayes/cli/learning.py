@@ -96,7 +96,7 @@ sets_sequence = option_group(
             "Sequential: projection (default), mode_theta, mode_alpha or mean.",
         ),
         "prior": optional(str, "--prior", "A,B", "Sequential: the Beta prior. Default: 1,1."),
-        "pair_prior": optional(str, "--pair-prior", "A,B", "That of pairs. Default: 8,8."),
+        "pair_prior": optional(str, "--pair-prior", "A,B", "That of pairs. Default: 8,8 or more."),
         "order": optional(
             str,
             "--order",

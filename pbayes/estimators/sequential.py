@@ -1,5 +1,6 @@
 """The paper's classifier: patches added one after another."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
@@ -42,7 +43,8 @@ class PatchClassifier(BasePatchClassifier):
         `pbayes.patches.PointEstimate`.
     prior, pair_prior
         The prior for single values and your own conditions, and that for pairs: ``(a, b)`` for
-        α ~ Beta(a, b), a NumPyro distribution, or a `pbayes.patches.Prior`.
+        α ~ Beta(a, b), a NumPyro distribution, or a `pbayes.patches.Prior`. For pairs, "auto" is
+        Beta(k, k) with k an eighth of the number of pairs of columns, and at least 8.
     order
         The order of the columns: "informative" (by descending mutual information with the class),
         "given", "random", or a list of names or positions, which any others follow.
@@ -82,7 +84,7 @@ class PatchClassifier(BasePatchClassifier):
         *,
         estimate: str | PointEstimate = "projection",
         prior: Any = (1, 1),
-        pair_prior: Any = (8, 8),
+        pair_prior: Any = "auto",
         order: str | Sequence[str | int] = "informative",
         n_passes: int = 1,
         conditions: Sequence[Condition]
@@ -196,6 +198,14 @@ class PatchClassifier(BasePatchClassifier):
             return [given]
         return [] if given is None else list(given)
 
+    def _pair_prior(self, n_columns: int) -> Prior:
+        if not (isinstance(self.pair_prior, str) and self.pair_prior == "auto"):
+            return as_prior(self.pair_prior)
+        # A row meets one patch for each pair of columns, and Beta(k, k) gives θ a variance near
+        # 2 / k. So all the pairs together get the same say, however wide the table is.
+        strength = max(8, math.comb(n_columns, 2) / 8)
+        return as_prior((strength, strength))
+
     def _solve(
         self, data: TrainingSet, ranked: Any, own: list[Group]
     ) -> Iterator[tuple[Prior, Group, Summary]]:
@@ -205,7 +215,7 @@ class PatchClassifier(BasePatchClassifier):
         if degree == 0 and not own:
             raise InputError("With degree=0, give conditions that cover some rows.")
         estimate = as_estimate(self.estimate)
-        prior, pair_prior = as_prior(self.prior), as_prior(self.pair_prior)
+        prior, pair_prior = as_prior(self.prior), self._pair_prior(len(data.codes))
         n_targets = 1 if len(ranked) == 2 else len(ranked)
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])

@@ -90,7 +90,7 @@ def _gaps(
         own, rest = rows.patched(found.theta[:, node])
         return sums + jnp.stack([own, rest]) * (found.mass[patch, node] / (own + rest))
 
-    in_use = jnp.max(jnp.where(found.mass > 0, jnp.arange(FINE.nodes), 0)) + 1
+    in_use = found.theta.argmax(axis=1).max() + 1
     own, rest = jax.lax.fori_loop(0, in_use, add_node, jnp.zeros((2, *logit.shape)))
     exact = safe_log(own) - safe_log(rest)
 

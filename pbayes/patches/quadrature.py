@@ -49,7 +49,8 @@ class Resolution(NamedTuple):
     tolerance: float
 
 
-EXACT = Resolution(depth=32.0, nodes=512, spacing=None, tolerance=1e-5)
+EXACT = Resolution(depth=32.0, nodes=512, spacing=0.2, tolerance=1e-5)
+DIFFERENTIABLE = EXACT._replace(spacing=None)
 FINE = Resolution(depth=24.0, nodes=256, spacing=0.5, tolerance=1e-5)
 QUICK = Resolution(depth=12.0, nodes=64, spacing=1.0, tolerance=3e-3)
 
@@ -62,7 +63,7 @@ class ThetaPosterior:
     ----------
     theta, mass
         The posterior as a discrete distribution: E[f(θ)] is ``sum(mass * f(theta))`` for a smooth
-        f. The nodes ascend.
+        f. The nodes ascend; spare places repeat the last one, with no mass.
     density
         The posterior density of θ at the nodes.
     mean_alpha

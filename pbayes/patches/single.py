@@ -1,5 +1,6 @@
 """The exact posterior of one patch, and its Bayesian average."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from pbayes._jax import bucket, eager_float64, is_traced, pytree
 from pbayes.errors import InputError
 from pbayes.patches.likelihood import Rows, safe_log
 from pbayes.patches.priors import Prior, as_prior
-from pbayes.patches.quadrature import EXACT, ThetaPosterior, integrate
+from pbayes.patches.quadrature import DIFFERENTIABLE, EXACT, Resolution, ThetaPosterior, integrate
 
 
 @pytree
@@ -78,27 +79,32 @@ def posterior(
     """
     prior = as_prior(prior)
     if is_traced(q, is_class, weight, prior, interval_mass):
-        return _posterior(_traced_rows(q, is_class, weight, logits), prior, interval_mass)
+        return _posterior(
+            _traced_rows(q, is_class, weight, logits), prior, interval_mass, DIFFERENTIABLE
+        )
     if not 0 < interval_mass < 1:
         raise InputError(f"interval_mass must lie between 0 and 1, not {interval_mass!r}.")
     rows = checked_rows(q, is_class, weight, logits)
     n_rows = len(rows.logit)
-    result = jax.device_get(_posterior(padded(rows, bucket(n_rows)), prior, interval_mass))
+    result = jax.device_get(
+        _posterior(padded(rows, bucket(n_rows, 32)), prior, interval_mass, EXACT)
+    )
     trimmed = {"bma": result.bma[:n_rows], "bma_logit": result.bma_logit[:n_rows]}
     return Posterior(**(vars(result) | trimmed))
 
 
-@jax.jit
-def _posterior(rows: Rows, prior: Prior, interval_mass: Array) -> Posterior:
-    found = integrate(rows, prior, EXACT, interval_mass)
+@partial(jax.jit, static_argnames="resolution")
+def _posterior(rows: Rows, prior: Prior, interval_mass: Array, resolution: Resolution) -> Posterior:
+    found = integrate(rows, prior, resolution, interval_mass)
 
-    def add_node(sums: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
-        theta, log_mass = node
-        patched = rows.logit + theta
-        return jnp.logaddexp(sums, log_mass + log_sigmoid(jnp.stack([patched, -patched]))), None
+    def add_node(node: Array, sums: Array) -> Array:
+        patched = rows.logit + found.theta[node]
+        terms = safe_log(found.mass[node]) + log_sigmoid(jnp.stack([patched, -patched]))
+        return jnp.logaddexp(sums, terms)
 
     nothing = jnp.full((2, len(rows.logit)), jnp.finfo(rows.logit.dtype).min / 2)
-    (own, rest), _ = jax.lax.scan(add_node, nothing, (found.theta, safe_log(found.mass)))
+    n_nodes = resolution.nodes if resolution.spacing is None else found.theta.argmax() + 1
+    own, rest = jax.lax.fori_loop(0, n_nodes, add_node, nothing)
     return Posterior(
         **vars(found),
         bma=sigmoid(own - rest),

@@ -47,7 +47,8 @@ def columns_table(columns: Sequence[Column]) -> Table:
 
     def values(column: Column) -> str:
         items = column.levels or [str(spell(cut)) for cut in column.cuts]
-        shown = ", ".join(item[:20] for item in items[:6]) + ", …" * (len(items) > 6)
+        cut = [item if len(item) <= 16 else item[:15] + "…" for item in items[:5]]
+        shown = ", ".join(cut) + ", …" * (len(items) > 5)
         if column.kind == "nominal":
             return f"{counted(len(items), 'level')}: {shown}"
         return f"cut at {shown}" if items else ""

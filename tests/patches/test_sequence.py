@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy.special import expit, rel_entr
+
+from pbayes import patches
+from pbayes.patches.blocks import layout_for, pack
+from pbayes.patches.estimates import ESTIMATES
+from pbayes.patches.gaps import measure_gaps
+from pbayes.patches.likelihood import Rows
+from pbayes.patches.priors import as_prior
+from pbayes.patches.sequence import PatchSequence
+from tests.oracles import CASES
+
+
+def tuned(logit, is_class, weight, prior):
+    scores = np.column_stack([logit, 0 * logit])
+    sequence = PatchSequence(scores, 1 - np.asarray(is_class, int), np.asarray(weight, float), 1)
+    cells = [np.zeros(len(logit), int)]
+    [summary] = sequence.add(cells, as_prior(prior), ESTIMATES["projection"], 0.9)
+    return type(summary)(*(values.item() for values in summary))
+
+
+def awkward_patches(count):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        logit = rng.normal(rng.normal(0, 8), rng.choice([0.1, 3, 10]), rng.integers(1, 9))
+        is_class = rng.random(len(logit)) < rng.choice([0, 0.5, 1])
+        yield logit, is_class, 10 ** rng.uniform(-1, rng.choice([0, 2, 4]), len(logit))
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_tuned_path_on_the_reference_cases(case):
+    q = np.array(case["q"])
+    found = tuned(np.log(q / (1 - q)), case["is_class"], case["weight"], case["prior"])
+    assert found.theta == pytest.approx(case["projected_theta"], abs=1e-4)
+    assert found.log_bayes_factor == pytest.approx(case["log_bayes_factor"], abs=1e-4)
+    assert found.mean_alpha == pytest.approx(case["posterior_mean_alpha"], abs=1e-4)
+
+
+@pytest.mark.parametrize("prior", [(1, 1), (0.5, 0.5), (8, 8), (64, 64), (1, 20)])
+def test_tuned_path_on_plateaus_and_cliffs(prior):
+    for logit, is_class, weight in awkward_patches(100):
+        exact = patches.posterior(logit, is_class, weight, prior, logits=True)
+        found = tuned(logit, is_class, weight, prior)
+        assert found.theta == pytest.approx(exact.projected_theta, abs=1e-3)
+        width = np.ptp(exact.theta_interval)
+        np.testing.assert_allclose(
+            [found.lower, found.upper], exact.theta_interval, atol=0.01 * width
+        )
+
+
+def test_gaps_equal_those_of_single_posteriors():
+    cases = [Rows(z, c.astype(float), w) for z, c, w in awkward_patches(600)]  # two batches
+    gaps = measure_gaps(((rows, 0.3) for rows in cases), as_prior((1, 1)), 8)
+    for i, rows in list(enumerate(cases))[::7]:
+        exact = patches.posterior(rows.logit, rows.is_class, rows.weight, logits=True)
+        for j, theta in enumerate([0.3, exact.projected_theta, exact.mode_theta]):
+            own, rest = expit(rows.logit + theta), expit(-rows.logit - theta)
+            kl = rel_entr(exact.bma, own) + rel_entr(expit(-exact.bma_logit), rest)
+            assert gaps.gap[j, i] == pytest.approx(np.abs(own - exact.bma).max(), abs=1e-6)
+            assert gaps.kl[j, i] == pytest.approx(np.average(kl, weights=rows.weight), abs=1e-6)
+    assert (gaps.kl[1] <= gaps.kl.min(axis=0) + 1e-12).all()  # nothing beats the projection
+
+
+@pytest.mark.parametrize("n_cells", [1, 7, 200])
+def test_packing_puts_every_row_in_one_block_of_its_cell(n_cells):
+    cell = np.random.default_rng(n_cells).integers(-1, n_cells, 511)
+    row, block_cell = pack(cell, layout_for(512, n_cells + 1))
+    is_real = row < 511
+    assert sorted(row[is_real]) == np.flatnonzero(cell >= 0).tolist()
+    assert (cell[row[is_real]] == np.broadcast_to(block_cell, row.shape)[is_real]).all()

@@ -1,0 +1,145 @@
+import datetime
+import decimal
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pbayes
+from pbayes import InputError, PbayesWarning
+from pbayes.model.conditions import from_codes
+from pbayes.tables import limits
+from pbayes.tables.encoding import UNSEEN, encode, learn_columns, n_codes
+from pbayes.tables.frames import as_frame
+from pbayes.tables.values import factorize, spell
+
+numbers = st.floats(allow_nan=False) | st.integers(-(2**70), 2**70)
+cells = st.none() | st.booleans() | numbers | st.text(max_size=4) | st.text("01.eE-", max_size=6)
+
+
+def learn(values, n_bins=4, weight=None, name="x", **types):
+    weight = np.ones(len(values)) if weight is None else np.asarray(weight, float)
+    [column] = learn_columns(as_frame({name: values}), weight, n_bins, types)
+    return column
+
+
+def spellings(column):
+    values = factorize(column)
+    return [None if code < 0 else values.levels[code] for code in values.codes]
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        [3, 3.0, "3", " 3.0 ", np.int8(3), np.float32(3), decimal.Decimal("3.00"), b"3"],
+        [0.1, np.float32(0.1), "0.10", ".1", "1e-1"],
+        [True, np.True_, "TRUE", "True"],
+        ["é", "e\u0301"],
+        [
+            datetime.date(2024, 1, 2),
+            pd.Timestamp("2024-01-02"),
+            np.datetime64("2024-01-02"),
+            "2024-01-02T00:00",
+        ],
+        [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT", "s"), "", "  "],
+    ],
+)
+def test_one_value_in_many_types(same):
+    assert len(set(map(spell, same))) == 1
+
+
+def test_values_that_must_stay_apart():
+    apart = ["007", "7", "1E5", "100000", 2**53, 2**53 + 1, "NA", "None", "nan", None, True, 1]
+    assert len(set(spellings(apart))) == len(apart)
+
+
+@given(st.lists(cells, max_size=8))
+def test_factorizing_agrees_with_spelling_and_spelling_is_stable(column):
+    spelled = [spell(cell) for cell in column]
+    assert spellings(column) == spellings(pd.Series(column, dtype=object)) == spelled
+    assert [spell(text) for text in spelled] == spelled
+
+
+@given(st.lists(st.none() | st.floats(-1e15, 1e15) | st.integers(-99, 99), min_size=1, max_size=30))
+def test_numbers_get_the_same_codes_from_every_carrier(column):
+    floats = np.array(column, dtype=float)
+    learned = learn(floats)
+    frame = pd.DataFrame({"x": floats, "y": 0})
+    carriers = [
+        {"x": column},
+        {"x": [None if cell is None else repr(cell) for cell in column]},
+        frame.astype("Float64"),
+        pl.from_pandas(frame),
+        pbayes.read_table(io.StringIO(frame.to_csv(index=False)), header=True, decimal="."),
+    ]
+    for table in carriers:
+        assert learn_columns(as_frame(table), np.ones(len(floats)), 4)[0] == learned
+        np.testing.assert_array_equal(
+            encode(learned, as_frame(table)["x"]), encode(learned, factorize(floats))
+        )
+
+
+@given(
+    st.lists(cells, min_size=1, max_size=15) | st.lists(st.floats(-1e300, 1e300), min_size=1),
+    st.randoms(),
+)
+def test_a_code_and_its_condition_cover_the_same_rows(column, random):
+    learned = learn(column)
+    assert learn(random.sample(column, len(column))) == learned
+    codes = encode(learned, factorize(column))
+    assert (codes != UNSEEN).all()
+    for code in set(codes.tolist()) - (
+        {0} if learned.kind == "numeric" and not learned.cuts else set()
+    ):
+        np.testing.assert_array_equal(
+            from_codes(learned, [code]).covers({"x": column}), codes == code
+        )
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 4)), min_size=1, max_size=25))
+def test_weights_equal_repeated_rows(rows):
+    values, weight = np.transpose(rows)
+    assert learn(values, weight=weight) == learn(np.repeat(values, weight))
+
+
+def test_category_codes_are_never_used():
+    learned = learn(pd.Series(["a", "b"], dtype="category"))
+    other = pd.Series(pd.Categorical(["b", "z", None, "a"], categories=["z", "b", "a"]))
+    assert encode(learned, factorize(other)).tolist() == [1, UNSEEN, n_codes(learned) - 1, 0]
+
+
+def test_inferred_kinds():
+    assert learn([0] * 99 + [1]).levels == ("0", "1")
+    assert learn(np.arange(100)).cuts == (25, 50, 75)
+    assert learn([0] * 900 + list(range(1, 101))).cuts[0] == 1
+    assert learn([1.5, 2.5, 9.0]).kind == "numeric"
+    assert learn([f"{code:03}" for code in range(15)] * 2).kind == "nominal"
+    assert learn([1, 2] * 5, x="numeric").cuts == (2,)
+    assert len(learn(np.arange(100), x="nominal").levels) == 100
+    with pytest.warns(PbayesWarning, match="mostly numbers.*'unknown'"):
+        assert learn([*range(30), "unknown"]).kind == "nominal"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("who", [f"n{i}" for i in range(30)]), ("CustomerID", np.arange(30))]
+)
+def test_columns_that_name_the_row_are_left_out(name, values):
+    with pytest.warns(PbayesWarning, match=f"Left out '{name}'"):
+        assert learn(values, name=name).kind == "ignore"
+    assert learn(values, name=name, **{name: "nominal"}).kind == "nominal"
+
+
+def test_a_measurement_is_kept_even_if_all_its_values_differ():
+    assert learn(np.arange(30), name="amount paid").kind == "numeric"
+
+
+def test_limits():
+    with pytest.raises(InputError, match=r"Column 'x' has 100,001 different values.*--ignore"):
+        learn(np.arange(limits.MAX_LEVELS + 1), x="nominal")
+    for shape, what in [((10**9, 1), "rows"), ((1, 10**5), "columns"), ((10**6, 10**4), "cells")]:
+        with pytest.raises(InputError, match=f"{what}, and the limit is"):
+            as_frame(np.broadcast_to(0, shape))
