@@ -1,5 +1,6 @@
 """Tell the columns of a table of opinions apart: voters, the label, and names of rows."""
 
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -84,17 +85,17 @@ def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[li
     users = Counter(level for name in frame.names for level in frame[name].levels)
 
     def names_rows(name: str) -> bool:
+        if _is_called_id(name):
+            return True
         levels = frame[name].levels
-        if name.casefold() in _ID_NAMES or name.casefold().endswith("_id"):
-            return len(levels) == frame.n_rows
         n_private = sum(users[level] == 1 for level in levels)
         return frame.n_rows >= _FEWEST_ROWS_TO_GUESS and n_private > frame.n_rows / 2
 
     ids = [name for name in names if names_rows(name)]
     voters = [name for name in names if name not in ids]
-    if ids:
+    if unsure := [name for name in ids if not _is_called_id(name)]:
         _warn(
-            f"Left out of the vote, as names of rows: {listed(ids)}. "
+            f"Left out of the vote, as names of rows: {listed(unsure)}. "
             "Confirm that with --id, or choose the voters with --voter."
         )
     suspects = [name for name in voters if name.casefold().replace(" ", "_") in _LABEL_NAMES]
@@ -103,6 +104,10 @@ def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[li
             f"{listed(suspects)} is counted as a voter. If it is the truth, name it with --label."
         )
     return voters, ids
+
+
+def _is_called_id(name: str) -> bool:
+    return name.casefold() in _ID_NAMES or name.casefold().endswith("_id")
 
 
 def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named: set[str]) -> None:
@@ -117,9 +122,14 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
             f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
             "choose the voters with --voter."
         )
-    folded = Counter(level.casefold() for level in users)
-    if alike := sorted(level for level in users if folded[level.casefold()] > 1):
+    gists = Counter(map(_gist, users))
+    if alike := sorted(level for level in users if _gist(level) and gists[_gist(level)] > 1):
         _warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
+
+
+def _gist(level: str) -> str:
+    """A class without the case, the width, the quotes or the full stop that a writer may add."""
+    return unicodedata.normalize("NFKC", level).casefold().strip("\"'`* ").rstrip(".!。")
 
 
 def _warn(message: str) -> None:

@@ -72,6 +72,15 @@ def test_accuracy_stands_beside_its_baselines(vote):
     assert ["1", run.decisions[0], str(run.cluster[0])] in lines
 
 
+def test_columns_that_name_rows_go_with_the_decisions(vote):
+    table = batch().assign(id=np.arange(30) // 2, source="web")
+    done = vote(table, "--id", "source", "-o", "out.csv")
+    written = pd.read_csv("out.csv")
+    assert done.err == ""
+    assert list(written) == ["source", "id", "decision", "label", "cluster"]
+    assert written[["source", "id"]].equals(table[["source", "id"]])
+
+
 def test_labels_can_be_kept_for_scoring_alone(vote):
     found = result(vote(batch(), "--feedback", "decisions", "--json"))
     assert_allclose(found["weights"], voting.run(batch()[VOTERS], 20).weights[-1])
@@ -162,7 +171,7 @@ def test_text_stays_text_in_the_terminal_the_csv_and_the_report(vote):
     ("change", "message"),
     [
         (lambda t: t.assign(text=[f"note {i}" for i in range(30)]), "names of rows: 'text'"),
-        (lambda t: t.assign(id=range(30)), "names of rows: 'id'"),
+        (lambda t: t.assign(ann=t["ann"].replace("cat", "cat.")), "'cat', 'cat.' count as"),
         (
             lambda t: t.rename(columns={"label": "truth"}).drop(columns="ann"),
             "name it with --label",

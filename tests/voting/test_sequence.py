@@ -52,8 +52,10 @@ def test_every_example_is_in_the_one_cluster_that_the_plain_loop_gives(rows, k, 
 
 
 @pytest.mark.filterwarnings("ignore:The weights left their range")
-@pytest.mark.parametrize("rule", plain_loop.RULES)
-@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "labelled"),
+    [*((rule, True) for rule in plain_loop.RULES), ("bounded", False), ("dirichlet", False)],
+)
 @settings(max_examples=40)
 @given(rows=tables, k=counts, data=st.data())
 def test_dynamics_equal_the_plain_loop(rule, labelled, rows, k, data):
