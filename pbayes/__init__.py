@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pbayes.model.fitted import PatchModel as PatchModel
     from pbayes.model.storage import load as load
     from pbayes.studies.auditing import audit as audit
+    from pbayes.studies.compaction import compact as compact
     from pbayes.studies.evaluation import evaluate as evaluate
     from pbayes.studies.validation import validate as validate
     from pbayes.tables.read import read_table as read_table
@@ -30,6 +31,7 @@ _HOMES = {
     "PatchModel": "model.fitted",
     "PbayesWarning": "errors",
     "audit": "studies.auditing",
+    "compact": "studies.compaction",
     "evaluate": "studies.evaluation",
     "load": "model.storage",
     "read_table": "tables.read",

@@ -1,16 +1,22 @@
 """The ``pbayes`` program: its commands, and how it ends."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 import pbayes
+from pbayes.cli.audit import audit
+from pbayes.cli.evaluate import evaluate
+from pbayes.cli.explain import explain
+from pbayes.cli.fit import fit
 from pbayes.cli.output import note, say
+from pbayes.cli.predict import predict
+from pbayes.cli.validate import validate
+from pbayes.cli.vote import vote
 from pbayes.errors import InputError, PbayesWarning
 
 app = typer.Typer(
@@ -21,9 +27,8 @@ app = typer.Typer(
 )
 
 
-for _name in ("validate", "fit", "predict", "evaluate", "explain", "audit", "vote"):
-    if find_spec(f"pbayes.cli.{_name}"):
-        app.command()(getattr(import_module(f"pbayes.cli.{_name}"), _name))
+for _command in (evaluate, fit, explain, predict, audit, validate, vote):
+    app.command()(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -43,6 +48,9 @@ def _program(
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends it with one message and exit code 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console may lack some of a table's letters
+            stream.reconfigure(errors="backslashreplace")
     shown: set[str] = set()
 
     def show_once(message: Warning | str, *_where: Any, **_how: Any) -> None:

@@ -33,6 +33,12 @@ def fit(
     target: Target = None,
     weight: Weight = None,
     kind: Model = None,
+    compact: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=1000, help="Save N rules that imitate the full model."
+        ),
+    ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     report: Report = None,
@@ -50,9 +56,21 @@ def fit(
 
     estimator: Any = classifier(kind, sequence, types.of(X), seed, verbose=True)
     model = estimator.fit(X, y, sample_weight=sample_weight).model_
+    fidelity = None
+    if compact:
+        from pbayes.studies import compaction
+
+        found = compaction.compact(model, X, compact, sample_weight=sample_weight, seed=seed)
+        model, fidelity = found.model, {k: v for k, v in vars(found).items() if k != "model"}
     model.save(output)
 
     summary = f"{describe(model)} It was fitted on {counted(len(y), 'row')}."
+    if fidelity:
+        summary += (
+            f" On those it predicts the same class as the full model in {fidelity['agreement']:.1%}"
+            f", and its probabilities differ by {fidelity['mean_gap']:.3f} on average (KL "
+            f"{fidelity['kl']:.4f}) and at most {fidelity['largest_gap']:.3f}."
+        )
     if report:
         from pbayes.report.classifier import predictions_of, write_classifier
 
@@ -71,6 +89,7 @@ def fit(
                 "target": model.target,
                 "classes": model.classes,
                 "n_patches": len(model.patches),
+                "fidelity": fidelity,
                 "columns": [vars(column) for column in model.columns],
                 "rules": [rule_record(rule) for rule in rules],
             }

@@ -1,6 +1,7 @@
 """``pbayes predict``."""
 
 import csv
+import io
 import sys
 import warnings
 from collections import defaultdict
@@ -54,6 +55,8 @@ def predict(
     check_outputs(output, inputs=(model_file, data))
     model = load(model_file)
     ids = [name.strip() for name in ids or []]
+    if not output and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file
     unseen: defaultdict[str, set[str]] = defaultdict(set)
     with atomic_write(output) if output else nullcontext(sys.stdout) as stream:
         writer = csv.writer(stream, lineterminator="\n")

@@ -31,6 +31,9 @@ def validate(
     checks: Annotated[
         str, typer.Option(metavar="N|all", help="Patches to cross-check with optax and NUTS.")
     ] = "8",
+    joint: Annotated[
+        bool, typer.Option("--joint", help="Also compare the whole fit with the joint average.")
+    ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,
     report: Report = None,
@@ -55,6 +58,7 @@ def validate(
         sample_weight=sample_weight,
         tolerance=tolerance,
         n_checks=n_checks,
+        joint=joint,
         seed=seed,
         progress=note,
     )
@@ -64,10 +68,12 @@ def validate(
         write_validation(report, result, Path(data).name)
     if as_json:
         tables = ("estimates", "by_support", "checks", "patches")
+        whole = result.joint
         show_json(
             {"passed": result.passed, "verdict": result.verdict, "tolerance": result.tolerance}
             | {"columns": [vars(column) for column in result.model.columns]}
             | {name: records(getattr(result, name)) for name in tables}
+            | {"joint": whole and vars(whole) | {"orders": records(whole.orders)}}
         )
     else:
         _show(result, f"{Path(data).name}: {counted(len(y), 'row')}")
@@ -94,5 +100,8 @@ def _show(result: "Validation", heading: str) -> None:
         if table.rows:
             say(f"\n{title}", "bold")
             show_table(*table)
+    if result.joint:
+        say("\nThe whole classifier against the joint average, on held-out rows", "bold")
+        show_table(*tabular.orders_table(result.joint.orders))
     say("\nVerdict", "bold")
     say(result.verdict)

@@ -8,15 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
 
 from pbayes._jax import pytree
 from pbayes.errors import InputError
 from pbayes.exact.chains import sample_chain, to_arviz
+from pbayes.exact.sites import observe, sample_theta
 from pbayes.patches.likelihood import Rows
-from pbayes.patches.priors import BetaPrior, DistributionPrior, Prior, as_prior
+from pbayes.patches.priors import Prior, as_prior
 from pbayes.patches.single import as_logit, checked_rows, padded
 
 _SMALLEST_BUCKET = 16
@@ -32,35 +32,14 @@ def patch_model(
     where α can come near 0 or 1.
     """
     base = as_logit(q, logits)
-    weight = jnp.ones_like(base) if weight is None else jnp.asarray(weight)
 
-    theta = _sample_theta(as_prior(prior))  # P(α), with θ = logit α
+    theta = sample_theta(prior)  # P(α), with θ = logit α
 
     # Equation 1, α q / (α q + (1 − α) (1 − q)), which multiplies the odds of q by those of α.
     patched = dist.Bernoulli(logits=base + theta)
 
     # Equation 2: the product over the covered rows, each counted as often as its weight says.
-    with (
-        numpyro.plate("rows", len(base)),
-        numpyro.handlers.mask(mask=weight > 0),
-        numpyro.handlers.scale(scale=jnp.where(weight > 0, weight, 1)),
-    ):
-        numpyro.sample("y", patched, obs=jnp.asarray(is_class, int))
-
-
-def _sample_theta(prior: Prior) -> Array:
-    if isinstance(prior, BetaPrior):
-        prior = DistributionPrior(dist.Beta(prior.a, prior.b), on_alpha=True)
-    if isinstance(prior, DistributionPrior) and prior.on_alpha:
-        alpha = numpyro.sample("alpha", prior.distribution)
-        return numpyro.deterministic("theta", jax.scipy.special.logit(alpha))
-    if isinstance(prior, DistributionPrior):
-        theta = numpyro.sample("theta", prior.distribution)
-    else:
-        theta = numpyro.sample("theta", dist.ImproperUniform(dist.constraints.real, (), ()))
-        numpyro.factor("prior", prior.log_density(theta))
-    numpyro.deterministic("alpha", jax.nn.sigmoid(theta))
-    return theta
+    observe(patched, is_class, weight)
 
 
 @pytree

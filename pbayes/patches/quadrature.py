@@ -219,7 +219,8 @@ def _place_nodes(
         # However wide the posterior is, a row's probability turns within a few units of θ.
         spacing = resolution.spacing * jnp.minimum(deviation, 0.7)
         needed = 1 + _EVEN_WITHIN * (last - first) / spacing
-        needed = jnp.max(needed, where=rows.hits + rows.misses > 0, initial=1)
+        is_padding = rows.hits + rows.misses == 0
+        needed = jnp.max(needed, where=~is_padding | is_padding.all(), initial=1)
         batches = jnp.ceil(jnp.minimum(needed, resolution.nodes) / _NODES_AT_ONCE)
         n_nodes = _NODES_AT_ONCE * batches.astype(jnp.int32)
     return _Grid(mode, first, (last - first) / (n_nodes - 1), n_nodes)

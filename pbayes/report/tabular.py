@@ -164,6 +164,13 @@ def patches_table(patches: "pd.DataFrame") -> Table:
     return _from_frame(patches, formats, 3)
 
 
+def orders_table(orders: "pd.DataFrame") -> Table:
+    """A validation's sequential fits beside the joint average."""
+    formats = {"Order": "{order}", "Mean KL": "{kl:.4f}", "Mean gap": "{mean_gap:.4f}"}
+    formats |= {"Largest gap": "{largest_gap:.3f}", "Same class": "{agreement:.1%}"}
+    return _from_frame(orders, formats | {"Log loss": "{log_loss:.3f}"})
+
+
 def checks_table(checks: "pd.DataFrame") -> Table:
     """A validation's cross-checks."""
     formats = {

@@ -38,6 +38,7 @@ def write_validation(path: str | os.PathLike[str], result: "Validation", title: 
         by_support=tabular.support_table(result.by_support),
         worst=tabular.patches_table(result.patches.nlargest(15, "gap")),
         checks=tabular.checks_table(result.checks),
+        orders=result.joint and tabular.orders_table(result.joint.orders),
         columns=tabular.columns_table(result.model.columns),
     )
 

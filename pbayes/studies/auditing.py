@@ -7,7 +7,7 @@ of any false alarm is at most the level, however much they overlap.
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -32,6 +32,8 @@ from pbayes.tables.encoding import encode
 
 Positions = tuple[int, ...]
 
+_REFITS = 4
+
 
 @pytree
 class Audit:
@@ -42,9 +44,9 @@ class Audit:
     findings
         One row for each subgroup, in the order found. Each is judged after those above it were
         repaired. The columns: ``condition``, ``class``, ``support``; the class's share of those
-        rows as ``predicted`` and as ``observed``; the repair's odds ``multiplier`` with its 90%
-        interval ``lower`` to ``upper``; the ``log_bayes_factor``, and that less the log of the
-        number searched, ``corrected``.
+        rows as ``predicted`` by the audited model and as ``observed``; the repair's odds
+        ``multiplier``, given the other repairs, with its 90% interval ``lower`` to ``upper``; the
+        ``log_bayes_factor``, and that less the log of the number searched, ``corrected``.
     repair
         Those patches as a model: ``repair.predict_proba(X, base_proba)``.
     n_searched
@@ -111,9 +113,10 @@ def audit(
     )
 
     search = _Search(_with_thresholds(data).merged(), degree, -math.log(level))
-    faults: list[_Fault] = []
-    while len(faults) < max_findings and (fault := search.next_fault()):
-        faults.append(fault)
+    for _ in range(max_findings):
+        if not search.extend():
+            break
+    faults = search.faults
 
     numbered = {c: i for i, c in enumerate(dict.fromkeys(fault.condition for fault in faults))}
     patches = make_patches(
@@ -153,32 +156,51 @@ class _Search:
         self._sequence = PatchSequence(data.scores(), data.labels, data.weight, most_cells)
         self._all = [p for n in range(degree) for p in combinations(range(len(data.codes)), n + 1)]
         self._suspects: list[Positions] = []
+        self.faults: list[_Fault] = []
         #: By the number of columns in a condition.
         self.n_candidates: Counter[int] = Counter()
         for positions in self._all:
             self.n_candidates[len(positions)] += n_targets * len(self._group(positions).conditions)
 
-    def next_fault(self) -> _Fault | None:
+    def extend(self) -> bool:
+        """Find and repair one more fault, if there is one."""
         # Groups that showed a fault last time are tried before all are searched again.
-        faults = self._faults(self._suspects) or self._faults(self._all)
-        self._suspects = list(faults)
-        if not faults:
-            return None
-        fault = max(faults.values(), key=lambda fault: fault.corrected)
-        self._sequence.shift(
-            fault.condition.covers(self._data.frame), fault.target, fault.summary.theta
-        )
+        found = self._faults(self._suspects) or self._faults(self._all)
+        self._suspects = list(found)
+        if not found:
+            return False
+        self.faults.append(max(found.values(), key=lambda fault: fault.corrected))
+        self._shift(self.faults[-1], +1)
+        # An earlier repair was sized while this fault was still mixed in. Left so, its error would
+        # be found next, as a fault of its own.
+        for _ in range(_REFITS if len(self.faults) > 1 else 0):
+            self.faults = [self._refitted(fault) for fault in self.faults]
+        return True
+
+    def _shift(self, fault: _Fault, sign: int) -> None:
+        covered = fault.condition.covers(self._data.frame)
+        self._sequence.shift(covered, fault.target, sign * fault.summary.theta)
+
+    def _refitted(self, fault: _Fault) -> _Fault:
+        """The fault with its repair sized given all the others. Its evidence stays as found."""
+        self._shift(fault, -1)
+        [tried] = self._try([fault.condition.covers(self._data.frame) - 1])
+        summary = Summary(*(float(values[fault.target, 0]) for values in tried))
+        evidence = fault.summary.log_bayes_factor
+        fault = fault._replace(summary=summary._replace(log_bayes_factor=evidence))
+        self._shift(fault, +1)
         return fault
+
+    def _try(self, cells: Iterable[Any]) -> Iterator[Summary]:
+        projection = ESTIMATES["projection"]
+        return self._sequence.add(cells, BetaPrior(), projection, INTERVAL_MASS, keep=False)
 
     def _group(self, positions: Positions) -> Any:
         return next(observed_groups(self._data, positions, len(positions)))
 
     def _faults(self, groups: list[Positions]) -> dict[Positions, _Fault]:
         """The best candidate of each group, where it passes the threshold."""
-        cells = (self._group(positions).cell for positions in groups)
-        tried = self._sequence.add(
-            cells, BetaPrior(), ESTIMATES["projection"], INTERVAL_MASS, False
-        )
+        tried = self._try(self._group(positions).cell for positions in groups)
         faults = {}
         for positions, summary in zip(groups, tried, strict=True):
             # Singles and pairs get half the level each, so that pairs do not drown the singles.
@@ -196,11 +218,10 @@ class _Search:
 
 
 def _findings(faults: list[_Fault], data: TrainingSet) -> pd.DataFrame:
-    scores, rows = data.scores(), []
+    proba, rows = softmax(data.scores()), []
     for corrected, condition, target, summary in faults:
         covered = condition.covers(data.frame)
-        shares = softmax(scores[covered]).mean(axis=0)
-        scores[covered, target] += summary.theta
+        shares = proba[covered].mean(axis=0)
         thetas = [summary.theta, summary.lower, summary.upper]
         if len(data.classes) == 2 and summary.theta < 0:  # name the class that is underrated
             target, thetas = 1 - target, [-summary.theta, -summary.upper, -summary.lower]

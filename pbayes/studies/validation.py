@@ -19,6 +19,7 @@ from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.single import Posterior
 from pbayes.studies.crosscheck import cross_check
+from pbayes.studies.joint import JointComparison, compare_with_joint
 from pbayes.studies.verdict import by_estimate, by_support, verdict
 
 #: A gap may exceed the KL projection's by this share of the tolerance before it is flagged.
@@ -44,6 +45,8 @@ class Validation:
         For the sampled patches, optax beside the tuned path and NUTS beside the quadrature.
     posteriors
         The exact posterior of each sampled patch, by its position.
+    joint
+        The whole classifier beside the joint average, if that was asked for.
     passed
         Whether no patch is flagged and every cross-check agrees. A patch can pass and still be
         unsafe: sometimes no single θ is near the average.
@@ -59,6 +62,7 @@ class Validation:
     by_support: pd.DataFrame
     checks: pd.DataFrame
     posteriors: dict[int, Posterior]
+    joint: JointComparison | None
     passed: bool = static()
     verdict: str = static()
     tolerance: float = static()
@@ -76,6 +80,7 @@ def validate(
     base_proba: Any = None,
     tolerance: float = 0.05,
     n_checks: int | Literal["all"] = 8,
+    joint: bool = False,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
 ) -> Validation:
@@ -90,8 +95,11 @@ def validate(
     n_checks
         How many patches are also solved by optax and sampled by NUTS: half the worst, and half
         at random. ``"all"`` takes every patch, and 0 none.
+    joint
+        Also compare the whole classifier, in several orders, with the average over all its
+        patches at once. That holds out a quarter of the rows, and runs NUTS on the rest.
     seed
-        For that choice, and for NUTS.
+        For the random choices, and for NUTS.
     progress
         Called with a line of text as each stage starts.
     """
@@ -110,6 +118,7 @@ def validate(
     tell("Fitting")
     fitted = clone(estimator).fit(X, y, sample_weight=sample_weight, base_proba=base_proba)
     data = next_batch(fitted.model_, X, y, sample_weight, base_proba)
+    whole = compare_with_joint(fitted, data, seed, tell) if joint else None
     tell(f"Integrating the exact average of {len(fitted.model_.patches):,} patches")
     patches = _compare(fitted, data, tolerance)
 
@@ -124,8 +133,9 @@ def validate(
         by_support=by_support(patches),
         checks=checks,
         posteriors=posteriors,
+        joint=whole,
         passed=bool(not patches["flagged"].any() and checks["agrees"].all()),
-        verdict=verdict(patches, checks, tolerance),
+        verdict=verdict(patches, checks, whole, tolerance),
         tolerance=tolerance,
     )
 
@@ -158,7 +168,7 @@ def _choose(patches: pd.DataFrame, count: int, seed: int) -> dict[int, str]:
     """The patches to cross-check, each with the reason why."""
     ranked = patches.sort_values(["flagged", "gap"], ascending=False, kind="stable").index
     if count >= len(ranked):
-        return dict.fromkeys(ranked.tolist(), "all")
+        return dict.fromkeys(range(len(ranked)), "all")
     worst, others = ranked[: (count + 1) // 2], ranked[(count + 1) // 2 :]
     drawn = np.random.default_rng(seed).choice(np.sort(others), count // 2, replace=False)
     return dict.fromkeys(worst.tolist(), "worst") | dict.fromkeys(sorted(drawn.tolist()), "random")

@@ -5,6 +5,8 @@ import pandas as pd
 
 from pbayes.errors import counted
 from pbayes.patches.estimates import ESTIMATES
+from pbayes.studies.crosscheck import LARGEST_R_HAT
+from pbayes.studies.joint import JointComparison
 
 _BANDS = {0: "under 3", 3: "3 to 9", 10: "10 to 29", 30: "30 to 99", 100: "100 to 299"}
 _BANDS |= {300: "300 to 999", 1000: "1,000 or more"}
@@ -36,9 +38,12 @@ def by_support(patches: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def verdict(patches: pd.DataFrame, checks: pd.DataFrame, tolerance: float) -> str:
+def verdict(
+    patches: pd.DataFrame, checks: pd.DataFrame, joint: JointComparison | None, tolerance: float
+) -> str:
     """One paragraph to a line: where it is safe, where not, whose fault, and the cross-checks."""
-    return "\n".join([*_safety(patches, tolerance), _estimate(patches), _cross_checks(checks)])
+    lines = [*_safety(patches, tolerance), _estimate(patches), _cross_checks(checks)]
+    return "\n".join(lines + ([] if joint is None else _whole_classifier(joint)))
 
 
 def _named(patch: pd.Series) -> str:
@@ -49,7 +54,7 @@ def _safety(patches: pd.DataFrame, tolerance: float) -> list[str]:
     safe, unsafe = patches[patches["safe"]], patches[~patches["safe"]]
     within = f"within {tolerance:g} of the exact average on every covered row"
     if unsafe.empty:
-        return [f"Safe everywhere: each of {counted(len(patches), 'patch')} is {within}."]
+        return [f"Safe everywhere: every patch is {within}."]
 
     width = patches["upper"] - patches["lower"]
     most_rows, narrowest = unsafe["support"].max(), width[unsafe.index].min()
@@ -98,3 +103,22 @@ def _cross_checks(checks: pd.DataFrame) -> str:
         if not checks[column].all()
     ]
     return f"CROSS-CHECK FAILED: {'; '.join(failures)}. NUTS had {divergences}."
+
+
+def _whole_classifier(joint: JointComparison) -> list[str]:
+    own, others = joint.orders.iloc[0], joint.orders.iloc[1:]
+    lines = [
+        f"As a whole, on {counted(joint.n_held_out, 'held-out row')}, the sequential fit is "
+        f"{own['mean_gap']:.3f} from the joint average on average (NUTS's own noise is "
+        f"{joint.noise:.3f}) and up to {own['largest_gap']:.3f}. Its log loss is "
+        f"{own['log_loss']:.3f}, and the joint average's {joint.log_loss:.3f}.",
+        f"The order matters by {joint.order_gap:.3f}: the mean gap between fits in two random "
+        f"orders. Their log losses run from {others['log_loss'].min():.3f} to "
+        f"{others['log_loss'].max():.3f}.",
+    ]
+    if not joint.r_hat <= LARGEST_R_HAT or joint.divergences:
+        lines.append(
+            f"Take the joint average with care: NUTS has an R-hat of {joint.r_hat:.2f} and "
+            f"{counted(joint.divergences, 'divergence')}."
+        )
+    return lines

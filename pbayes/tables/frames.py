@@ -41,11 +41,15 @@ class Frame:
         return self if tuple(names) == self.names else replace(self, names=tuple(names))
 
     def take(self, rows: NDArray[np.integer]) -> "Frame":
-        """Some of the rows, with no trace of the values that only the others hold."""
+        """Some of the rows, with no trace of the values that only the others hold.
+
+        ``rows`` can also be columns by rows, to take other rows from each column.
+        """
+        rows = np.broadcast_to(rows, (len(self.names), rows.shape[-1]))
 
         def read(position: int) -> Values:
             values = self[self.names[position]]
-            codes = values.codes[rows]
+            codes = values.codes[rows[position]]
             kept = np.unique(codes[codes >= 0])
             recode = np.full(len(values.distinct) + 1, -1, codes.dtype)
             recode[kept] = np.arange(len(kept))
@@ -53,14 +57,14 @@ class Frame:
                 return Values(recode[codes], [values.distinct[i] for i in kept], values.categorical)
             return Values(recode[codes], values.distinct[kept], values.categorical)
 
-        return Frame(self.names, self.named, len(rows), read)
+        return Frame(self.names, self.named, rows.shape[1], read)
 
 
 def as_frame(table: Any) -> Frame:
     """View a two-dimensional table as a `Frame`, without copying it."""
     if isinstance(table, Frame):
         return table
-    if isinstance(table, Mapping):
+    if isinstance(table, Mapping) and not hasattr(table, "toarray"):
         return _from_mapping(table)
     if hasattr(table, "iloc") and table.ndim == 2:
         return _frame(list(table.columns), len(table), lambda i: _from_pandas(table.iloc[:, i]))

@@ -32,7 +32,7 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
             f"The target is missing (NaN or empty) in {(values.codes < 0).sum():,} rows, first in "
             f"row {np.argmin(values.codes) + 1}. Drop those rows, or give them a class."
         )
-    is_fraction = labels.dtype.kind in "fc" and not np.all(labels.real % 1 == 0)
+    is_fraction = labels.dtype.kind in "fc" and not all(x.is_integer() for x in values.numbers)
     if is_fraction or len(values.distinct) > limits.MAX_CLASSES:
         what = "Unknown label type: continuous. " if is_fraction else ""
         raise InputError(

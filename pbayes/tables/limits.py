@@ -10,3 +10,5 @@ MAX_CLASSES = 1_000
 MAX_SCORES = 500_000_000
 #: Patches in one fit: candidate conditions times classes times passes.
 MAX_PATCHES = 10_000_000
+#: Rows times conditions, where `validate` samples the joint posterior of all patches.
+MAX_JOINT_CELLS = 20_000_000

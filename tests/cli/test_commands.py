@@ -288,10 +288,34 @@ def test_help_predict_and_explain_never_import_jax(model):
 import contextlib, sys
 sys.modules.update(jax=None, sklearn=None)
 from pbayes.cli.app import main
-for line in ("--help", "predict model.json data.csv", "explain model.json data.csv --report r.html"):
+for line in ("--help", "predict model.json data.csv", "explain model.json data.csv --report r"):
     try:
         main(line.split())
     except SystemExit as stop:
         assert not stop.code
 """
     assert b"p_yes" in subprocess.check_output([sys.executable, "-c", script])
+
+
+def test_the_bayesian_model_is_the_default(cli, table):
+    assert "an average of" in cli("fit", "data.csv", "-o", "m.json").out
+    found = read_csv(cli("predict", "m.json", "data.csv", "--interval").out)
+    assert ((found["lower_yes"] < found["p_yes"]) & (found["p_yes"] < found["upper_yes"])).all()
+    assert "Inclusion" in cli("explain", "m.json").out
+    assert "posterior means" in cli("explain", "m.json", "data.csv").out
+
+    result = json.loads(cli("fit", "data.csv", "-o", "c.json", "--compact", 5, "--json").out)
+    small = pbayes.load("c.json")
+    assert (len(small.patches), small.draws) == (5, None)
+    gaps = np.abs(small.predict_proba(table)[:, 1] - found["p_yes"])
+    assert result["fidelity"]["mean_gap"] == pytest.approx(gaps.mean())
+    assert "BayesianPatchClassifier" in cli("evaluate", "data.csv", "--folds", 2).out
+
+
+def test_validate_shows_how_much_the_order_matters(cli, table, tmp_path):
+    done = cli("validate", "data.csv", "--joint", "--checks", 0, "--json", "--report", "v.html")
+    joint = json.loads(done.out)["joint"]
+    assert joint["n_held_out"] == 50
+    assert joint["noise"] < joint["order_gap"]
+    assert len({order["log_loss"] for order in joint["orders"]}) > 2
+    assert "random 8" in Page(tmp_path / "v.html").text

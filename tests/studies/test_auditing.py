@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit, logit, softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 import pbayes
 from pbayes import InputError, patches
@@ -25,7 +26,8 @@ def customers(n_rows, seed, fault=0.0):
 
 def test_finds_and_repairs_a_fault_planted_in_gradient_boosting():
     X, y, _ = customers(20_000, 0, fault=-1.5)  # its training labels are wrong in one subgroup
-    boosted = HistGradientBoostingClassifier(max_depth=3, random_state=0).fit(X, y)
+    with threadpool_limits(1):  # OpenMP crawls when other tests use the cores
+        boosted = HistGradientBoostingClassifier(max_depth=3, random_state=0).fit(X, y)
     X, y, _ = customers(2000, 1)
     result = pbayes.audit(X, y, boosted.predict_proba(X))
     [finding] = result.findings.to_dict("records")

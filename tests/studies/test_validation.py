@@ -35,8 +35,8 @@ def test_gaps_against_the_rule_of_succession():
 
 
 def test_a_patch_can_be_unsafe_with_no_estimate_to_blame():
-    base = [0.5, 1e-4, 1e-4]
-    result = pbayes.validate(PatchClassifier(), [["k"]] * 3, [0, 1, 0], base_proba=base, n_checks=0)
+    X, y, base = [["k"]] * 9, [1] + [0] * 8, [0.9] + [0.05] * 8
+    result = pbayes.validate(PatchClassifier(), X, y, base_proba=base, n_checks=0)
     assert result.passed
     assert "Not safe for 1 patch. The worst is 'x0 = k'" in result.verdict
 

@@ -1,0 +1,50 @@
+"""The joint posterior of a fixed list of patches, as a NumPyro model."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from pbayes.exact.sites import observe, sample_theta
+
+
+def joint_model(
+    covers: Any,
+    condition: Any,
+    target: Any,
+    labels: Any,
+    n_classes: int,
+    weight: Any = None,
+    prior: Any = (1, 1),
+    start: Any = None,
+) -> None:
+    """Equation 4 with every patch unknown at once, and sites ``alpha``, ``theta`` and ``y``.
+
+    Unlike the sequential fit, it does not depend on the order of the patches, and each patch's
+    posterior allows for the doubt about the others.
+
+    Parameters
+    ----------
+    covers
+        Rows by conditions: whether the row meets the condition.
+    condition, target
+        For each patch, its column of ``covers`` and its class, as in ``PatchModel.patches``.
+    labels, n_classes, weight
+        Each row's class as a number from 0, how many classes there are, and how often rows count.
+    prior
+        The prior of every patch, as for `pbayes.patches.posterior`.
+    start
+        Rows-by-classes scores to start from, such as another classifier's log probabilities.
+    """
+    with numpyro.plate("patches", len(condition)):
+        theta = sample_theta(prior)
+    scores = joint_scores(theta, covers, condition, target, n_classes)
+    observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)
+
+
+def joint_scores(theta: Any, covers: Any, condition: Any, target: Any, n_classes: int) -> jax.Array:
+    """Rows by classes: the sum of θ over the patches that cover the row."""
+    effects = jnp.zeros((jnp.shape(covers)[1], n_classes), theta.dtype)
+    return jnp.asarray(covers, theta.dtype) @ effects.at[condition, target].add(theta)

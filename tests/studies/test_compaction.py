@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import log_softmax, rel_entr
+
+import pbayes
+from pbayes import InputError, PatchClassifier
+from pbayes.conditions import Equals
+from pbayes.patches.compaction import RIDGE, Teacher, choose_patches, fit_patches
+from tests.oracles import simulated
+
+
+def lesson(rng, n_conditions=12, n_rows=300):
+    covers = (rng.random((n_conditions, n_rows)) < 0.4).astype(np.float32)
+    start, weight = rng.normal(size=(n_rows, 3)), rng.uniform(0.5, 2, n_rows)
+    return covers, start, weight
+
+
+def test_the_search_recovers_a_sparse_teacher():
+    covers, start, weight = lesson(np.random.default_rng(0))
+    effects = np.zeros((12, 3))
+    effects[[2, 5, 9], [0, 2, 2]] = [1.5, -2, 0.7]
+    teacher = Teacher(np.exp(log_softmax(start + covers.T @ effects, axis=1)), start, weight)
+    condition, target, theta = choose_patches(covers, teacher, 3)
+    assert sorted(zip(condition, target, strict=True)) == [(2, 0), (5, 2), (9, 2)]
+    np.testing.assert_allclose(theta, effects[condition, target], atol=0.02)
+
+
+def test_optax_reaches_the_minimum_that_scipy_finds():
+    rng = np.random.default_rng(1)
+    covers, start, weight = lesson(rng, 5)
+    teacher, target = (
+        Teacher(rng.dirichlet([1, 2, 4], 300), start, weight),
+        np.array([0, 1, 2, 2, 0]),
+    )
+
+    def objective(theta):
+        student = np.exp(
+            log_softmax(start + covers.T @ (np.eye(3)[target] * theta[:, None]), axis=1)
+        )
+        return weight @ rel_entr(teacher.proba, student).sum(axis=1) + RIDGE / 2 * theta @ theta
+
+    theta, converged = fit_patches(covers, target, np.zeros(5), teacher)
+    assert converged
+    np.testing.assert_allclose(theta, minimize(objective, np.zeros(5)).x, atol=1e-4)
+
+
+def test_more_patches_are_more_faithful_and_the_loss_is_stated(tmp_path):
+    X, y = simulated(n_classes=3)
+    full = PatchClassifier(2).fit(X, y)
+    few, many = (pbayes.compact(full, X, n) for n in (3, 8))
+    assert (len(few.model.patches), len(many.model.patches)) == (3, 8)
+    assert many.kl < few.kl / 2
+    many.model.save(tmp_path / "m.json")
+    found = pbayes.load(tmp_path / "m.json").predict_proba(X)
+    assert many.kl == pytest.approx(rel_entr(full.predict_proba(X), found).sum(axis=1).mean())
+    assert many.largest_gap == pytest.approx(np.abs(full.predict_proba(X) - found).max())
+    assert many.agreement == pytest.approx(np.mean(full.predict(X) == many.model.predict(X)))
+
+
+def test_a_small_model_with_a_base_is_reproduced_without_padding_it():
+    X, y = simulated()
+    base = np.linspace(0.1, 0.9, len(y))
+    full = PatchClassifier(0, conditions=[Equals("a", "red") & Equals("b", "red")])
+    full.fit(X, y, base_proba=base)
+    small = pbayes.compact(full, X, 10, base_proba=base).model
+    assert len(small.patches) <= 4
+    np.testing.assert_allclose(small.predict_proba(X, base), full.predict_proba(X, base), atol=0.01)
+
+
+def test_bad_input():
+    X, y = simulated()
+    model = PatchClassifier().fit(X, y)
+    for arguments, message in [
+        ((model, X, 0), "n_patches"),
+        ((model, X[:0]), "empty"),
+        ((3, X), "int"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            pbayes.compact(*arguments)
