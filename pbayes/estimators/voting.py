@@ -185,8 +185,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
                 "Give labels, or wrap members that are already fitted in FrozenEstimator."
             )
         labels = None if y is None else _read_labels(y, n_rows)
-        with np.errstate(invalid="ignore"):  # an infinite label gets an error of its own
-            known = [] if labels is None else [find_classes(labels)]
+        known = [] if labels is None else [find_classes(labels)]
         if declared is not None:
             known = [as_labels(declared)]
             if labels is not None:

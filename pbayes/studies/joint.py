@@ -86,7 +86,7 @@ def compare_with_joint(
     labels, weight = data.labels[test], data.weight[test]
 
     tell(f"Fitting {1 + N_ORDERS} orders on three quarters of the rows")
-    settings = {
+    settings: dict[str, dict[str, Any]] = {
         f"random {i + 1}": {"order": "random", "random_state": (seed + i) % 2**32}
         for i in range(N_ORDERS)
     }
@@ -144,11 +144,11 @@ def _joint_average(
     covers = np.hstack([mask for _, mask in Masks(model.conditions).chunks(data.frame)]).T
     distinct = {id(prior): prior for prior in fitted._priors}
     which = np.array([list(distinct).index(id(prior)) for prior in fitted._priors])
-    patches = (model.patches.condition, model.patches.target)
+    patches: Any = (model.patches.condition, model.patches.target)
 
     @jax.jit
     def chain(key: Array, covers: Array, prior: Prior) -> tuple[Array, Array, Array]:
-        rows = (data.labels[train], n_classes, data.weight[train], prior, start[train])
+        rows: Any = (data.labels[train], n_classes, data.weight[train], prior, start[train])
         posterior = partial(joint_model, covers[train], *patches, *rows)
         sites, diverging = sample_chain(posterior, key, _N_WARMUP, _N_DRAWS)
         held_out = covers[test]
