@@ -72,19 +72,21 @@ class CatBoost:
     """CatBoost's defaults, with one-hot nominal columns in which a gap is a value of its own."""
 
     def fit(self, X, y):
+        """Fit on all cores, and write no files."""
         from catboost import CatBoostClassifier
 
         self.nominal = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
         self.model = CatBoostClassifier(
             one_hot_max_size=255, cat_features=self.nominal, verbose=0, allow_writing_files=False
-        ).fit(self.as_text(X), y)
+        ).fit(self._as_text(X), y)
         self.classes_ = self.model.classes_
         return self
 
     def predict_proba(self, X):
-        return self.model.predict_proba(self.as_text(X))
+        """The probability of each class in ``classes_``."""
+        return self.model.predict_proba(self._as_text(X))
 
-    def as_text(self, X):
+    def _as_text(self, X):
         return X.assign(**{name: X[name].astype(object).fillna("?") for name in self.nominal})
 
 

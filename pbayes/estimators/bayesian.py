@@ -13,6 +13,7 @@ from rich.progress import Progress
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from pbayes._jax import bucket
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.estimators.bayesian_draws import model_from_run
@@ -81,11 +82,11 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self,
         n_patches: int | None = None,
         *,
-        n_sweeps: int = 90,
+        n_sweeps: int = 150,
         n_chains: int = 4,
         n_draws: int = 200,
         classes: Sequence[Any] | None = None,
-        n_bins: int = 16,
+        n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -128,7 +129,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         ).merged()
         n_classes = len(data.classes)
         n_patches = (
-            _default_patches(len(data.labels), n_classes)
+            _default_patches(data.weight.sum(), n_classes)
             if self.n_patches is None
             else check_integer("n_patches", self.n_patches, 1, 1000)
         )
@@ -150,7 +151,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self._adopt(model_from_run(run, terms, data))
         self._trace = {
             "scale": run.scale,
-            "mean_degree": np.count_nonzero(run.terms, axis=-1).mean(axis=(2, 3)),
+            "n_rules": np.count_nonzero(run.support, axis=(2, 3)),
             "training_loss": -run.log_likelihood / data.weight.sum(),
         }
         self.disagreement_ = run.disagreement
@@ -175,8 +176,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
         """The draws as ArviZ's ``InferenceData`` (0.x) or ``DataTree`` (1.x).
 
         Patches have no fixed identity across draws, so the variables describe whole classifiers:
-        the prior ``scale`` of θ, the ``mean_degree`` of the conjunctions, the ``training_loss``
-        (log loss for each row), and, given ``X``, the ``probability`` of each class on its rows.
+        the prior ``scale`` of θ, ``n_rules`` (the patches that cover some training row), the
+        mean ``training_loss``, and, given ``X``, the ``probability`` of each class on its rows.
         """
         from pbayes.exact.chains import to_arviz
 
@@ -203,8 +204,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
             ) from None
 
 
-def _default_patches(n_rows: int, n_classes: int) -> int:
-    return 64 if n_classes == 2 else 40
+def _default_patches(total_weight: float, n_classes: int) -> int:
+    """From 24 to 256, growing as the cube root of the rows in a class."""
+    return min(bucket(5 * math.cbrt(total_weight / n_classes), 24), 256)
 
 
 @contextmanager

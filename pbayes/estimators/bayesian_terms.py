@@ -63,10 +63,10 @@ class Terms:
                 )
                 rows.append((outer, inner, position, term.weight / total))
                 self._meanings.append((position, term.outer - term.inner))
-        if len(rows) == 1:
-            # No column varies. The prior still needs a term to draw, so give it one never met.
-            rows.append((1, 1, 0, 1.0))
-            self._meanings.append((0, _NONE))
+        # A term that is never met switches its patch off. As a column of its own it has a learned
+        # share, so the data decide how many patches are in use.
+        rows.append((1, 1, len(self._columns), 1.0))
+        self._meanings.append((len(self._columns), _NONE))
 
         _warn_of_rare_values(self._columns)
         self.vocabulary = Vocabulary(

@@ -1,7 +1,7 @@
 """Run several chains side by side, and keep some of their states."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import jax
@@ -17,6 +17,8 @@ from pbayes.patches.lists.sweep import sweep
 
 #: The most sweeps of warm-up between two reports of progress.
 _WARMUP_CHUNK = 5
+#: The rows start with this total weight, and reach their own after this share of the warm-up.
+_FIRST_WEIGHT, _ANNEALED_SHARE = 200, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +116,7 @@ def _advance(
     def advance(state: State, chain: Array) -> tuple[State, Array, Array]:
         def step(index: Array, state: State) -> State:
             own_key = jax.random.fold_in(key, index * n_chains + chain)
-            return sweep(problem, state, own_key, index < n_warmup)
+            return sweep(_annealed(problem, index, n_warmup), state, own_key, index < n_warmup)
 
         state = jax.lax.fori_loop(first, end, step, state)
         scores = state.lists.score
@@ -122,6 +124,17 @@ def _advance(
 
     with jax.default_matmul_precision("highest"):
         return jax.vmap(advance)(states, jnp.arange(n_chains))
+
+
+def _annealed(problem: Problem, index: Int[Array, ""], n_warmup: Int[Array, ""]) -> Problem:
+    """The problem as sweep ``index`` sees it: early in the warm-up, with lighter rows.
+
+    Under the full weight of a large table, a chain could never leave the first conditions it fits.
+    """
+    length = _ANNEALED_SHARE * n_warmup
+    remaining = jnp.where(index < length, 1 - index / length, 0)
+    first = jnp.minimum(_FIRST_WEIGHT / problem.weight.sum(), 1)
+    return replace(problem, weight=problem.weight * first**remaining)
 
 
 def _disagreement(proba: NDArray[np.floating], weight: NDArray[np.floating]) -> float:

@@ -45,12 +45,14 @@ def move_effects(
     step = patches.step_size * (0.5 + for_step)
 
     def leapfrog(index: Array, point: tuple[Array, ...]) -> tuple[Array, ...]:
-        # Drift, kick, drift; the halves of neighbouring drifts are joined.
+        # Kick, drift, kick, with neighbouring half kicks joined. In the other order the energy
+        # error of a chain far from the mode is positive, and it would stay there.
         theta, score, momentum = point
-        theta += jnp.where(index % _LEAPFROG_STEPS == 0, step / 2, step) * (momentum @ whiten)
+        theta += jnp.where(index > 0, step, 0) * (momentum @ whiten)
         score = theta @ design
         force = whiten @ (design @ regression.gradient(score) - precision * theta)
-        return theta, score, momentum + jnp.where(index < _LEAPFROG_STEPS, step, 0) * force
+        kick = jnp.where(index % _LEAPFROG_STEPS == 0, step / 2, step)
+        return theta, score, momentum + kick * force
 
     old = jnp.append(patches.theta, patches.intercept)
     old_score, old_momentum = old @ design, noise.normal(for_momentum)

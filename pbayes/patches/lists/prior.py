@@ -9,7 +9,7 @@ and::
 
     θ         ~ Normal(0, scale²)               for each patch
     intercept ~ Normal(0, INTERCEPT_SCALE²)     for each list
-    scale     ~ HalfNormal(SCALE_SCALE)
+    scale     ~ LogNormal(LOG_SCALE_MEAN, LOG_SCALE_SD²)
     shares    ~ Dirichlet(1, ..., 1)
 """
 
@@ -20,12 +20,12 @@ from pbayes.patches.lists.problem import ALWAYS, Problem
 
 EMPTY_RATE = 0.2
 INTERCEPT_SCALE = 4.0
-SCALE_SCALE = 5.0
+LOG_SCALE_MEAN, LOG_SCALE_SD = -1.0, 0.8
 
 
 def log_scale_density(scale: Float[Array, ""]) -> Float[Array, ""]:
     """The log density of log(scale), up to a constant."""
-    return jnp.log(scale) - (scale / SCALE_SCALE) ** 2 / 2
+    return -(((jnp.log(scale) - LOG_SCALE_MEAN) / LOG_SCALE_SD) ** 2) / 2
 
 
 def log_term_prior(problem: Problem, shares: Float[Array, "columns"]) -> Float[Array, "terms"]:

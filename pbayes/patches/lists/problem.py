@@ -10,9 +10,14 @@ from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike, NDArray
 
 from pbayes._jax import bucket, pytree
+from pbayes.errors import InputError
+from pbayes.patches.lists.padding import padded
+from pbayes.patches.lists.sums import SetSums, set_sums
 
 #: The most terms in a conjunction.
 MAX_DEGREE = 3
+#: Beyond this total weight, float32 cannot tell the likelihoods of two classifiers apart.
+MAX_WEIGHT = 1e8
 #: The term that every row meets. It fills the unused places of a conjunction.
 ALWAYS = 0
 
@@ -52,7 +57,7 @@ class Problem:
     """
 
     meets: Bool[Array, "terms rows"]
-    sets: Float[Array, "rows sets"]
+    sum_by_set: SetSums
     outer: Int[Array, "terms"]
     inner: Int[Array, "terms"]
     column: Int[Array, "terms"]
@@ -65,11 +70,11 @@ class Problem:
     def covers(self, terms: Int[Array, "*patches places"]) -> Float[Array, "*patches rows"]:
         """One for the rows that meet all the terms along the last axis, and zero for the rest."""
         masks = (self.meets[terms[..., place]] for place in range(terms.shape[-1]))
-        return functools.reduce(operator.and_, masks).astype(self.sets.dtype)
+        return functools.reduce(operator.and_, masks).astype(self.weight.dtype)
 
     def sum_by_term(self, values: Float[Array, "rows"]) -> Float[Array, "terms"]:
         """The sum of the values over the rows of every term."""
-        sums = values @ self.sets
+        sums = self.sum_by_set(values)
         return sums[self.outer] - sums[self.inner]
 
 
@@ -93,34 +98,31 @@ def make_problem(
     start
         Rows-by-classes scores to which the patches are added. By default, zero.
     """
-    n_sets, n_rows = vocabulary.sets.shape
+    if (total := np.sum(weight)) > MAX_WEIGHT:
+        raise InputError(
+            f"The weights add up to {total:.3g}, and the limit is {MAX_WEIGHT:,.0f}. They count "
+            "rows: if yours are only relative, scale them to a mean of 1."
+        )
     is_class = np.arange(n_classes)[:, None] == np.asarray(labels)
     scores = np.zeros(is_class.shape) if start is None else np.asarray(start).T
     if n_classes == 2:
         is_class, scores = is_class[1:], scores[1:] - scores[0]
 
-    rows, sets = bucket(n_rows, 128), bucket(n_sets, 32)
-    # Tying the other sizes to the number of sets leaves fewer combinations to compile.
-    terms = max(2 * sets, bucket(len(vocabulary.share), 64))
+    rows, terms = bucket(is_class.shape[1], 128), bucket(len(vocabulary.share), 64)
+    sum_by_set, position = set_sums(vocabulary.sets, rows)
     meets = vocabulary.sets[vocabulary.outer] & ~vocabulary.sets[vocabulary.inner]
     in_use = np.bincount(vocabulary.column, vocabulary.share) > 0
     return jax.device_put(
         Problem(
-            meets=_padded(meets, np.bool_, terms, rows),
-            sets=_padded(vocabulary.sets.T, np.float32, rows, sets),
-            outer=_padded(vocabulary.outer, np.int32, terms),
-            inner=_padded(vocabulary.inner, np.int32, terms),
-            column=_padded(vocabulary.column, np.int32, terms),
-            share=_padded(vocabulary.share, np.float32, terms),
-            is_column=_padded(in_use, np.bool_, max(sets, len(in_use))),
-            is_class=_padded(is_class, np.bool_, len(is_class), rows),
-            weight=_padded(weight, np.float32, rows),
-            start=_padded(scores, np.float32, len(scores), rows),
+            meets=padded(meets, np.bool_, terms, rows),
+            sum_by_set=sum_by_set,
+            outer=padded(position[vocabulary.outer], np.int32, terms),
+            inner=padded(position[vocabulary.inner], np.int32, terms),
+            column=padded(vocabulary.column, np.int32, terms),
+            share=padded(vocabulary.share, np.float32, terms),
+            is_column=padded(in_use, np.bool_, bucket(len(in_use), 32)),
+            is_class=padded(is_class, np.bool_, len(is_class), rows),
+            weight=padded(weight, np.float32, rows),
+            start=padded(scores, np.float32, len(scores), rows),
         )
     )
-
-
-def _padded(values: ArrayLike, dtype: type, *shape: int) -> Array:
-    padded: NDArray[np.generic] = np.zeros(shape, dtype)
-    padded[tuple(map(slice, np.shape(values)))] = values
-    return padded  # type: ignore[return-value]

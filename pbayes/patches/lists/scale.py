@@ -18,10 +18,10 @@ from pbayes.patches.lists.prior import INTERCEPT_SCALE, log_scale_density
 from pbayes.patches.lists.problem import Problem
 from pbayes.patches.lists.state import State
 
-_ROUNDS = 3
-_STRETCH_STEP = 0.1
+#: The stretch's step in each round: short for data that fix the scores, long for data that don't.
+_STRETCH_STEPS = (0.05, 0.15, 0.4)
 #: The uniform numbers that `move_scale` needs: to step and to accept, in each round, for each move.
-NOISE_SHAPE = (2, _ROUNDS, 2)
+NOISE_SHAPE = (2, len(_STRETCH_STEPS), 2)
 
 
 def move_scale(problem: Problem, state: State, uniform: Float[Array, "2 rounds 2"]) -> State:
@@ -34,14 +34,14 @@ def move_scale(problem: Problem, state: State, uniform: Float[Array, "2 rounds 2
     def one_round(carry: tuple[Array, ...], draws: tuple[Array, Array]) -> tuple[tuple, None]:
         (scale, stretch, fit), (step, threshold) = carry, draws
 
-        log_factor = step[0] * 2.4 / math.sqrt(2 * n_thetas)
+        log_factor = step[0]
         proposed = scale * jnp.exp(log_factor)
         log_ratio = log_scale_density(proposed) - log_scale_density(scale) - n_thetas * log_factor
         log_ratio -= stretch**2 * theta_energy * (proposed**-2 - scale**-2)
         scale = jnp.where(threshold[0] < log_ratio, proposed, scale)
 
         # The Jacobian cancels the change in the prior of the θ, but not in that of the intercepts.
-        log_factor = step[1] * _STRETCH_STEP
+        log_factor = step[1]
         factor = jnp.exp(log_factor)
         new_fit = log_likelihood(problem, stretch * factor * lists.score)
         log_ratio = jnp.sum(new_fit - fit)
@@ -52,7 +52,8 @@ def move_scale(problem: Problem, state: State, uniform: Float[Array, "2 rounds 2
         return (factor * scale, factor * stretch, jnp.where(is_accepted, new_fit, fit)), None
 
     start = (state.scale, jnp.ones_like(state.scale), log_likelihood(problem, lists.score))
-    draws = (noise.normal(uniform[0]), jnp.log(uniform[1]))
+    sizes = jnp.array([(2.4 / math.sqrt(2 * n_thetas), size) for size in _STRETCH_STEPS])
+    draws = (sizes * noise.normal(uniform[0]), jnp.log(uniform[1]))
     (scale, stretch, _), _ = jax.lax.scan(one_round, start, draws)
     lists = replace(
         lists,

@@ -1,0 +1,198 @@
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import pbayes
+from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
+from pbayes.exact.chains import arviz
+
+# One size of list and few bins, so that nearly all of these tests share two compilations.
+SMALL = {"n_patches": 8, "n_bins": 3, "random_state": 0}
+
+
+def classifier(**settings):
+    return BayesianPatchClassifier(**SMALL | settings)
+
+
+def planted(n_rows, seed=0):
+    """A table whose odds of "yes" rise only on red rows of small size."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "colour": rng.choice(["red", "green", "blue"], n_rows),
+            "size": rng.integers(1, 5, n_rows),
+            "noise": rng.choice(["u", "v"], n_rows),
+        }
+    )
+    chance = expit(-2 + 4.5 * ((X.colour == "red") & (X["size"] < 3))).to_numpy()
+    return X, np.where(rng.uniform(size=n_rows) < chance, "yes", "no"), chance
+
+
+@pytest.fixture(scope="module")
+def table():
+    return planted(1500)
+
+
+@pytest.fixture(scope="module")
+def fitted(table):
+    return classifier(n_sweeps=600).fit(*table[:2])
+
+
+@parametrize_with_checks([classifier(n_sweeps=15, n_draws=8)])
+@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_finds_a_planted_rule_and_its_probabilities(fitted):
+    X, _, chance = planted(200, seed=1)
+    assert np.abs(fitted.predict_proba(X)[:, 1] - chance).mean() < 0.03
+    patches, conditions = fitted.model_.patches, fitted.model_.conditions
+    best = np.argmax(np.abs(patches.theta))
+    assert str(conditions[patches.condition[best]]) == "colour = red and size < 3"
+    assert patches.inclusion[best] > 0.6
+    assert 3.5 < patches.lower[best] < patches.upper[best] < 6.5
+
+
+def test_support_is_the_weight_of_the_covered_rows(fitted, table):
+    model = fitted.model_
+    covered = np.array([condition.covers(table[0]).sum() for condition in model.conditions])
+    np.testing.assert_array_equal(model.patches.support, covered[model.patches.condition])
+
+
+def test_intervals_hold_the_truth_and_narrow_with_more_rows(fitted):
+    X, _, chance = planted(200, seed=1)
+    lower, upper = (end[:, 1] for end in fitted.predict_interval(X))
+    assert np.mean((lower < chance) & (chance < upper)) > 0.8
+    wide = classifier().fit(*planted(60)[:2]).predict_interval(X)
+    assert np.mean(wide[1] - wide[0]) > 3 * np.mean(upper - lower)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_stored_draws_are_the_samplers_own(n_classes):
+    """Conditions in words, applied to the raw table, give the likelihood that the sampler saw."""
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame(
+        {
+            "word": rng.choice(np.array(["a", "b", "c", "d", None]), 100),
+            "count": rng.choice([1, 2, 5, 9, np.nan], 100),
+            "length": np.where(rng.uniform(size=100) < 0.2, np.nan, rng.normal(size=100)),
+        }
+    )
+    y = (X.word.isna() + 1 * (X["count"] > 2) + (X.length > 0)).to_numpy() % n_classes
+    weight, base = rng.uniform(0.5, 2, 100), rng.dirichlet([5] * n_classes, 100)
+    model = classifier(n_sweeps=300).fit(X, y, weight, base)
+    draws = model.to_arviz(X, base).posterior
+    loss = -np.log(draws["probability"].to_numpy()[:, :, np.arange(100), y]) @ weight / weight.sum()
+    np.testing.assert_allclose(loss, draws["training_loss"], atol=1e-4)
+
+
+def test_a_sound_base_is_left_alone_where_rows_are_few():
+    rng = np.random.default_rng(3)
+    base = expit(rng.normal(0, 3, 120))
+    X, y = {"noise": rng.choice(["u", "v"], 120)}, rng.uniform(size=120) < base
+    proba = classifier().fit(X, y, base_proba=base).predict_proba(X, base)
+    assert np.abs(proba[:, 1] - base).max() < 0.15
+
+
+def test_the_seed_fixes_the_result_whatever_the_order_of_rows_or_precision(table):
+    X, y, _ = table
+    proba = classifier().fit(X, y).predict_proba(X)
+    with jax.enable_x64(True):
+        again = classifier().fit(X[::-1], y[::-1])
+    np.testing.assert_array_equal(again.predict_proba(X), proba)
+    assert not np.array_equal(classifier(random_state=1).fit(X, y).predict_proba(X), proba)
+
+
+def test_saves_and_pickles(fitted, table, tmp_path):
+    X = table[0].head(50)
+    fitted.save(tmp_path / "model.json")
+    for copy in (pbayes.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_array_equal(copy.predict_proba(X), fitted.predict_proba(X))
+        np.testing.assert_array_equal(copy.predict_interval(X), fitted.predict_interval(X))
+
+
+def test_draws_open_in_arviz(fitted, table):
+    X = table[0].head(3)
+    data = fitted.to_arviz(X)
+    proba = data.posterior["probability"]
+    assert dict(proba.sizes) == {"chain": 4, "draw": 50, "row": 3, "class": 2}
+    mean = proba.sel({"class": "yes"}).mean(["chain", "draw"])
+    np.testing.assert_allclose(mean, fitted.predict_proba(X)[:, 1])
+    assert float(arviz().rhat(data)["probability"].max()) < 1.1
+    assert set(fitted.to_arviz().posterior) == {"scale", "n_rules", "training_loss"}
+    with pytest.raises(NotFittedError):
+        classifier().to_arviz()
+
+
+def test_warns_only_when_the_chains_disagree(fitted):
+    assert fitted.disagreement_ < 0.02
+    # Eight patches cannot hold 128 arbitrary but certain labels: each chain settles for others.
+    rng = np.random.default_rng(4)
+    bits, y = rng.integers(0, 2, (128, 24)), rng.integers(0, 2, 128)
+    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 150"):
+        model = classifier().fit(bits, y, sample_weight=np.full(len(y), 1000))
+    assert model.disagreement_ > 0.1
+
+
+def test_progress_goes_to_standard_error_on_request(table, capsys):
+    classifier().fit(*table[:2])
+    assert capsys.readouterr() == ("", "")
+    classifier(verbose=True).fit(*table[:2])
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "100%" in err
+
+
+def test_similar_tables_and_longer_runs_share_a_compilation(fitted, compilations):
+    for n_rows in (100, 150, 400):
+        classifier(n_sweeps=n_rows // 5, n_draws=n_rows).fit(*planted(n_rows)[:2])
+    assert compilations == []
+
+
+def test_without_a_varying_column_it_gives_the_class_frequencies():
+    X = {"same": ["a"] * 400, "empty": [None] * 400}
+    proba = classifier().fit(X, [0] * 300 + [1] * 100).predict_proba(X)
+    np.testing.assert_allclose(proba[:, 1], 0.25, atol=0.01)
+
+
+@pytest.mark.parametrize("weight", [1e3, 1e6])
+def test_heavy_rows_give_their_frequencies(weight):
+    X, y = {"x": ["a", "a", "b", "b", "c"]}, [0, 1, 0, 1, 1]
+    model = classifier().fit(X, y, weight * np.array([3, 1, 1, 9, 5]))
+    proba = model.predict_proba({"x": ["a", "b", "c"]})
+    np.testing.assert_allclose(proba[:, 1], [0.25, 0.9, 1], atol=0.01)
+
+
+def test_weights_beyond_float32_are_refused():
+    with pytest.raises(InputError, match=r"add up to 2e\+09.*scale them"):
+        classifier().fit({"x": ["a", "b"]}, [0, 1], [1e9, 1e9])
+
+
+def test_a_declared_class_without_rows_is_unlikely_but_possible(table):
+    X, y, _ = table
+    proba = classifier(classes=["maybe", "no", "yes"]).fit(X, y).predict_proba(X)
+    assert 0 < proba[:, 0].min() < proba[:, 0].mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"n_patches": 0},
+        {"n_sweeps": 2.5},
+        {"n_chains": 0},
+        {"n_draws": "many"},
+        {"n_bins": 1},
+        {"random_state": -1},
+        {"random_state": "seed"},
+    ],
+)
+def test_a_bad_setting_is_named(setting, table):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        classifier(**setting).fit(*table[:2])
