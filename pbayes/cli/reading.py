@@ -66,9 +66,11 @@ def load(data: str, reading: ReadOptions) -> "pd.DataFrame":
 
 def find_column(columns: Iterable[str], name: str, flag: str) -> str:
     """The column that an option names, or an error that suggests the nearest."""
+    from pbayes.tables.frames import match_name
+
     names = list(columns)
-    if name.strip() in names:
-        return name.strip()
+    if (found := match_name(name.strip(), names)) is not None:
+        return found
     folded = {column.casefold(): column for column in names}
     near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
     hint = f"Did you mean {listed(near)}?" if near else f"The columns are {listed(names, 20)}."

@@ -139,10 +139,10 @@ def summarise_draws(
     patches = make_patches(
         keys // n_targets,
         keys % n_targets,
-        theta=np.bincount(patch, theta) / n_draws,
-        lower=quantile((1 - INTERVAL_MASS) / 2),
-        upper=quantile((1 + INTERVAL_MASS) / 2),
-        mean_alpha=np.bincount(patch, (1 + np.tanh(theta / 2)) / 2) / count,
+        theta=np.round(np.bincount(patch, theta) / n_draws, 14),
+        lower=quantile((1 - INTERVAL_MASS) / 2).round(5),
+        upper=quantile((1 + INTERVAL_MASS) / 2).round(5),
+        mean_alpha=np.round(np.bincount(patch, (1 + np.tanh(theta / 2)) / 2) / count, 5),
         support=merged_support[keys // n_targets],
         inclusion=count / n_draws,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.encoding import Column, unseen_values
-from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.frames import Frame, as_frame, match_name
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
@@ -14,6 +14,9 @@ def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the mode
     frame = as_frame(X)
     names = [column.name for column in columns]
     needed = [column.name for column in columns if column.kind != "ignore"]
+    if frame.named and not set(needed) <= set(frame.names):
+        found = {match_name(name, frame.names): name for name in needed}
+        frame = frame.renamed([n if n in names else found.get(n, n) for n in frame.names])
     present = set(frame.names)
     absent = [name for name in needed if name not in present]
     if frame.named and not absent:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
+from pbayes.tables.amounts import are_amounts
 from pbayes.tables.frames import Frame
 from pbayes.tables.values import Values, is_plain_number, number
 
@@ -129,10 +130,11 @@ def _checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> d
 
 
 def _words(values: Values) -> list[str]:
-    """The values that are not plain numbers."""
+    """The values that are not numbers, or are codes like "007"."""
     if not isinstance(values.distinct, list):
         return []
-    return [level for level in values.distinct if not is_plain_number(level)]
+    words = [level for level in values.distinct if not is_plain_number(level)]
+    return [] if words and are_amounts(values.distinct) else words
 
 
 def _names_rows(name: str, frame: Frame) -> bool:

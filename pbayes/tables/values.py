@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes.tables.amounts import read_amount
+
 # Numbers as programs write them. "007" and "1E5" are left as text: they are usually codes.
 _PLAIN_NUMBER = re.compile(
     r"[+-]?(?:(?:0|[1-9]\d{0,400})(?:[eE][+-]\d+)?"
@@ -82,7 +84,10 @@ def _spell_text(text: str) -> str | None:
 
 def number(level: str) -> float:
     """The number that a spelled value stands for, or NaN if it is not one."""
-    return float(level) if _ANY_NUMBER.fullmatch(level) else math.nan
+    if _ANY_NUMBER.fullmatch(level):
+        return float(level)
+    amount = read_amount(level)
+    return math.nan if amount is None else amount.value
 
 
 def is_plain_number(level: str) -> bool:

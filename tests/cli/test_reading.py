@@ -66,7 +66,7 @@ def test_rows_without_a_target_are_dropped_with_a_warning():
 @pytest.mark.parametrize(
     ("table", "target", "message"),
     [
-        (TABLE, "class", r"--target: .*no column 'class'\. Did you mean 'Class'\?"),
+        (TABLE, "clas", r"--target: .*no column 'clas'\. Did you mean 'Class'\?"),
         (TABLE, "outcome", "The columns are 'colour', 'size', 'Class'"),
         (TABLE.assign(Class=None), None, "'Class' has no values.*--target"),
         (TABLE[["Class"]], None, "only the column 'Class'.*--sep"),

@@ -55,7 +55,7 @@ def test_draws_are_summarised_given_inclusion():
 def test_columns_are_matched_by_name():
     X, y = simulated()
     model = PatchClassifier().fit(X, y).model_
-    shuffled = X[["c", "a", "b"]].assign(extra=1)
+    shuffled = X[["c", "a", "b"]].assign(extra=1).rename(columns={"a": " A"})
     np.testing.assert_array_equal(model.predict_proba(shuffled), model.predict_proba(X.to_numpy()))
     with pytest.raises(InputError, match="lacks the column 'b'"):
         model.predict(X.drop(columns="b"))

@@ -13,6 +13,7 @@ import pbayes
 from pbayes import InputError, PbayesWarning
 from pbayes.model.conditions import from_codes
 from pbayes.tables import limits
+from pbayes.tables.amounts import read_amount
 from pbayes.tables.encoding import UNSEEN, encode, learn_columns, n_codes
 from pbayes.tables.frames import as_frame
 from pbayes.tables.values import factorize, spell
@@ -131,6 +132,36 @@ def test_columns_that_name_the_row_are_left_out(name, values):
     with pytest.warns(PbayesWarning, match=f"Left out '{name}'"):
         assert learn(values, name=name).kind == "ignore"
     assert learn(values, name=name, **{name: "nominal"}).kind == "nominal"
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda x: f"${x:,.2f}",
+        lambda x: f"{x:.2f} €".replace(".", ","),
+        lambda x: f"{100 * x:.0f}%",
+        lambda x: f"({-x:,.2f})" if x < 0 else f"{x:,.2f}",
+        lambda x: f"{-x}-" if x < 0 else str(x),
+        lambda x: str(x).translate({ord(d): ord("０") + int(d) for d in "0123456789"}),
+    ],
+)
+def test_amounts_as_a_spreadsheet_shows_them_are_numbers(show):
+    amounts = np.random.default_rng(0).normal(500, 900, 40).round(2).tolist()
+    shown = [show(x) for x in amounts]
+    assert factorize(shown).row_numbers.tolist() == amounts
+    assert learn(shown) == learn(amounts)
+
+
+@pytest.mark.parametrize("form", ["{},{}", "{}.{}00 €", "{}-{}", "({}) {}"])
+def test_text_that_only_looks_like_amounts_stays_nominal(form):
+    assert learn([form.format(i // 4 + 1, i % 4) for i in range(16)] * 2).kind == "nominal"
+    assert learn([f"{unit}{i}" for unit in "$€" for i in range(8)] * 2).kind == "nominal"
+
+
+@given(st.text("0123456789.,()-−$€% e", max_size=8))
+def test_any_text_is_an_amount_or_is_not(text):
+    amount = read_amount(text)
+    assert amount is None or (np.isfinite(amount.value) and any(map(str.isdigit, text)))
 
 
 def test_a_measurement_is_kept_even_if_all_its_values_differ():
