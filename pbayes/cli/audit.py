@@ -1,5 +1,7 @@
 """``pbayes audit``."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pbayes.studies.auditing import Audit
+
+_PREDICTED = re.compile(r"(y_?)?pred(iction|icted)?([_ ].*)?|(lower|upper)_.+", re.IGNORECASE)
 
 
 @reads_table
@@ -61,12 +65,12 @@ def audit(
         level=level,
         max_findings=top,
         classes=classes,
-        column_types=types.of(X),
+        column_types=types.of(X, y),
     )
     repair, summary = result.repair, _summary(result, level, top)
     findings = tabular.findings_table(result.findings)
     if output:
-        repair.save(output)
+        replace(repair, missing=reading.missing).save(output)
     if report:
         from pbayes.report.classifier import predictions_of, write_classifier
 
@@ -82,9 +86,11 @@ def audit(
     if as_json:
         numbers = {n: getattr(result, n) for n in ("n_searched", "log_loss", "repaired_log_loss")}
         columns = [vars(column) for column in repair.columns]
-        show_json({"findings": records(result.findings), **numbers, "columns": columns})
+        show_json(
+            {"findings": records(result.findings), **numbers, "target": y.name, "columns": columns}
+        )
         return
-    say(tabular.columns_line(repair.columns) + "\n")
+    say(f"The true classes are in {y.name!r}. {tabular.columns_line(repair.columns)}\n")
     if findings.rows:
         show_table(*findings)
         say()
@@ -106,7 +112,8 @@ def _split(
     source = table if other is None else other
     offered = probabilities.offered(source.columns, proba)
     if target is None and other is None:
-        target = next((name for name in table.columns[::-1] if name not in offered), None)
+        own = [n for n in table.columns if n not in offered and not _PREDICTED.fullmatch(n)]
+        target = own[-1] if own else None
     X, y, _ = split_table(table, target, None)
 
     # The other model may know classes that these rows lack.

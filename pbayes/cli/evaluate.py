@@ -51,7 +51,7 @@ def evaluate(
     from pbayes.report import tabular
     from pbayes.studies import evaluation, scoring
 
-    estimator = classifier(kind, sequence, types.of(X), seed, verbose=False)
+    estimator = classifier(kind, sequence, types.of(X, y), seed, verbose=False)
     result = evaluation.evaluate(
         estimator, X, y, sample_weight=sample_weight, n_folds=folds, seed=seed, progress=note
     )

@@ -1,5 +1,6 @@
 """``pbayes fit``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,7 +55,7 @@ def fit(
     runtime.start_jax()
     from pbayes.report import tabular
 
-    estimator: Any = classifier(kind, sequence, types.of(X), seed, verbose=True)
+    estimator: Any = classifier(kind, sequence, types.of(X, y), seed, verbose=True)
     model = estimator.fit(X, y, sample_weight=sample_weight).model_
     fidelity = None
     if compact:
@@ -62,7 +63,7 @@ def fit(
 
         found = compaction.compact(model, X, compact, sample_weight=sample_weight, seed=seed)
         model, fidelity = found.model, {k: v for k, v in vars(found).items() if k != "model"}
-    model.save(output)
+    replace(model, missing=reading.missing).save(output)
 
     summary = f"{describe(model)} It was fitted on {counted(len(y), 'row')}."
     if fidelity:

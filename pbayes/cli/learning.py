@@ -46,11 +46,15 @@ class Types:
     numeric: tuple[str, ...] | None
     ignore: tuple[str, ...] | None
 
-    def of(self, X: "pd.DataFrame") -> dict[str, str]:
+    def of(self, X: "pd.DataFrame", y: "pd.Series") -> dict[str, str]:
         """As an estimator's ``column_types``."""
         types: dict[str, str] = {}
         for kind, names in vars(self).items():
             for name in names or ():
+                if name == y.name:
+                    raise InputError(
+                        f"--{kind}: {name!r} is the target. Choose another with --target."
+                    )
                 if types.setdefault(find_column(X.columns, name, f"--{kind}"), kind) != kind:
                     raise InputError(f"The column {name!r} is given two types. Choose one.")
         return types

@@ -57,6 +57,8 @@ def check_outputs(*outputs: Path | None, inputs: tuple[str | Path | None, ...]) 
     """Before any work, refuse an output that cannot be written or would replace an input."""
     taken = [Path(name).resolve() for name in inputs if name is not None and Path(name).is_file()]
     for path in filter(None, outputs):
+        if path == Path("-"):
+            raise InputError("This output cannot go to standard output. Name a file to write.")
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file to write.")
         if not path.parent.is_dir():

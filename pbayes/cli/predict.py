@@ -7,6 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,6 +53,7 @@ def predict(
     from pbayes.model.schema import align, find_unseen, warn_unseen
     from pbayes.model.storage import load
 
+    output = None if output == Path("-") else output
     check_outputs(output, inputs=(model_file, data))
     model = load(model_file)
     ids = [name.strip() for name in ids or []]
@@ -87,6 +89,9 @@ def chunks_for(
     numeric = {c.name for c in used if all(map(is_plain_number, c.levels))}
     text = {column.name for column in used} - numeric
     verbatim = set(verbatim) - numeric - text  # the model must see its own columns as it knows them
+    if reading.missing is None:
+        reading = replace(reading, missing=model.missing)
+        verbatim |= {c.name for c in used if not reading.markers.isdisjoint(c.levels)}
     return read_chunks(data, reading, CHUNK_ROWS, numeric=numeric, text=text, verbatim=verbatim)
 
 

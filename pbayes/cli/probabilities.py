@@ -1,6 +1,5 @@
 """Find another model's probabilities among the columns of a table."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,22 +21,19 @@ Proba = Annotated[
     ),
 ]
 
-_PREFIXED = re.compile(r"(?:p|prob|proba|probability)(?:[_ .:](.+)|\((.+)\))", re.IGNORECASE)
-
 
 def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, str]:
     """Columns that may hold probabilities, each with the class that it would stand for."""
+    from pbayes.model.scores import class_of_column
     from pbayes.tables.values import spell
 
     names = list(columns)
     if not options:
-        matches = {name: _PREFIXED.fullmatch(name) for name in names}
-        return {name: spell(m[1] or m[2]) or "" for name, m in matches.items() if m}
+        return {name: label for name in names if (label := class_of_column(name))}
     found = {}
     for option in options:
         if option in names:
-            match = _PREFIXED.fullmatch(option)
-            label, name = (match[1] or match[2] if match else option), option
+            label, name = class_of_column(option) or option, option
         else:  # either side may hold an equals sign
             splits = [(option[:i], option[i + 1 :]) for i, c in enumerate(option) if c == "="]
             known = [split for split in splits if split[1] in names]

@@ -53,7 +53,7 @@ def validate(
     from pbayes.studies import validation
 
     result = validation.validate(
-        sequential(sequence, types.of(X), seed),
+        sequential(sequence, types.of(X, y), seed),
         *(X, y),
         sample_weight=sample_weight,
         tolerance=tolerance,

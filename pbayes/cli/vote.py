@@ -11,6 +11,7 @@ from typer import Option
 
 from pbayes._files import atomic_write
 from pbayes.cli import runtime
+from pbayes.cli.options import check_outputs
 from pbayes.cli.output import csv_cell, note, say, show_json, show_table
 from pbayes.cli.reading import ReadOptions, find_column, load, reads_table
 from pbayes.errors import InputError
@@ -119,7 +120,7 @@ def vote(
         raise InputError(f"--clusters is {clusters}. Give at least 1, which is the equal vote.")
     if no_save and (weights is None or not weights.exists()):
         raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
-    _check_paths(opinions, {"--weights": weights, "--output": output, "--report": report})
+    check_outputs(weights, output, report, inputs=(opinions,))
     frame = load(opinions, reading)
 
     runtime.start_jax()
@@ -153,17 +154,6 @@ def vote(
     if weights is not None and not no_save:
         result.carried_on().save(weights)
         note(f"{'Updated the' if saved else 'Saved new'} weights in {weights}.")
-
-
-def _check_paths(source: str, outputs: dict[str, Path | None]) -> None:
-    taken = {Path(source).resolve(): "OPINIONS"}
-    for flag, path in outputs.items():
-        if path is None:
-            continue
-        if (other := taken.setdefault(path.resolve(), flag)) != flag:
-            raise InputError(f"{flag} and {other} are both {path}. Give {flag} a file of its own.")
-        if not path.parent.is_dir():
-            raise InputError(f"{flag}: there is no folder {path.parent}. Create it first.")
 
 
 def _write_decisions(result: "Vote", path: Path) -> None:

@@ -15,7 +15,7 @@ from pbayes.model.patches import join_patches
 from pbayes.model.schema import align
 from pbayes.model.scores import base_scores
 from pbayes.tables import limits
-from pbayes.tables.encoding import Column, encode, learn_columns, n_codes, with_new_levels
+from pbayes.tables.encoding import Column, encode, learn_columns, n_codes, with_new_values
 from pbayes.tables.frames import Frame, as_array, as_frame
 from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes
 
@@ -85,13 +85,16 @@ class TrainingSet:
         is_new = np.arange(len(order)) == 0
         for key in keys:
             is_new[1:] |= np.diff(key[order]) != 0
-        rows = order[is_new]
+        return self.take(order[is_new], np.add.reduceat(self.weight[order], np.flatnonzero(is_new)))
+
+    def take(self, rows: NDArray[np.integer], weight: NDArray[np.float64]) -> "TrainingSet":
+        """These rows, with new weights."""
         return replace(
             self,
             frame=self.frame.take(rows),
             codes=self.codes[:, rows],
             labels=self.labels[rows],
-            weight=np.add.reduceat(self.weight[order], np.flatnonzero(is_new)),
+            weight=weight,
             start=None if self.start is None else self.start[rows],
         )
 
@@ -127,7 +130,7 @@ def training_set(
     if len(classes) < 2:
         raise InputError(
             f"The target has only one class, {str(classes[0])!r}, so there is nothing to tell "
-            "apart. Add rows of another class, or declare the others (classes=)."
+            "apart. Add rows of another class, or in Python declare the others (classes=)."
         )
     check_size(frame.n_rows, len(classes))
     start = None if base_proba is None else base_scores(base_proba, whole.n_rows, classes)[kept]
@@ -138,14 +141,19 @@ def training_set(
 
 
 def next_batch(
-    model: PatchModel, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None
+    model: PatchModel,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    base_proba: Any = None,
+    n_bins: int = 4,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     whole = align(X, model.columns, model.named)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
     start = model._start(whole.n_rows, base_proba)[kept]
-    columns = tuple(with_new_levels(column, frame) for column in model.columns)
+    columns = tuple(with_new_values(column, frame, weight, n_bins) for column in model.columns)
     return _encoded(frame, columns, model.classes, labels, weight, start)
 
 

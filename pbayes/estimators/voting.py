@@ -1,10 +1,11 @@
 """Ordered, clustered voting over scikit-learn classifiers."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -178,7 +179,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if n_rows == 0:
             raise InputError("There are no examples to vote on. Give at least one row.")
-        to_train = [name for name in members if not isinstance(members[name], FrozenEstimator)]
+        to_train = [name for name in members if not _is_frozen(members[name])]
         if y is None and to_train:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -226,7 +227,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
 
     def _opinions(self, X: Any) -> NDArray[np.intp]:
         check_is_fitted(self)
-        members = self.named_estimators_.items()
+        members, X = self.named_estimators_.items(), X if hasattr(X, "shape") else _rows(X)
         opinions = [ask(name, member, X, self.classes_) for name, member in members]
         return np.column_stack(opinions)
 
@@ -282,12 +283,20 @@ def _is_pair(entry: Any) -> bool:
     return isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[0], str)
 
 
+def _is_frozen(member: Any) -> bool:
+    return isinstance(member, FrozenEstimator) or not hasattr(member, "fit")
+
+
 def _tags(member: Any) -> Any:
+    if isinstance(member, FrozenEstimator):
+        member = member.estimator
     has_tags = hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
     return get_tags(member if has_tags else BaseEstimator())
 
 
 def _rows(X: Any) -> Any:
+    if isinstance(X, Mapping):
+        return pd.DataFrame(X)
     return X if isinstance(X, list | tuple) else np.asarray(X)
 
 

@@ -18,7 +18,10 @@ def all_classes(known: list[NDArray[Any]], members: dict[str, Any]) -> NDArray[A
     expected = {spell(label) for labels in known for label in labels}
     found = {spell(label): label for labels in known for label in labels}
     for name, member in members.items():
-        own = {spell(label): label for label in getattr(member, "classes_", ())}
+        own = {
+            spell(label): label
+            for label in getattr(member, "classes_", getattr(member, "classes", ()))
+        }
         if own and expected and expected.isdisjoint(own):
             raise InputError(
                 f"The member {name!r} knows the classes {listed(own)}, but y holds "

@@ -47,6 +47,8 @@ class PatchModel:
         passed as ``base_proba``.
     target
         The name of the column of classes, if it had one.
+    missing
+        The markers of a missing value that ``pbayes fit`` was given, for `pbayes.read_table`.
     """
 
     classes: NDArray[Any]
@@ -57,6 +59,7 @@ class PatchModel:
     draws: Draws | None = None
     needs_base: bool = False
     target: str | None = None
+    missing: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         draws = "" if self.draws is None else f", {len(self.draws)} draws"

@@ -1,12 +1,12 @@
 """Between scores and probabilities, and the start from another classifier."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes.errors import InputError, listed
-from pbayes.tables.frames import as_frame
 from pbayes.tables.values import spell
 
 #: Another classifier's probabilities are raised to this, as no patch can move a zero.
@@ -27,27 +27,37 @@ def class_logit(scores: NDArray[np.float64], target: int) -> NDArray[np.float64]
     return -peak - np.log(np.exp(others - peak[:, None]).sum(axis=1))
 
 
+def class_of_column(name: Any) -> str | None:
+    """The class in a column name like ``p_yes``, ``proba.yes`` or ``P(yes)``."""
+    match = re.fullmatch(r"(?:p|prob|proba|probability)(?:[_ .:](.+)|\((.+)\))", str(name), re.I)
+    return spell(match[1] or match[2]) if match else None
+
+
 def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[np.float64]:
     """Check another classifier's probabilities, and take their logarithms.
 
-    Columns that are named after the classes are matched by name, and others by position. With
-    two classes, a single column is the probability of the second.
+    Columns named after the classes, as ``yes`` or ``p_yes``, are matched by name, and others by
+    position. With two classes, a single column that names neither is that of the second.
     """
     try:
         proba = np.asarray(base_proba, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"base_proba must hold probabilities only: {error}") from None
-    if len(classes) == 2 and proba.shape == (n_rows,):
-        proba = np.stack([1 - proba, proba], axis=1)
+    wanted = [spell(label) for label in classes]
+    labels = getattr(base_proba, "column_names", getattr(base_proba, "columns", None))
+    if len(classes) == 2 and proba.shape in ((n_rows,), (n_rows, 1)):
+        name = getattr(base_proba, "name", None) if labels is None else labels[0]
+        is_first = isinstance(name, str) and wanted[0] in (spell(name), class_of_column(name))
+        proba, labels = np.column_stack([1 - proba, proba])[:, :: -1 if is_first else 1], None
     if proba.shape != (n_rows, len(classes)):
         raise InputError(
             f"base_proba has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
             f"rows, and one column for each of the classes {listed(classes)}."
         )
-    if hasattr(base_proba, "columns"):
-        names, wanted = [*map(spell, as_frame(base_proba).names)], [*map(spell, classes)]
-        if set(names) == set(wanted):
+    for read in () if labels is None else (spell, class_of_column):
+        if set(names := [read(label) for label in labels]) == set(wanted):
             proba = proba[:, [names.index(name) for name in wanted]]
+            break
     # Probabilities that were saved with two decimals can each be off by 0.005.
     slack = min(0.005 * len(classes), 0.1) + 1e-9
     valid = ((proba >= 0) & (proba <= 1 + 1e-6)).all(axis=1) & (abs(proba.sum(axis=1) - 1) <= slack)

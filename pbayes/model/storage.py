@@ -45,6 +45,7 @@ def save(model: PatchModel, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "classes": [_plain_label(label) for label in model.classes],
         "target": model.target,
+        "missing": model.missing,
         "named": model.named,
         "needs_base": model.needs_base,
         "columns": [_as_dict(column) for column in model.columns],
@@ -149,10 +150,12 @@ def _model(document: dict[str, Any]) -> PatchModel:
     )
     patches = _patches(_get(document, "patches", dict), len(conditions), len(classes))
     draws = _get(document, "draws", dict, type(None))
+    missing = _get(document, "missing", list, type(None))
     return PatchModel(
         classes=classes,
         columns=columns,
         target=_get(document, "target", str, type(None)),
+        missing=None if missing is None else tuple(_items(document, "missing", str)),
         named=_get(document, "named", bool),
         conditions=conditions,
         patches=patches,

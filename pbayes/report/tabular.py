@@ -28,7 +28,7 @@ def short(number: float) -> str:
     >>> [short(x) for x in (0.01234, 2.5, 1234.5, 3e9)]
     ['0.0123', '2.5', '1,234', '3e+09']
     """
-    return f"{number:,.0f}" if 100 <= abs(number) < 1e8 else f"{number:.3g}"
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e6 else f"{number:.3g}"
 
 
 def _evidence(log_bayes_factor: float) -> str:
@@ -75,7 +75,7 @@ def rules_table(rules: Sequence[Rule]) -> Table:
         "90% interval": [
             rule.interval and " to ".join(map(short, rule.interval)) for rule in rules
         ],
-        "Rows": [short(rule.support) for rule in rules],
+        "Rows": [f"{round(rule.support, 1):,.12g}" for rule in rules],
         "log10 BF": [
             None if rule.log_bayes_factor is None else _evidence(rule.log_bayes_factor)
             for rule in rules

@@ -16,6 +16,7 @@ from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.studies import scoring
 from pbayes.studies.baselines import BASELINES
+from pbayes.tables import limits
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import encode_labels
 
@@ -36,7 +37,8 @@ class Evaluation:
     proba
         The held-out probabilities of each of those, with one column for each of ``classes``.
     labels, weight
-        Each row's position in ``classes``, and its weight. Rows of weight zero are left out.
+        Each row's position in ``classes``, and its weight. A row of weight zero is left out, and
+        one that counts several cases is repeated.
     columns
         The columns, with the types that the whole table gives them.
     """
@@ -71,7 +73,8 @@ def evaluate(
     estimator
         A `PatchClassifier` or a `BayesianPatchClassifier`, which is cloned for each fold.
     X, y, sample_weight
-        As for its ``fit``.
+        As for its ``fit``. If all weights are whole numbers, a row's cases are spread over the
+        folds. Otherwise each row is held out whole.
     n_folds, seed
         The number of folds, and the seed that shuffles them. Classes may be rarer than the folds.
     progress
@@ -81,6 +84,7 @@ def evaluate(
         raise InputError(f"evaluate takes a patch classifier, not {type(estimator).__name__}.")
     types = estimator.get_params()["column_types"]
     data = training_set(X, y, sample_weight, n_bins=_BASELINE_BINS, column_types=types)
+    data = _one_row_for_each_count(data)
     seed = check_integer("seed", seed, 0, 2**32 - 1)
     folds = stratified_folds(data.labels, check_integer("n_folds", n_folds, 2), seed)
     if len(alone := data.classes[np.bincount(data.labels) == 1]):
@@ -110,6 +114,19 @@ def evaluate(
         columns=data.columns,
         n_folds=len(folds),
     )
+
+
+def _one_row_for_each_count(data: TrainingSet) -> TrainingSet:
+    """Held out whole, a row that counts many cases would take them all from the training rows."""
+    if (data.weight % 1).any() or (data.weight == 1).all():
+        return data
+    if data.weight.sum() > limits.MAX_COUNTED_ROWS:
+        raise InputError(
+            f"The weights count {data.weight.sum():,.0f} rows, and evaluate's limit is "
+            f"{limits.MAX_COUNTED_ROWS:,}. Scale them down; if they are not counts, to a mean of 1."
+        )
+    rows = np.repeat(np.arange(len(data.labels)), data.weight.astype(np.intp))
+    return data.take(rows, weight=np.ones(len(rows)))
 
 
 def _predict_fold(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.amounts import are_amounts
-from pbayes.tables.frames import Frame
+from pbayes.tables.frames import Frame, column_name
 from pbayes.tables.values import Values, is_plain_number, number
 
 Kind = Literal["nominal", "numeric", "ignore"]
@@ -24,7 +24,8 @@ UNSEEN = -1
 FEW_VALUES = 10
 
 _ID_NAME = re.compile(
-    r"^(?i:unnamed: ?\d+|column_?1|#|)$|(^|[\W_])(?i:id|idx|index|row|key)$|[a-z]I[Dd]$"
+    r"^(?i:unnamed: ?\d+|__index_level_\d+__|level_0|column_?1|#|)$"
+    r"|(^|[\W_])(?i:id|idx|index|row|key)$|[a-z]I[Dd]$"
 )
 
 
@@ -109,10 +110,14 @@ def learn_columns(
     )
 
 
-def with_new_levels(column: Column, frame: Frame) -> Column:
-    """The column, with any new values that the table brings added to its levels."""
+def with_new_values(
+    column: Column, frame: Frame, weight: NDArray[np.float64], n_bins: int
+) -> Column:
+    """The column, with new levels added. One that has been empty so far is learned now."""
     if column.kind != "nominal":
         return column
+    if not column.levels:
+        return _learn_column(column.name, frame[column.name], weight, n_bins, None)
     levels = {*column.levels, *frame[column.name].levels}
     return replace(column, levels=_sorted_levels(column.name, list(levels)))
 
@@ -120,6 +125,7 @@ def with_new_levels(column: Column, frame: Frame) -> Column:
 def _checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
     if not isinstance(column_types, Mapping):
         raise InputError("column_types must be a dict from column name to type.")
+    column_types = {column_name(label, names): kind for label, kind in column_types.items()}
     if unknown := [name for name in column_types if name not in names]:
         raise InputError(
             f"A type is set for {listed(unknown)}, but the columns are {listed(names, 12)}."

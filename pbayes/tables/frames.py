@@ -80,6 +80,12 @@ def as_frame(table: Any) -> Frame:
     return _from_rows(table)
 
 
+def column_name(label: Any, names: Sequence[str]) -> str:
+    """The name that a column's label has in a `Frame`."""
+    is_position = not isinstance(label, str) and f"x{label}" in names
+    return f"x{label}" if is_position else str(label)
+
+
 def match_name(name: str, names: Sequence[str]) -> str | None:
     """That name among others, or the only one that differs from it in case and padding alone."""
     if name in names:
@@ -147,8 +153,10 @@ def _frame(labels: Sequence[Any], n_rows: int, read: Callable[[int], Values]) ->
             raise InputError(
                 f"The table has {size:,} {what}, and the limit is {limit:,}. Use a part of it."
             )
-    named = any(isinstance(label, str) for label in labels)
-    names = tuple(str(label) if named else f"x{i}" for i, label in enumerate(labels))
+    # The labels 0, 1, 2, … are an array's positions. Shuffled, they still tell columns apart.
+    positions = list(range(len(labels)))
+    named, are_positions = list(labels) != positions, set(labels) == set(positions)
+    names = tuple(f"x{label}" if are_positions else str(label) for label in labels)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")
     return Frame(names, named, n_rows, read)

@@ -17,6 +17,8 @@ def as_labels(y: Any) -> NDArray[Any]:
     labels = as_array(y)
     if labels.ndim != 1:
         raise InputError(f"y should be a 1d array of class labels, but has shape {labels.shape}.")
+    if labels.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass whole numbers or text as classes.")
     if labels.dtype == object:
         kinds = set(map(type, labels))
         if all(issubclass(kind, numbers.Real | np.bool_) for kind in kinds):
@@ -32,7 +34,7 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
             f"The target is missing (NaN or empty) in {(values.codes < 0).sum():,} rows, first in "
             f"row {np.argmin(values.codes) + 1}. Drop those rows, or give them a class."
         )
-    is_fraction = labels.dtype.kind in "fc" and not all(x.is_integer() for x in values.numbers)
+    is_fraction = labels.dtype.kind == "f" and not all(x.is_integer() for x in values.numbers)
     if is_fraction or len(values.distinct) > limits.MAX_CLASSES:
         what = "Unknown label type: continuous. " if is_fraction else ""
         raise InputError(

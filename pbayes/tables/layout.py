@@ -26,7 +26,7 @@ def grid_frames(
     rows: Iterable[Row], sep: str | None, source: Source, request: Request
 ) -> Iterator[pd.DataFrame]:
     """Read the table in some rows. Without a separator they are a sheet's, and never ragged."""
-    filled = (row for row in rows if any(map(str.strip, row[1])))
+    filled = _filled(rows, sep, source)
     sample = list(islice(filled, SAMPLE_ROWS))
     if not sample:
         skipped = f" after {option('skip_rows')}" if source.options.skip_rows else ""
@@ -65,6 +65,21 @@ def grid_frames(
     widest = None if sep is None else max(len(top), mode(len(cells) for _, cells in sample))
     batches = batched(_squared(body, kept, widest, sample[0], source), len(kept), source, request)
     return typed_frames(names, batches, sep, source, request)
+
+
+def _filled(rows: Iterable[Row], sep: str | None, source: Source) -> Iterator[Row]:
+    """Drop the blank rows. One with separators, between full rows, may be a record: say so once."""
+    n_full, blank_line, warned = 0, None, sep is None
+    for line, cells in rows:
+        if not any(map(str.strip, cells)):
+            blank_line = blank_line or (line if len(cells) > 1 and n_full > 1 else None)
+            continue
+        if blank_line and not warned:
+            warned = True
+            source.warn("every cell is empty. Such rows are left out, and not counted.", blank_line)
+        if n_full < 2:
+            n_full += sum(map(bool, cells)) > 1  # titles have one cell
+        yield line, cells
 
 
 def _extent(cells: list[str]) -> int:

@@ -12,3 +12,5 @@ MAX_SCORES = 500_000_000
 MAX_PATCHES = 10_000_000
 #: Rows times conditions, where `validate` samples the joint posterior of all patches.
 MAX_JOINT_CELLS = 20_000_000
+#: The total of whole-number weights, which `evaluate` spreads over its folds case by case.
+MAX_COUNTED_ROWS = 10_000_000

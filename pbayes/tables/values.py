@@ -44,6 +44,10 @@ def spell(value: Any) -> str | None:
         return None
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if isinstance(value, np.timedelta64):  # which NumPy counts as an integer
+        value = value.astype("timedelta64[us]").item()
+    if isinstance(value, datetime.timedelta):
+        return str(datetime.timedelta(value.days, value.seconds, value.microseconds))
     if isinstance(value, numbers.Integral):
         return str(value)
     if isinstance(value, np.float32 | np.float16 | decimal.Decimal):

@@ -133,6 +133,24 @@ def test_predict_streams_matches_by_name_and_keeps_ids(cli, table, model, monkey
     assert "'mauve', 'teal' in 'a'" in done.err
 
 
+def test_predict_reads_missing_markers_as_training_did(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"b": [-999] * 30 + [*range(40)], "y": [1] * 30 + [0] * 40}).to_csv(
+        "m.csv", index=False
+    )
+    cli("fit", "m.csv", "--missing", -999, "-o", "m.json", *SEQUENTIAL)
+    assert read_csv(cli("predict", "m.json", "m.csv", "-o", "-").out)["p_1"][0] == pytest.approx(
+        31 / 32, abs=1e-5
+    )
+
+    table = pd.DataFrame({"a": ["?", "u"] * 10, "y": [1, 0] * 10})  # in Python, "?" is a level
+    table.to_csv("q.csv", index=False)
+    pbayes.PatchClassifier().fit(table[["a"]], table["y"]).save("q.json")
+    assert read_csv(cli("predict", "q.json", "q.csv").out)["p_1"][0] == pytest.approx(
+        11 / 12, abs=1e-5
+    )
+
+
 def test_explain(cli, table, model, tmp_path):
     assert str(model.explain(top=1)[0].condition) in cli("explain", "model.json").out
     assert "first 5 of 200 rows" in cli("explain", "model.json", "data.csv").out
@@ -158,8 +176,20 @@ def test_evaluate(cli, table, tmp_path):
 
 def test_audit_then_predict_with_the_repair(cli, table, model, tmp_path):
     wrong = expit(logit(model.predict_proba(table)[:, 1]) - 3 * (table["c"] == "red"))
-    table.assign(p_yes=wrong).to_csv("scored.csv", index=False)
-    done = cli("audit", "scored.csv", "-o", "repair.json", "--json", "--report", "a.html")
+    table.assign(prediction=np.where(wrong > 0.5, "yes", "no"), p_yes=wrong).to_csv(
+        "scored.csv", index=False
+    )
+    done = cli(
+        "audit",
+        "scored.csv",
+        "--ignore",
+        "prediction",
+        "-o",
+        "repair.json",
+        "--json",
+        "--report",
+        "a.html",
+    )
     [finding] = json.loads(done.out)["findings"]
     assert (finding["condition"], finding["class"]) == ("c = red", "yes")
     assert "c = red" in Page(tmp_path / "a.html").text
@@ -240,6 +270,7 @@ def test_a_bad_table_is_refused_and_the_output_kept(cli, tmp_path, content, mess
         ("fit data.csv -o out --weight a", "must be a number"),
         ("fit data.csv -o out --model bayesian --degree 2", "belong to --model sequential"),
         ("fit data.csv -o out --ignore a --numeric a", "two types"),
+        ("fit data.csv -o out --ignore answer", "is the target"),
         ("predict damaged.json data.csv -o out", "cut short"),
         ("predict absent.json data.csv -o out", "No such file"),
         ("predict model.json tic-tac-toe -o out", "lacks the columns"),

@@ -202,7 +202,7 @@ def test_likely_mistakes_are_warned_of(vote, change, message):
         (["--feedback", "none"], "Choose from 'labels'"),
         (["--seed", 10**30], "whole number"),
         (["--no-save"], "existing file"),
-        (["-o", "opinions.csv"], "a file of its own"),
+        (["-o", "opinions.csv"], "already used"),
         (["--weights", "absent/w.json"], "no folder"),
     ],
 )

@@ -110,6 +110,21 @@ def test_partial_fit_keeps_earlier_patches_and_learns_new_levels():
     assert model.model_ is kept
 
 
+def test_a_column_that_starts_empty_gets_its_type_when_it_fills():
+    model = PatchClassifier().partial_fit({"n": [np.nan] * 4}, [0, 1, 0, 1])
+    model.partial_fit({"n": np.arange(100) / 7}, np.arange(100) // 50)
+    assert len(model.model_.patches) == 1 + 4
+
+
+@pytest.mark.parametrize("labels", [[2019, 2020, 2021], [0, 1, 2]])
+def test_columns_labelled_by_numbers_are_matched_by_label(labels):
+    X, y = simulated()
+    X.columns = labels
+    model = PatchClassifier(column_types={labels[2]: "ignore"}).fit(X, y)
+    assert len(model.model_.patches) == 6
+    np.testing.assert_array_equal(model.predict_proba(X[labels[::-1]]), model.predict_proba(X))
+
+
 def test_own_conditions_in_their_order():
     X = pd.DataFrame({"age": np.arange(40.0), "town": ["a", "b", "c", None] * 10})
     y = np.where(X["age"] < 7, "young", "old")

@@ -173,3 +173,11 @@ def test_members_settings_can_be_searched():
 def test_bad_settings(data, settings, message):
     with pytest.raises(InputError, match=message):
         ClusteredVotingClassifier(**{"estimators": members(), **settings}).fit(*data)
+
+
+@pytest.mark.parametrize("wrap", [FrozenEstimator, lambda member: member])
+def test_a_loaded_patch_model_can_be_a_member(wrap):
+    X, y = {"a": ["u", "v"] * 10}, [0, 1] * 10
+    backwards = pbayes.PatchClassifier().fit(X, y[::-1]).model_
+    model = pbayes.ClusteredVotingClassifier([wrap(backwards), pbayes.PatchClassifier()]).fit(X, y)
+    assert model.predict(X).tolist() == y

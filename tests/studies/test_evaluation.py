@@ -42,6 +42,13 @@ def test_classes_rarer_than_the_folds():
         assert proba[0, result.labels[0]] == 0
 
 
+def test_a_table_of_counts_is_scored_case_by_case():
+    X, y = {"a": ["x", "x", "y", "y"]}, ["p", "q", "p", "q"]
+    result = pbayes.evaluate(PatchClassifier(), X, y, sample_weight=[90, 10, 10, 90])
+    np.testing.assert_allclose(result.scores["error"], 0.1)
+    np.testing.assert_allclose(result.scores["error_se"], np.sqrt(0.1 * 0.9 / 200))
+
+
 def test_fewer_rows_than_folds():
     with pytest.warns(PbayesWarning):
         result = pbayes.evaluate(PatchClassifier(), {"a": ["u", "u", "v"]}, [0, 0, 1])

@@ -49,7 +49,7 @@ ORDINARY = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
     "dos end of file": CLEAN + "\x1a",
-    "blank rows": "\n\n" + CLEAN.replace("\n", "\n \n,,,\n"),
+    "blank rows": "\n\n" + CLEAN.replace("\n", "\n \n") + ",,,\n,,,\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.split()),
     "separator after the header": HEADER.replace("\n", ",\n") + BODY,
     "separator after the rows": HEADER + BODY.replace("\n", ",\n"),
@@ -304,3 +304,8 @@ def test_any_text_gives_a_table_or_an_input_error(text, options):
         assert table.size
         assert table.columns.is_unique
         assert all(name == name.strip() != "" for name in table)
+
+
+def test_a_record_of_empty_cells_is_not_dropped_silently():
+    with pytest.warns(PbayesWarning, match="line 3: every cell is empty"):
+        assert len(read("a,b\nx,1\n,\ny,2\n")) == 2

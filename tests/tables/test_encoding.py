@@ -38,6 +38,7 @@ def spellings(column):
     [
         [3, 3.0, "3", " 3.0 ", np.int8(3), np.float32(3), decimal.Decimal("3.00"), b"3"],
         [0.1, np.float32(0.1), "0.10", ".1", "1e-1"],
+        [datetime.timedelta(1), pd.Timedelta(days=1), np.timedelta64(24, "h")],
         [True, np.True_, "TRUE", "True"],
         ["é", "e\u0301"],
         [
@@ -126,7 +127,12 @@ def test_inferred_kinds():
 
 
 @pytest.mark.parametrize(
-    ("name", "values"), [("who", [f"n{i}" for i in range(30)]), ("CustomerID", np.arange(30))]
+    ("name", "values"),
+    [
+        ("who", [f"n{i}" for i in range(30)]),
+        ("CustomerID", np.arange(30)),
+        ("__index_level_0__", np.arange(30)),
+    ],
 )
 def test_columns_that_name_the_row_are_left_out(name, values):
     with pytest.warns(PbayesWarning, match=f"Left out '{name}'"):
