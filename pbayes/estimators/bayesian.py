@@ -13,7 +13,6 @@ from rich.progress import Progress
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes._jax import bucket
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.estimators.bayesian_draws import model_from_run
@@ -36,8 +35,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
     Parameters
     ----------
     n_patches
-        The patches of each class in one classifier; two classes share one list. By default it
-        follows from the numbers of rows and classes.
+        The patches of each class in one classifier; two classes share one list. By default, 128
+        over the number of classes, and at least 24. Those that the data don't need switch off.
     n_sweeps
         How often each chain visits every patch. The first third is warm-up.
     n_chains
@@ -82,7 +81,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self,
         n_patches: int | None = None,
         *,
-        n_sweeps: int = 150,
+        n_sweeps: int = 90,
         n_chains: int = 4,
         n_draws: int = 200,
         classes: Sequence[Any] | None = None,
@@ -129,7 +128,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         ).merged()
         n_classes = len(data.classes)
         n_patches = (
-            _default_patches(data.weight.sum(), n_classes)
+            _default_patches(n_classes)
             if self.n_patches is None
             else check_integer("n_patches", self.n_patches, 1, 1000)
         )
@@ -204,9 +203,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
             ) from None
 
 
-def _default_patches(total_weight: float, n_classes: int) -> int:
-    """From 24 to 256, growing as the cube root of the rows in a class."""
-    return min(bucket(5 * math.cbrt(total_weight / n_classes), 24), 256)
+def _default_patches(n_classes: int) -> int:
+    # The rows play no part, so that the time of a fit stays linear in them.
+    return max(128 // n_classes, 24)
 
 
 @contextmanager

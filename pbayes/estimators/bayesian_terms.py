@@ -20,8 +20,8 @@ MAX_VALUES = 255
 MAX_VALUES_TO_NEGATE = 12
 #: The prior weight of "any value but this one", where that of any other term is 1.
 NEGATION_WEIGHT = 0.5
-#: Rows times sets of rows: the sampler holds this many float32 numbers.
-MAX_CELLS = 1_000_000_000
+#: The most values and thresholds in all columns, and the most of those times distinct rows.
+MAX_SETS, MAX_CELLS = 500_000, 1_000_000_000
 
 Codes = frozenset[int]
 _NONE: Codes = frozenset()
@@ -88,7 +88,7 @@ class Terms:
         return conjunction(self._conditions[part] for part in allowed.items())
 
 
-def _terms_of(column: Column, mass: NDArray[np.floating]) -> Iterator[_Term]:
+def _terms_of(column: Column, mass: NDArray[np.number]) -> Iterator[_Term]:
     """The terms that split the rows, given the weight of those with each code."""
     n_values = len(mass) - 1
     present = frozenset(range(n_values))
@@ -119,13 +119,14 @@ def _has_thresholds(column: Column) -> bool:
 def _members(data: TrainingSet, sets: list[tuple[int, Codes]]) -> NDArray[np.bool_]:
     """Which rows are in each set: all of them, none, and then those with the given codes."""
     n_sets, n_rows = len(sets) + 2, len(data.labels)
-    if n_sets * n_rows > MAX_CELLS:
+    if n_sets > MAX_SETS or n_sets * n_rows > MAX_CELLS:
         counts = np.bincount([position for position, _ in sets])
         widest = [data.used[position].name for position in np.argsort(-counts, kind="stable")]
         raise InputError(
-            f"{n_rows:,} distinct rows times {len(sets):,} values and thresholds is more than the "
-            f"limit of {MAX_CELLS:,}. The columns with the most are {listed(widest[:3])}. Use "
-            "fewer rows, columns or bins (n_bins), or a PatchClassifier (--model sequential)."
+            f"The table has {len(sets):,} values and thresholds on {n_rows:,} distinct rows. The "
+            f"limit is {MAX_SETS:,} of them, and {MAX_CELLS:,} for their product with the rows. "
+            f"The columns with the most are {listed(widest[:3])}. Use fewer rows, columns or bins "
+            "(n_bins), or a PatchClassifier."
         )
     members = np.zeros((n_sets, n_rows), bool)
     members[0] = True

@@ -136,7 +136,7 @@ def test_warns_only_when_the_chains_disagree(fitted):
     # Eight patches cannot hold 128 arbitrary but certain labels: each chain settles for others.
     rng = np.random.default_rng(4)
     bits, y = rng.integers(0, 2, (128, 24)), rng.integers(0, 2, 128)
-    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 150"):
+    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 90"):
         model = classifier().fit(bits, y, sample_weight=np.full(len(y), 1000))
     assert model.disagreement_ > 0.1
 
@@ -173,6 +173,12 @@ def test_heavy_rows_give_their_frequencies(weight):
 def test_weights_beyond_float32_are_refused():
     with pytest.raises(InputError, match=r"add up to 2e\+09.*scale them"):
         classifier().fit({"x": ["a", "b"]}, [0, 1], [1e9, 1e9])
+
+
+def test_a_state_too_large_for_memory_is_refused():
+    X = np.random.default_rng(5).integers(0, 4, (20_000, 10))
+    with pytest.raises(InputError, match=r"64 chains of 1,000 patches.*fewer rows"):
+        classifier(n_patches=1000, n_chains=64).fit(X, X[:, 0] % 2)
 
 
 def test_a_declared_class_without_rows_is_unlikely_but_possible(table):

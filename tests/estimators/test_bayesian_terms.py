@@ -67,5 +67,5 @@ def test_only_the_most_frequent_values_get_terms(monkeypatch):
 
 def test_too_large_a_table_is_refused_with_its_widest_column(monkeypatch):
     monkeypatch.setattr(bayesian_terms, "MAX_CELLS", 50)
-    with pytest.raises(InputError, match=r"limit of 50.*are 'wide', 'narrow'"):
+    with pytest.raises(InputError, match=r"and 50 for their product.*are 'wide', 'narrow'"):
         terms_of({"narrow": list("ababababab"), "wide": list("abcdeabcde")})

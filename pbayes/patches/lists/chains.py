@@ -10,11 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from pbayes.errors import InputError
 from pbayes.patches.lists.likelihood import log_likelihood, probabilities
 from pbayes.patches.lists.problem import Problem
 from pbayes.patches.lists.state import State, neutral_state
 from pbayes.patches.lists.sweep import sweep
 
+#: Chains times rows times patches and classes: a sweep holds a few float32 arrays of this size.
+MAX_STATE = 500_000_000
 #: The most sweeps of warm-up between two reports of progress.
 _WARMUP_CHUNK = 5
 #: The rows start with this total weight, and reach their own after this share of the warm-up.
@@ -79,6 +82,7 @@ def sample(
     progress
         Called every few sweeps with the number done since the last call.
     """
+    _check_size(problem, n_patches, n_chains)
     keep = {n_warmup + (draw + 1) * n_sweeps // n_draws for draw in range(n_draws)}
     stops = sorted({*range(0, n_warmup, _WARMUP_CHUNK), n_warmup, *keep})
     # A caller's float64 scope would promote the constants, and with them the state.
@@ -92,13 +96,23 @@ def sample(
             states, fit, proba = _advance(problem, states, key, first, end, n_warmup)
             fit.block_until_ready()
             if end in keep:
-                lists = states.lists
-                draw = (lists.terms, lists.theta, lists.support, lists.intercept, states.scale, fit)
-                kept.append(jax.device_get(draw))
+                kept.append(jax.device_get(_draw(states, fit)))
                 total = total + np.asarray(proba)
             progress(end - first)
-    fields = (np.stack(part, axis=1) for part in zip(*kept, strict=True))
-    return Run(*fields, disagreement=_disagreement(total / n_draws, np.asarray(problem.weight)))
+    return Run(
+        **jax.tree.map(lambda *draws: np.stack(draws, axis=1), *kept),
+        disagreement=_disagreement(total / n_draws, np.asarray(problem.weight)),
+    )
+
+
+def _check_size(problem: Problem, n_patches: int, n_chains: int) -> None:
+    n_lists, n_rows = len(problem.is_class), np.count_nonzero(np.asarray(problem.weight))
+    if n_chains * n_rows * (n_patches + n_lists) > MAX_STATE:
+        raise InputError(
+            f"{n_chains} chains of {n_patches:,} patches on {n_rows:,} distinct rows would hold more "
+            f"than the limit of {MAX_STATE:,} numbers. Use fewer rows, patches (n_patches) or "
+            "chains (n_chains)."
+        )
 
 
 @jax.jit
@@ -124,6 +138,14 @@ def _advance(
 
     with jax.default_matmul_precision("highest"):
         return jax.vmap(advance)(states, jnp.arange(n_chains))
+
+
+def _draw(states: State, fit: Float[Array, "chains"]) -> dict[str, Array]:
+    """What a `Run` keeps of the states."""
+    kept = {
+        name: getattr(states.lists, name) for name in ("terms", "theta", "support", "intercept")
+    }
+    return kept | {"scale": states.scale, "log_likelihood": fit}
 
 
 def _annealed(problem: Problem, index: Int[Array, ""], n_warmup: Int[Array, ""]) -> Problem:
