@@ -20,8 +20,8 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.integer]
 
 RIDGE = 0.01  # as from a normal prior on θ with deviation 10
-_SHORTLIST = 200
-_SURPLUS = 1.5
+_SHORTLIST = 100
+_SURPLUS = 1.3
 _SMALLEST_GAIN = 1e-7  # nats for each row
 
 
@@ -50,12 +50,15 @@ class _Student:
         fit = self.teacher.proba * log_softmax(self._scores(theta), axis=1)
         return RIDGE / 2 * theta @ theta - self.teacher.weight @ fit.sum(axis=1)
 
-    def _curvature(self, condition: Integers, target: Integers) -> Floats:
+    def _curvature(self, condition: Integers, target: Integers, dtype: Any = np.float64) -> Floats:
         """The second derivatives between these patches and the chosen ones."""
-        theirs = self.covers[condition] * (self.proba.T * self.teacher.weight)[target]
+        proba = np.ascontiguousarray(self.proba.T, dtype)
+        covered = self._covered.astype(dtype, copy=False)
+        theirs = self.covers[condition] * (proba * self.teacher.weight.astype(dtype))[target]
+        if len(proba) == 2:  # every patch is for the first class
+            return theirs @ (covered * proba[1]).T
         same_class = target[:, None] == self.target
-        ours = self._covered * self.proba.T[self.target]
-        return same_class * (theirs @ self._covered.T) - theirs @ ours.T
+        return same_class * (theirs @ covered.T) - theirs @ (covered * proba[self.target]).T
 
     def _settle(self) -> None:
         self._covered = self.covers[self.condition].astype(np.float64)
@@ -82,7 +85,7 @@ class _Student:
         alone = (slope**2 / (bend + RIDGE)).ravel()
         condition, target = np.divmod(np.argsort(-alone, kind="stable")[:_SHORTLIST], n_targets)
 
-        shared = self._curvature(condition, target)
+        shared = self._curvature(condition, target, np.float32)
         own = bend[condition, target] - ((shared @ self.inverse) * shared).sum(axis=1)
         # Newton's estimate is far too high for rows that are confidently wrong, so bound its step.
         pull = np.abs(slope[condition, target])

@@ -19,7 +19,7 @@ from pbayes.studies.scoring import distances
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
 
-_MOST_CONDITIONS = 5000
+_MOST_CONDITIONS = 3000
 _MOST_ROWS = 10_000
 _MIXED_ROWS = 2000
 _MIXED_WEIGHT = 0.5  # of all the real rows together
