@@ -29,8 +29,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
     """The posterior average over whole lists of patches, their conditions included.
 
     A patch adds θ to the score of one class on the rows that meet a conjunction of up to three
-    conditions. The size of a typical θ, the useful columns and the length of a typical conjunction
-    are learned with the patches, so no setting needs tuning: larger ones only cost more.
+    conditions. The size of a typical θ, the useful columns and the number of patches in use are
+    learned with the patches, so nothing needs tuning. docs/bayesian.md has the model.
 
     Parameters
     ----------
@@ -156,8 +156,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self.disagreement_ = run.disagreement
         if run.disagreement > _MAX_DISAGREEMENT:
             warnings.warn(
-                f"The chains disagree: one of them is {run.disagreement:.0%} of probability away "
-                "from their average on a typical training row. The average may still predict "
+                f"The chains disagree: on a typical training row, one puts {run.disagreement:.0%} "
+                "of the probability elsewhere than their average does. That may still predict "
                 f"well, but raise n_sweeps from {n_sweeps:,} before trusting rules and intervals.",
                 PbayesWarning,
                 stacklevel=2,

@@ -60,6 +60,15 @@ def test_finds_a_planted_rule_and_its_probabilities(fitted):
     assert 3.5 < patches.lower[best] < patches.upper[best] < 6.5
 
 
+def test_finds_a_sharp_threshold_among_many_and_a_rare_value():
+    rng = np.random.default_rng(6)
+    X = pd.DataFrame({"x": rng.uniform(size=1000), "code": rng.integers(0, 30, 1000).astype(str)})
+    y = (X.x > 0.83) | (X.code == "7")
+    model = classifier(n_bins=64, column_types={"code": "nominal"}).fit(X, y)
+    new = pd.DataFrame({"x": [0.80, 0.86, 0.2, 0.2], "code": ["1", "1", "7", "8"]})
+    np.testing.assert_allclose(model.predict_proba(new)[:, 1], [0, 1, 1, 0], atol=0.05)
+
+
 def test_support_is_the_weight_of_the_covered_rows(fitted, table):
     model = fitted.model_
     covered = np.array([condition.covers(table[0]).sum() for condition in model.conditions])

@@ -5,11 +5,11 @@ three terms (conditions on one column) and a θ that it adds to the score of its
 other classes held fixed, one list is a logistic regression with an offset, so a sweep visits the
 classes in turn:
 
-1. `terms`: each patch redraws one of its terms from the exact conditional over all terms.
+1. `terms`: each place of each patch is redrawn from the exact conditional over all terms.
 2. `effects`: Hamiltonian Monte Carlo moves all of the list's θ at once.
 
 Then `scale` and `shares` update what the prior learns: how large θ tends to be, and which columns
-and lengths of conjunction tend to be used.
+tend to be used. `prior` states the model.
 """
 
 from pbayes.patches.lists.chains import Run, sample

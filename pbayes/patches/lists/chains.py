@@ -78,7 +78,8 @@ def sample(
     n_warmup
         The sweeps that tune each chain, and are thrown away.
     n_sweeps, n_draws
-        Each chain then runs this many sweeps, and keeps this many of them, evenly spread.
+        Each chain then runs this many sweeps, and keeps this many of them (no more than there
+        are), evenly spread.
     progress
         Called every few sweeps with the number done since the last call.
     """
@@ -109,9 +110,9 @@ def _check_size(problem: Problem, n_patches: int, n_chains: int) -> None:
     n_lists, n_rows = len(problem.is_class), np.count_nonzero(np.asarray(problem.weight))
     if n_chains * n_rows * (n_patches + n_lists) > MAX_STATE:
         raise InputError(
-            f"{n_chains} chains of {n_patches:,} patches on {n_rows:,} distinct rows would hold more "
-            f"than the limit of {MAX_STATE:,} numbers. Use fewer rows, patches (n_patches) or "
-            "chains (n_chains)."
+            f"{n_chains} chains of {n_patches:,} patches on {n_rows:,} distinct rows would hold "
+            f"more than the limit of {MAX_STATE:,} numbers. Use fewer rows, patches (n_patches) "
+            "or chains (n_chains)."
         )
 
 

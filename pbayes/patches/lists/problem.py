@@ -54,6 +54,17 @@ class Problem:
 
     With two classes only the second has a list, and the first scores zero. Padding rows have no
     weight, and padding terms no share.
+
+    Attributes
+    ----------
+    meets
+        Whether each row meets each term.
+    sum_by_set, outer, inner
+        The sums over the vocabulary's sets, and where among them each term's two sets lie.
+    is_column
+        Whether a column has any terms.
+    is_class, start
+        Whether a row has the class of a list, and the score to which that list adds.
     """
 
     meets: Bool[Array, "terms rows"]
