@@ -8,9 +8,6 @@ from jaxtyping import Array, Float, Int
 
 from pbayes.patches.lists.problem import Problem
 
-#: Beyond this, e^θ leaves float32. The prior keeps θ far below it.
-_LARGEST_THETA = 80.0
-
 
 class OneAgainstRest(NamedTuple):
     """With the other lists fixed, a list is a logistic regression of its class against the rest.
@@ -34,12 +31,10 @@ class OneAgainstRest(NamedTuple):
 
     def gain(self, score: Float[Array, "rows"], theta: Float[Array, ""]) -> Float[Array, "rows"]:
         """What `log_likelihood` gains where θ is added, at the cost of one logarithm."""
-        margin = self.sign * (score + self.offset)
-        odds = jnp.exp(-jnp.abs(margin))
-        right, wrong = jnp.where(margin > 0, 1, odds), jnp.where(margin > 0, odds, 1)
-        factor = jnp.exp(jnp.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))
-        after = right + wrong * jnp.where(self.sign > 0, 1 / factor, factor)
-        return -self.weight * jnp.log(after / (1 + odds))
+        before = self.sign * (score + self.offset)
+        after = before + self.sign * theta
+        ratio = (1 + jnp.exp(-jnp.abs(before))) / (1 + jnp.exp(-jnp.abs(after)))
+        return self.weight * (jnp.minimum(after, 0) - jnp.minimum(before, 0) + jnp.log(ratio))
 
     def gradient(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
         """The derivative of `log_likelihood`."""
