@@ -54,8 +54,8 @@ def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[
             f"base_proba has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
             f"rows, and one column for each of the classes {listed(classes)}."
         )
-    for read in () if labels is None else (spell, class_of_column):
-        if set(names := [read(label) for label in labels]) == set(wanted):
+    for read in (spell, class_of_column):
+        if labels is not None and set(names := [read(label) for label in labels]) == set(wanted):
             proba = proba[:, [names.index(name) for name in wanted]]
             break
     # Probabilities that were saved with two decimals can each be off by 0.005.

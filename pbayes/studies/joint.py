@@ -91,7 +91,7 @@ def compare_with_joint(
         for i in range(N_ORDERS)
     }
     fits = {
-        name: _refit(fitted, data, train, its) for name, its in ({"own": {}} | settings).items()
+        name: _refit(fitted, data, train, settings.get(name, {})) for name in ("own", *settings)
     }
     held_out, start = data.frame.take(test), data.scores()[test]
     sequential = {name: fit.model_._proba(held_out, start) for name, fit in fits.items()}
@@ -144,17 +144,19 @@ def _joint_average(
     covers = np.hstack([mask for _, mask in Masks(model.conditions).chunks(data.frame)]).T
     distinct = {id(prior): prior for prior in fitted._priors}
     which = np.array([list(distinct).index(id(prior)) for prior in fitted._priors])
-    patches: Any = (model.patches.condition, model.patches.target)
+    condition, target = model.patches.condition, model.patches.target
 
     @jax.jit
     def chain(key: Array, covers: Array, prior: Prior) -> tuple[Array, Array, Array]:
         rows: Any = (data.labels[train], n_classes, data.weight[train], prior, start[train])
-        posterior = partial(joint_model, covers[train], *patches, *rows)
+        posterior = partial(joint_model, covers[train], condition, target, *rows)
         sites, diverging = sample_chain(posterior, key, _N_WARMUP, _N_DRAWS)
         held_out = covers[test]
 
         def add_draw(total: Array, theta: Array) -> tuple[Array, Array]:
-            proba = jax.nn.softmax(start[test] + joint_scores(theta, held_out, *patches, n_classes))
+            proba = jax.nn.softmax(
+                start[test] + joint_scores(theta, held_out, condition, target, n_classes)
+            )
             of_truth = proba[np.arange(len(test)), data.labels[test]]
             return total + proba / _N_DRAWS, of_truth[:_MOST_ROWS_DIAGNOSED]
 
