@@ -1,11 +1,9 @@
 """Held-out log loss of compact models of 10, 30 and 100 patches, beside the full average.
 
-PBAYES_DATA_DIR=... python benchmarks/compact.py [PEERS.csv]
-
-With a file of peers' losses (columns data, model and log_loss), ratios to CatBoost are shown too.
+PBAYES_DATA_DIR=... python benchmarks/compact.py [--folds N] [--peers PEERS.csv]
 """
 
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -17,33 +15,45 @@ import pbayes
 SIZES = (10, 30, 100)
 
 
-def losses(X, y):
-    proba = {size: np.zeros((len(y), y.max() + 1)) for size in (*SIZES, "full")}
-    for train, test in protocol.folds(y):
-        full = pbayes.BayesianPatchClassifier(random_state=0).fit(X.iloc[train], y[train]).model_
-        models = {size: pbayes.compact(full, X.iloc[train], size).model for size in SIZES}
-        for size, model in (models | {"full": full}).items():
-            proba[size][np.ix_(test, model.classes)] = model.predict_proba(X.iloc[test])
-    return {size: protocol.log_loss(found, y) for size, found in proba.items()}
+def fold_losses(X, y, train, test):
+    """Each model's log loss on each test row."""
+    full = pbayes.BayesianPatchClassifier(random_state=0).fit(X.iloc[train], y[train]).model_
+    models = {size: pbayes.compact(full, X.iloc[train], size).model for size in SIZES}
+    losses = {}
+    for size, model in (models | {"full": full}).items():
+        of_truth = (model.predict_proba(X.iloc[test]) * (model.classes == y[test, None])).sum(
+            axis=1
+        )
+        losses[size] = -np.log(np.maximum(of_truth, 1e-6))
+    return pd.DataFrame(losses)
 
 
-def main(peers=None):
-    warnings.filterwarnings("ignore", "Values not seen in training")
-    print(f"{'log loss':22}", *(f"{size:>7}" for size in (*SIZES, "full")))
-    found = {}
-    for name in protocol.BENCHMARK_SETS:
-        found[name] = losses(*protocol.load(name))
-        print(f"{name:22}", *(f"{loss:7.4f}" for loss in found[name].values()), flush=True)
-    table = pd.DataFrame(found).T
-    references = {"the full": table["full"]}
+def show(table, peers):
+    print(table.round(4).to_string())
+    references = {"the full average": table["full"]}
     if peers:
-        references["CatBoost"] = pd.read_csv(peers, index_col=["model", "data"]).loc[
-            "catboost", "log_loss"
-        ]
+        known = pd.read_csv(peers, index_col=["model", "data"])["log_loss"]
+        references["CatBoost"] = known["catboost"]
     for name, reference in references.items():
         ratios = (protocol.loss_ratio(table[size].to_dict(), reference) for size in table)
-        print(f"{'ratio to ' + name:22}", *(f"{ratio:7.3f}" for ratio in ratios))
+        print(f"Loss ratio to {name}:", *(f"{ratio:.3f}" for ratio in ratios))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--folds", type=int, default=10, help="use the first N of the ten folds")
+    parser.add_argument("--peers", help="ten-fold losses, in the columns data, model and log_loss")
+    options = parser.parse_args()
+    if options.peers and options.folds < 10:
+        parser.error("the peers' losses are over all ten folds")
+    warnings.filterwarnings("ignore", "Values not seen in training")
+    found = {}
+    for name in protocol.BENCHMARK_SETS:
+        X, y = protocol.load(name)
+        folds = protocol.folds(y)[: options.folds]
+        found[name] = pd.concat(fold_losses(X, y, *fold) for fold in folds).mean()
+    show(pd.DataFrame(found).T, options.peers)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pbayes.model.conditions import Condition, Equals, Mask, Term, holds, terms
 from pbayes.tables.frames import Frame
 
-_CELLS_PER_CHUNK = 1 << 22
+_CELLS_PER_CHUNK = 1 << 22  # numbers, or eight times as many truth values
 _FEWEST_FOR_LOOKUP = 8
 
 
@@ -29,7 +29,7 @@ class Masks:
 
         ``width`` is how many numbers the caller will hold for each row.
         """
-        step = max(64, _CELLS_PER_CHUNK // max(self._parts.shape[1], width, 1))
+        step = max(64, _CELLS_PER_CHUNK // max(self._parts.shape[1] // 8, width, 1))
         for start in range(0, frame.n_rows, step):
             rows = slice(start, min(start + step, frame.n_rows))
             met = np.ones((len(self._terms) + 1, rows.stop - start), bool)
@@ -87,7 +87,7 @@ class Scorer:
     def __call__(self, frame: Frame) -> NDArray[np.float64]:
         """The rows-by-classes sums."""
         scores = np.zeros((frame.n_rows, self._effects.shape[1]))
-        for rows, mask in self._masks.chunks(frame):
+        for rows, mask in self._masks.chunks(frame, width=len(self._effects)):
             scores[rows] = (self._effects.T @ mask).T
         recode = {
             name: np.array([self._levels[name].get(v, 0) for v in frame[name].levels] + [0])
