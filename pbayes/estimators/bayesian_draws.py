@@ -1,5 +1,7 @@
 """From the sampler's arrays to a fitted model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pbayes.estimators.bayesian_terms import Terms
@@ -38,12 +40,4 @@ def model_from_run(run: Run, terms: Terms, data: TrainingSet) -> PatchModel:
         target[kept] + len(data.classes) - n_lists,
         theta[kept],
     )
-    return PatchModel(
-        classes=data.classes,
-        columns=data.columns,
-        named=data.frame.named,
-        conditions=merged,
-        patches=patches,
-        draws=draws,
-        needs_base=data.start is not None,
-    )
+    return replace(data.neutral_model(), conditions=merged, patches=patches, draws=draws)

@@ -329,7 +329,10 @@ for line in ("--help", "predict model.json data.csv", "explain model.json data.c
 
 
 def test_the_bayesian_model_is_the_default(cli, table):
-    assert "an average of" in cli("fit", "data.csv", "-o", "m.json").out
+    assert (
+        "predicts 'answer' ('no', 'yes') by an average of"
+        in cli("fit", "data.csv", "-o", "m.json").out
+    )
     found = read_csv(cli("predict", "m.json", "data.csv", "--interval").out)
     assert ((found["lower_yes"] < found["p_yes"]) & (found["p_yes"] < found["upper_yes"])).all()
     assert "Inclusion" in cli("explain", "m.json").out
