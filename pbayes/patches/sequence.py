@@ -128,7 +128,7 @@ def _add_groups(
     def add_group(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         scores, table = state
         row, block_cell = groups.row[i], groups.block_cell[i]
-        row_weight, row_label = weight[row], labels[row]
+        row_weight, row_label = weight[row] * (block_cell < n_cells - 1), labels[row]
         odds = scores[:, row]
         odds = jnp.exp(jnp.maximum(odds - odds.max(axis=0), -_LARGEST_SCORE))
         # The other classes are summed as those before and those after: a subtraction would cancel.
@@ -158,3 +158,20 @@ def _add_groups(
 
     table = jnp.zeros((len(groups.cell), n_targets, len(Summary._fields), n_cells))
     return jax.lax.fori_loop(0, n_groups, add_group, (scores, table))
+
+
+def patched_scores(
+    scores: Float[Array, "classes rows"],
+    labels: Int[Array, " rows"],
+    weight: Float[Array, " rows"],
+    cell: Int[Array, "groups rows"],
+    prior: Prior,
+    estimate: PointEstimate,
+    n_cells: int,
+) -> Float[Array, "classes rows"]:
+    """The scores after these groups of patches, for use under ``vmap`` and ``shard_map``."""
+    cell = jnp.where(cell < 0, n_cells, cell)
+    groups = _Groups(cell, jnp.broadcast_to(jnp.arange(len(labels)), cell.shape)[:, None], cell)
+    return _add_groups(
+        scores, labels, weight, groups, len(cell), True, prior, estimate, n_cells + 1, 0.9
+    )[0]
