@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from pbayes.estimators.voting import ClusteredVotingClassifier as ClusteredVotingClassifier
     from pbayes.model.fitted import PatchModel as PatchModel
     from pbayes.model.storage import load as load
+    from pbayes.report.sweep import sweep as sweep
     from pbayes.studies.auditing import audit as audit
     from pbayes.studies.compaction import compact as compact
     from pbayes.studies.evaluation import evaluate as evaluate
+    from pbayes.studies.sweeps.store import load_sweep as load_sweep
     from pbayes.studies.validation import validate as validate
     from pbayes.tables.read import read_table as read_table
 
@@ -34,7 +36,9 @@ _HOMES = {
     "compact": "studies.compaction",
     "evaluate": "studies.evaluation",
     "load": "model.storage",
+    "load_sweep": "studies.sweeps.store",
     "read_table": "tables.read",
+    "sweep": "report.sweep",
     "validate": "studies.validation",
 }
 _MODULES = ("conditions", "exact", "patches", "voting")

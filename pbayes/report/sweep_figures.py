@@ -1,0 +1,97 @@
+"""The plots of a sweep: for one setting, its means and its paired differences."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pbayes.report.page import COLOURS, plain_log_ticks, shortened
+from pbayes.studies.sweeps.results import SweepResults
+
+#: The metrics that are plotted and printed.
+SHOWN = {"error": "Error", "log_loss": "Log loss"}
+
+_CURVES = ("train_size", "n_clusters")
+_MOST_DATA_SETS = 16
+_MOST_NAMED = 20
+
+
+def curve_axis(results: SweepResults) -> str | None:
+    """The setting to draw curves along, if one varies and its values are on one scale."""
+    for name in set(_CURVES) & set(results.varied):
+        if len(set(map(type, results.grid[name]))) == 1:  # and not shares among counts
+            return name
+    return None
+
+
+def setting_figure(results: SweepResults, setting: str) -> Figure:
+    """A row for each data set. The other settings are averaged over."""
+    curve = curve_axis(results)
+    by = ["data", setting, *filter(None, [curve])]
+    means = results.summary(by)
+    metrics = [metric for metric in SHOWN if metric in means]
+    panels = [(means, metric, SHOWN[metric]) for metric in metrics]
+    if setting not in ("data", curve):
+        first = shortened(results.grid[setting][0], 20)
+        panels.append((results.compare(setting, by=by), "error", f"Error less that of {first}"))
+
+    names, labels = results.grid["data"][:_MOST_DATA_SETS], results.grid[setting]
+    figure = Figure(figsize=(9, 0.6 + 2.4 * len(names)))
+    rows = figure.subplots(len(names), len(panels), squeeze=False)
+    for name, row in zip(names, rows, strict=True):
+        row[0].set_ylabel(shortened(name, 30), fontweight="bold")
+        for axes, (frame, metric, title) in zip(row, panels, strict=True):
+            own = frame[frame["data"] == name]
+            if curve:
+                _draw_curves(axes, own, metric, curve, setting, labels)
+            else:
+                _draw_points(axes, own, metric, setting, [name] if setting == "data" else labels)
+                axes.tick_params(labelleft=axes is row[0] and setting != "data")
+            if metric == "error":
+                (axes.yaxis if curve else axes.xaxis).set_major_formatter(PercentFormatter(1))
+            if frame is not means:
+                (axes.axhline if curve else axes.axvline)(0, color=COLOURS[0], linewidth=1)
+            axes.set_title(title)
+    handles, texts = rows[0, 0].get_legend_handles_labels()
+    if 0 < len(handles) <= _MOST_NAMED:
+        title = None if setting == curve else setting
+        figure.legend(handles, texts, loc="outside lower center", ncols=5, title=title)
+    return figure
+
+
+def _colours(count: int) -> Any:
+    return COLOURS if count <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, count))
+
+
+def _draw_curves(
+    axes: Axes, means: pd.DataFrame, metric: str, curve: str, setting: str, labels: list[Any]
+) -> None:
+    lines = [(None, means)]
+    if setting != curve:
+        lines = [(shortened(label, 24), means[means[setting] == label]) for label in labels]
+    for (label, line), colour in zip(lines, _colours(len(lines)), strict=False):
+        line = line.sort_values(curve)
+        x, y, error = line[curve], line[metric], line[f"{metric}_se"]
+        axes.plot(x, y, color=colour, label=label, marker="o", markersize=3)
+        axes.fill_between(x, y - error, y + error, color=colour, alpha=0.15, linewidth=0)
+    if means[curve].max() >= 8 * means[curve].min():
+        axes.set_xscale("log")
+        plain_log_ticks(axes.xaxis)
+    axes.set_xlabel(curve)
+
+
+def _draw_points(
+    axes: Axes, means: pd.DataFrame, metric: str, setting: str, labels: list[Any]
+) -> None:
+    colours = _colours(len(labels))
+    for label, mean, error in means[[setting, metric, f"{metric}_se"]].itertuples(index=False):
+        place = labels.index(label)
+        axes.errorbar(mean, place, xerr=np.nan_to_num(error), color=colours[place], marker="o")
+    named = range(0, len(labels), 1 + len(labels) // _MOST_NAMED)
+    axes.set_yticks(named, [shortened(labels[place], 24) for place in named])
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4))

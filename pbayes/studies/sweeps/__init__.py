@@ -1,0 +1,6 @@
+"""Run every cell of a grid of settings, in batches, on local devices or on a cluster.
+
+A `spec` becomes a `grid` and, for each data set, a problem of one method (`patch_cells` or
+`voting_cells`). The cells are cut into `batches`, which `workers` or a `cluster` run on their
+`devices`. The `runner` hands each finished batch to the `store`, and at last to `results`.
+"""

@@ -1,0 +1,76 @@
+"""Spread a function of one cell over a batch and over this machine's devices."""
+
+import platform
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_BY_CELL = PartitionSpec("cells")
+_PACKAGES = ("pbayes", "jax", "jaxlib", "numpy", "scikit-learn")
+_CPU_MEMORY = 10**9
+
+
+class Hardware(NamedTuple):
+    """What batches are cut for. ``memory`` is the default budget, over all the devices."""
+
+    is_cpu: bool
+    n_devices: int
+    memory: int
+
+
+def hardware() -> Hardware:
+    """That of this machine. An accelerator lends half of the memory that JAX may use on it."""
+    devices = jax.local_devices()
+    limit = (devices[0].memory_stats() or {}).get("bytes_limit")
+    memory = limit * len(devices) // 2 if limit else _CPU_MEMORY
+    return Hardware(devices[0].platform == "cpu", len(devices), memory)
+
+
+@cache
+def environment() -> dict[str, Any]:
+    """What a result is recorded with."""
+    devices = jax.local_devices()
+    versions = {name: version_of(name) for name in _PACKAGES}
+    versions["python"] = platform.python_version()
+    return {
+        "platform": devices[0].platform,
+        "device": devices[0].device_kind,
+        "n_devices": len(devices),
+        "precision": "float64",
+        "versions": versions,
+    }
+
+
+def version_of(package: str) -> str:
+    """A package's version, which is unknown if it runs from a checkout that is not installed."""
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "unknown"
+
+
+@cache
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), ("cells",))
+
+
+def to_devices(stacked: Any) -> Any:
+    """Deal a pytree's cells, which lie along the first axis of its arrays, to the devices."""
+    return jax.device_put(stacked, NamedSharding(_mesh(), _BY_CELL))
+
+
+@lru_cache(maxsize=256)
+def over_cells(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
+    """The function, compiled for stacks of cells. Its results stay on the devices."""
+    each = jax.vmap(partial(function, **static))
+    # Cells never communicate, so there is no replication for `check_vma` to check.
+    spread = jax.shard_map(
+        each, mesh=_mesh(), in_specs=_BY_CELL, out_specs=_BY_CELL, check_vma=False
+    )
+    spread.__name__ = function.__name__  # for profiles and logs
+    return jax.jit(spread)

@@ -1,0 +1,179 @@
+"""A sweep's tidy table, its means with standard errors, and paired comparisons. No JAX."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pbayes.errors import InputError, listed
+
+Label = str | int | float | bool
+
+#: The axes that means are taken over.
+REPEATS = ("seed", "fold")
+#: What each cell gives, by method. Those of type float are averaged.
+METRICS: dict[str, dict[str, type]] = {
+    "patches": {"n_train": int, "n_test": int}
+    | dict.fromkeys(("error", "log_loss", "train_error", "train_log_loss"), float),
+    "voting": {"n_test": int}
+    | dict.fromkeys(("error", "equal_vote_error", "best_member_error", "majority_error"), float)
+    | {"in_range": bool},
+}
+
+
+class Finished(NamedTuple):
+    """A batch's cells by number, each metric's values for them, and where they were computed."""
+
+    numbers: NDArray[np.integer]
+    metrics: Mapping[str, NDArray[Any]]
+    environment: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class SweepResults:
+    """What a sweep found.
+
+    Attributes
+    ----------
+    method
+        "patches" or "voting".
+    grid
+        The labels along each axis: the data, every setting, the seed and, for patches, the fold.
+    table
+        A row for each finished cell, in the grid's order, with a column for each axis and metric.
+    environments
+        Each combination of device, precision and versions, with the number of cells that it ran.
+    """
+
+    method: str
+    grid: dict[str, list[Label]]
+    table: pd.DataFrame
+    environments: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        return f"<SweepResults: {len(self.table):,} of {self.n_cells:,} cells>\n{self.summary()}"
+
+    @property
+    def n_cells(self) -> int:
+        """The number of cells in the grid. The table of an unfinished sweep has fewer."""
+        return math.prod(map(len, self.grid.values()))
+
+    @property
+    def varied(self) -> list[str]:
+        """The settings that have more than one value."""
+        return [name for name in self._settings[1:] if len(self.grid[name]) > 1]
+
+    def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Each metric's mean over seeds and folds, and as ``<metric>_se`` its standard error.
+
+        Parameters
+        ----------
+        by
+            The settings to keep apart; the others are averaged over. By default, "data" and
+            all those that vary.
+        """
+        return self._means(self.table, self._kept(by))
+
+    def compare(
+        self, setting: str, baseline: Label | None = None, by: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Like `summary`, for each value of a setting less the baseline, cell by cell.
+
+        The two cells of a pair share their rows or their ensemble, so the standard error of a
+        difference is usually far below those of the two means.
+
+        Parameters
+        ----------
+        setting
+            The setting whose values to compare.
+        baseline
+            The label of one value; by default, the first.
+        by
+            As for `summary`.
+        """
+        baseline = choose_baseline(self.grid, setting, baseline)
+        others = [name for name in self.grid if name != setting]
+        is_baseline = self.table[setting] == baseline
+        base = self.table.loc[is_baseline, [*others, *self._averaged]]
+        pairs = self.table[~is_baseline].merge(base, on=others, suffixes=("", "_base"))
+        for metric in self._averaged:
+            pairs[metric] -= pairs[f"{metric}_base"]
+        return self._means(pairs, list(dict.fromkeys([*self._kept(by), setting])))
+
+    @property
+    def _settings(self) -> list[str]:
+        return [name for name in self.grid if name not in REPEATS]
+
+    @property
+    def _averaged(self) -> list[str]:
+        return [name for name, kind in METRICS[self.method].items() if kind is float]
+
+    def _kept(self, by: str | Sequence[str] | None) -> list[str]:
+        kept = ["data", *self.varied] if by is None else [by] if isinstance(by, str) else list(by)
+        if not kept or not set(kept) <= set(self._settings):
+            raise InputError(f"by is {by!r}. Name one or more of {listed(self._settings, 20)}.")
+        return list(dict.fromkeys(kept))
+
+    def _means(self, cells: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+        """A run is a seed and a fold. A missing number leaves its mean missing."""
+        repeats, metrics = [name for name in REPEATS if name in self.grid], self._averaged
+        cells = cells.set_index([*by, *repeats])[metrics]
+        runs = cells.groupby(level=[*by, *repeats], sort=False).mean().groupby(level=by, sort=False)
+        is_missing = cells.isna().groupby(level=by, sort=False).any()
+        # Folds share training rows, so their mean varies more than that of independent runs.
+        overlap = 1 / (len(self.grid["fold"]) - 1) if "fold" in self.grid else 0
+        counts = runs.size()
+        errors = runs.std().mul(np.sqrt(1 / counts + overlap), axis=0).mask(is_missing)
+        means, columns = runs.mean().mask(is_missing), {"n_runs": counts}
+        for metric in metrics:
+            columns |= {metric: means[metric], f"{metric}_se": errors[metric]}
+        return pd.DataFrame(columns).reset_index()
+
+
+def choose_baseline(grid: Mapping[str, Sequence[Label]], setting: str, given: Any) -> Label:
+    """The label to compare a setting's other values with. It may be given as its text."""
+    varied = [name for name in list(grid)[1:] if name not in REPEATS and len(grid[name]) > 1]
+    if setting not in varied:
+        choices = f"Choose from {listed(varied, 20)}." if varied else "Give it two or more."
+        raise InputError(f"{setting!r} is not a setting with values to compare. {choices}")
+    labels = grid[setting]
+    exact = (label for label in labels if given is None or given == label)
+    alike = (label for label in labels if _gist(given) == _gist(label))
+    if (found := next(exact, next(alike, None))) is None:
+        raise InputError(f"{setting} has no value {given!r}. Choose from {listed(labels, 20)}.")
+    return found
+
+
+def _gist(label: Any) -> str:
+    return str(label).replace(" ", "").casefold()
+
+
+def gather(
+    method: str, grid: Mapping[str, Sequence[Label]], batches: Iterable[Finished]
+) -> SweepResults:
+    """Join finished batches. A cell that two of them hold counts once."""
+    batches = list(batches)
+    numbers = np.concatenate([np.empty(0, int), *(batch.numbers for batch in batches)])
+    numbers, kept = np.unique(numbers, return_index=True)
+    places = np.unravel_index(numbers, [len(labels) for labels in grid.values()])
+    columns = {
+        name: pd.Index(labels).take(place)
+        for (name, labels), place in zip(grid.items(), places, strict=True)
+    }
+    for name, kind in METRICS[method].items():
+        values = [np.empty(0, kind), *(batch.metrics[name] for batch in batches)]
+        columns[name] = np.concatenate(values).astype(kind)[kept]
+
+    origin = np.repeat(np.arange(len(batches)), [len(batch.numbers) for batch in batches])[kept]
+    counts: Counter[str] = Counter()
+    for batch, count in zip(batches, np.bincount(origin, minlength=len(batches)), strict=True):
+        counts[json.dumps(batch.environment)] += int(count)
+    environments = [json.loads(text) | {"n_cells": count} for text, count in counts.most_common()]
+    labels = {name: list(labels) for name, labels in grid.items()}
+    return SweepResults(method, labels, pd.DataFrame(columns), environments)
