@@ -13,18 +13,11 @@ import numpy as np
 
 import pbayes
 from pbayes.estimators.folds import stratified_folds
+from pbayes.studies import scoring
+from pbayes.studies.papers import datasets, printed
 
-#: Error rates in percent from Table 1 of Sicard, Artières and Petit: naive Bayes, PL1 and PL2.
-TABLE_1 = {
-    "audiology": (26.6, 19.1, 16.4),
-    "hepatitis": (17.5, 18.1, 16.8),
-    "kr-vs-kp": (12.1, 5.4, 2.9),
-    "mushroom": (4.2, 0.05, 0.0),
-    "primary-tumor": (49.9, 53.4, 54.3),
-    "splice": (4.7, 3.6, 3.6),
-    "vote": (9.9, 3.9, 3.2),
-    "zoo": (6.8, 2.8, 3.8),
-}
+#: The error rates that the patch paper prints, by data set and method.
+TABLE_1 = printed.ERRORS
 BENCHMARK_SETS = sorted(
     [*TABLE_1, "breast-cancer", "car", "credit-g", "lymph", "soybean", "tic-tac-toe"]
 )
@@ -34,9 +27,8 @@ def load(name):
     """The features of a data set, without columns that name the row, and its class codes."""
     if "PBAYES_DATA_DIR" not in os.environ:
         sys.exit("Set PBAYES_DATA_DIR to a folder with the UCI data sets as ARFF files.")
-    table = pbayes.read_table(Path(os.environ["PBAYES_DATA_DIR"]) / f"{name}.arff")
-    X = table.iloc[:, :-1].drop(columns=["Instance_name", "animal"], errors="ignore")
-    return X, np.unique(table.iloc[:, -1].to_numpy(), return_inverse=True)[1]
+    path = Path(os.environ["PBAYES_DATA_DIR"]) / f"{name}.arff"
+    return datasets.as_data_set(pbayes.read_table(path))
 
 
 def folds(y):
@@ -55,11 +47,11 @@ def held_out(make_model, X, y):
 
 
 def error_percent(proba, y):
-    return 100 * np.mean(proba.argmax(axis=1) != y)
+    return 100 * scoring.mistakes(proba, y).mean()
 
 
 def log_loss(proba, y):
-    return -np.mean(np.log(np.maximum(proba[np.arange(len(y)), y], 1e-6)))
+    return scoring.log_losses(proba, y).mean()
 
 
 def geometric_mean(values):
@@ -73,4 +65,4 @@ def loss_ratio(own, peer):
 
 def error_ratio(errors):
     """The mean over Table 1's sets of the error divided by the naive Bayes error printed there."""
-    return float(np.mean([errors[name] / printed[0] for name, printed in TABLE_1.items()]))
+    return printed.error_ratio({name: errors[name] for name in TABLE_1})

@@ -15,6 +15,7 @@ from pbayes.cli.explain import explain
 from pbayes.cli.fit import fit
 from pbayes.cli.output import note, say
 from pbayes.cli.predict import predict
+from pbayes.cli.reproduce import reproduce
 from pbayes.cli.sweep import sweep
 from pbayes.cli.validate import validate
 from pbayes.cli.vote import vote
@@ -30,6 +31,7 @@ app = typer.Typer(
 
 for _command in (evaluate, fit, explain, predict, audit, validate, vote, sweep):
     app.command()(_command)
+app.add_typer(reproduce, name="reproduce")
 
 
 def _show_version(asked: bool) -> None:

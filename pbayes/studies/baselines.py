@@ -1,6 +1,8 @@
 """The standard classifiers that `evaluate` sets beside a model, on the same encoding."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,15 @@ def naive_bayes(train: TrainingSet, test: Frame) -> NDArray[np.float64]:
 
 
 def logistic_regression(train: TrainingSet, test: Frame) -> NDArray[np.float64]:
-    """With C = 1, on one-hot nominal columns and standardised numeric ones."""
+    """With C = 1, on the `designs`."""
+    design, held_out = designs(train, test)
+    with quiet_logistic():
+        model = LogisticRegression(max_iter=1000).fit(design, train.labels, train.weight)
+    return model.predict_proba(held_out)
+
+
+def designs(train: TrainingSet, test: Frame) -> tuple[Any, Any]:
+    """Both tables as one-hot nominal columns and standardised numeric ones, sparse if that pays."""
 
     def features(frame: Frame) -> NDArray[Any]:
         table = np.column_stack(
@@ -48,12 +58,16 @@ def logistic_regression(train: TrainingSet, test: Frame) -> NDArray[np.float64]:
         (make_pipeline(imputer, StandardScaler()), is_numeric),
         (OneHotEncoder(handle_unknown="ignore"), ~is_numeric),
     )
+    return columns.fit_transform(features(train.frame)), columns.transform(features(test))
+
+
+@contextmanager
+def quiet_logistic() -> Iterator[None]:
+    """Fit a baseline without scikit-learn's advice, which the user could not act on."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        design = columns.fit_transform(features(train.frame))
-        model = LogisticRegression(max_iter=1000).fit(design, train.labels, train.weight)
-    return model.predict_proba(columns.transform(features(test)))
+        yield
 
 
 BASELINES = {"naive Bayes": naive_bayes, "logistic regression": logistic_regression}

@@ -1,0 +1,128 @@
+"""The voting paper's Table 2 and Figures 3 to 6, as computed here."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pbayes.report.page import plain_log_ticks
+from pbayes.report.reproduction import Section, plot_with_band, plus_minus
+from pbayes.report.tabular import Table
+
+SETTINGS_NOTE = (
+    "'cleveland' has unscaled columns, the bounded rule, and conflicts with the vote's own "
+    "decisions. The others change what they name: 'labels' counts conflicts with the true classes, "
+    "'scaled' standardises the columns, 'divisor E' is the rule 'paper', and 'statlog' is "
+    "heart-statlog."
+)
+
+_CLUSTERS_SHOWN = (5, 10, 20, 80)
+
+
+def sections(tables: Mapping[str, pd.DataFrame], n_ensembles: int) -> list[Section]:
+    """The results, from the tables of `pbayes.studies.papers.voting_experiment`."""
+    accuracy, weights = tables["accuracy"], tables["weights"]
+    return [
+        Section(
+            "Table 2: the worked example",
+            "A printed number follows in brackets where it differs. Step 3.2 is the threshold cut.",
+            _example(tables["example"]),
+        ),
+        Section(
+            "Accuracy in percent without learning weights",
+            f"The mean over {n_ensembles:,} ensembles, ± its standard error. The best member is "
+            "chosen with hindsight.",
+            _baselines(tables["baselines"]),
+        ),
+        Section(
+            "Figure 3: points of accuracy gained over the equal vote",
+            "By the number of clusters K, ± the paired standard error; a figure shades two. The "
+            "last column is the share of these runs whose weights left their range.",
+            _gains(accuracy),
+            ("voting-accuracy", partial(accuracy_figure, accuracy)),
+        ),
+        Section(
+            "Figures 4 to 6: the weights after ten clusters",
+            "In the first setting. Members are ranked by accuracy within their ensemble.",
+            _last_weights(weights),
+            ("voting-weights", partial(weights_figure, weights)),
+        ),
+    ]
+
+
+def _example(example: pd.DataFrame) -> Table:
+    def cell(row: pd.Series, column: str, form: str) -> str:
+        own, printed = (form.format(row[name]) for name in (column, f"printed_{column}"))
+        is_same = own == printed or math.isnan(row[f"printed_{column}"])
+        return own if is_same else f"{own} ({printed})"
+
+    forms = {"example": "D{:.0f}", "disagreement": "{:.2f}", "sum": "{:.2f}", "cluster": "{:.0f}"}
+    rows = [
+        (*(cell(row, *item) for item in forms.items()), f"{row['threshold_cluster']:.0f}")
+        for _, row in example.iterrows()
+    ]
+    return Table((*map(str.capitalize, forms), "By step 3.2"), rows)
+
+
+def _baselines(baselines: pd.DataFrame) -> Table:
+    rows = [
+        (setting, *map(plus_minus, own["accuracy"], own["accuracy_se"]))
+        for setting, own in baselines.groupby("setting", sort=False)
+    ]
+    return Table(("Setting", *map(str.capitalize, baselines["baseline"].unique())), rows)
+
+
+def _gains(accuracy: pd.DataFrame) -> Table:
+    shown = accuracy[accuracy["clusters"].isin(_CLUSTERS_SHOWN)]
+    rows = [
+        (*key, *map(plus_minus, own["gain"], own["gain_se"]), f"{own['out_of_range'].mean():.0f}%")
+        for key, own in shown.groupby(["setting", "ordering"], sort=False)
+    ]
+    return Table(("Setting", "Order", *(f"K = {k}" for k in _CLUSTERS_SHOWN), "Strayed"), rows, 2)
+
+
+def _last_weights(weights: pd.DataFrame) -> Table:
+    last = weights[weights["clusters_done"] == weights["clusters_done"].max()]
+    rows = [
+        (ordering, *map(partial(plus_minus, digits=2), own["weight"], own["weight_se"]))
+        for ordering, own in last.groupby("ordering", sort=False)
+    ]
+    return Table(("Order", *map(_rank, last["member_rank"].unique())), rows)
+
+
+def _rank(rank: int) -> str:
+    return "Best member" if rank == 1 else f"Rank {rank}"
+
+
+def accuracy_figure(accuracy: pd.DataFrame) -> Figure:
+    """Accuracy against K for each order, with a panel for each setting (Figure 3)."""
+    by_setting = accuracy.groupby("setting", sort=False)
+    n_columns = min(3, len(by_setting))
+    n_rows = math.ceil(len(by_setting) / n_columns)
+    figure = Figure(figsize=(9, 0.5 + 2.7 * n_rows))
+    for place, (setting, points) in enumerate(by_setting, 1):
+        axes = figure.add_subplot(n_rows, n_columns, place)
+        for ordering, own in points.groupby("ordering", sort=False):
+            plot_with_band(axes, own["clusters"], own["accuracy"], own["gain_se"], ordering)
+        equal = points["accuracy"].iloc[0]
+        axes.axhline(equal, color="#555555", linestyle=":", linewidth=1, label="equal vote")
+        axes.set(title=setting, xscale="log", xlabel="Clusters, K", ylabel="Accuracy, %")
+        plain_log_ticks(axes.xaxis)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
+def weights_figure(weights: pd.DataFrame) -> Figure:
+    """The mean weight by rank after each cluster, with a panel for each order (Figures 4 to 6)."""
+    figure = Figure(figsize=(9, 3.3))
+    by_ordering = weights.groupby("ordering", sort=False)
+    panels = figure.subplots(1, len(by_ordering), sharey=True)
+    for axes, (ordering, points) in zip(panels, by_ordering, strict=True):
+        for rank, own in points.groupby("member_rank"):
+            plot_with_band(axes, own["clusters_done"], own["weight"], own["weight_se"], _rank(rank))
+        axes.set(title=f"{ordering.capitalize()} order", xlabel="Clusters done")
+    panels[0].set_ylabel("Mean weight")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return figure
