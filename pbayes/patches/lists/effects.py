@@ -86,5 +86,13 @@ def _whitener(
     """The inverse of the Cholesky factor of the mass matrix."""
     identity = jnp.eye(len(precision), dtype=design.dtype)
     mass = (design * curvature) @ design.T * (1 + _JITTER * identity) + precision * identity
+    # On a CPU a batch of factorisations waits for XLA's thread pool from inside it, so fits in as
+    # many threads as there are cores would wait for each other for ever.
+    in_turn = jax.custom_batching.sequential_vmap(_inverse_factor)
+    return jax.lax.platform_dependent(mass, cpu=in_turn, default=_inverse_factor)
+
+
+def _inverse_factor(mass: Float[Array, "effects effects"]) -> Float[Array, "effects effects"]:
     factor = jax.lax.linalg.cholesky(mass, symmetrize_input=False)
+    identity = jnp.eye(len(mass), dtype=mass.dtype)
     return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)

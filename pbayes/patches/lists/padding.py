@@ -15,3 +15,16 @@ def padded(values: ArrayLike, dtype: type, *shape: int) -> Any:
     result: Any = np.zeros(shape, dtype)
     result[tuple(map(slice, np.shape(values)))] = values
     return result
+
+
+def snug(size: int, smallest: int) -> int:
+    """The padded size of an axis for which every sweep pays: at most a quarter too long.
+
+    Small sizes, where compiling costs more than the padding, go in steps of half the smallest.
+
+    >>> [snug(n, 128) for n in (1, 129, 200, 1555, 2049)]
+    [128, 192, 256, 1792, 2560]
+    """
+    size = max(int(size), smallest)
+    step = max(smallest // 2, 1 << (size - 1).bit_length() - 3)
+    return -(-size // step) * step

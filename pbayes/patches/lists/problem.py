@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pbayes._jax import bucket, pytree
 from pbayes.errors import InputError
-from pbayes.patches.lists.padding import padded
+from pbayes.patches.lists.padding import padded, snug
 from pbayes.patches.lists.sums import SetSums, set_sums
 
 #: The most terms in a conjunction.
@@ -119,7 +119,7 @@ def make_problem(
     if n_classes == 2:
         is_class, scores = is_class[1:], scores[1:] - scores[0]
 
-    rows, terms = bucket(is_class.shape[1], 128), bucket(len(vocabulary.share), 64)
+    rows, terms = snug(is_class.shape[1], 128), snug(len(vocabulary.share), 64)
     sum_by_set, position = set_sums(vocabulary.sets, rows)
     meets = vocabulary.sets[vocabulary.outer] & ~vocabulary.sets[vocabulary.inner]
     in_use = np.bincount(vocabulary.column, vocabulary.share) > 0

@@ -2,13 +2,14 @@
 
 from itertools import pairwise
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from pbayes._jax import bucket, pytree, static
-from pbayes.patches.lists.padding import padded
+from pbayes._jax import pytree, static
+from pbayes.patches.lists.padding import padded, snug
 
 #: From this many nested sets on, a histogram is cheaper than their part of a matrix product.
 _FEWEST_NESTED = 16
@@ -30,39 +31,60 @@ class SetSums:
         More than any rank.
     """
 
-    members: Float[Array, "sets rows"]
+    members: Float[Array, "rows sets"]
     rank: Int[Array, "rows nests"]
     depth: int = static()
 
     def __call__(self, values: Float[Array, "rows"]) -> Float[Array, "sums"]:
         """The sum of the values over each set."""
-        sums = self.members @ values
+        sums = values @ self.members
         n_nests = self.rank.shape[1]
         if n_nests == 0:
             return sums
         cell = self.rank + self.depth * np.arange(n_nests, dtype=np.int32)
-        histogram = jnp.zeros(n_nests * self.depth, values.dtype)
-        histogram = histogram.at[cell].add(values[:, None], mode="promise_in_bounds")
-        running = histogram.reshape(n_nests, self.depth) @ jnp.tri(self.depth, dtype=values.dtype).T
+        histogram = _histogram(cell, values, n_nests * self.depth).reshape(n_nests, self.depth)
+        running = histogram @ np.tri(self.depth, dtype=np.float32).T
         return jnp.concatenate([sums, running.ravel()])
+
+
+def _histogram(
+    cell: Int[Array, "rows nests"], values: Float[Array, "rows"], n_cells: int
+) -> Float[Array, "cells"]:
+    """The sum of the values in each cell. Under ``vmap`` a cell's chains lie side by side.
+
+    One vector addition then serves them all, which on a CPU takes two thirds of the time.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def add_up(cell: Array, values: Array) -> Array:
+        zeros = jnp.zeros((n_cells, *values.shape[1:]), values.dtype)
+        return zeros.at[cell].add(values[:, None], mode="promise_in_bounds")
+
+    @add_up.def_vmap
+    def side_by_side(_: int, is_mapped: list[bool], cell: Array, values: Array) -> tuple:
+        assert is_mapped == [False, True], "the chains must share their rows"
+        return jnp.moveaxis(add_up(cell, jnp.moveaxis(values, 0, -1)), -1, 0), True
+
+    return add_up(cell, values)
 
 
 def set_sums(sets: NDArray[np.bool_], n_rows: int) -> tuple[SetSums, NDArray[np.integer]]:
     """Prepare the sets, padded to ``n_rows``, and say where in the result each one's sum lies."""
-    breaks = [i + 1 for i, (this, after) in enumerate(pairwise(sets)) if (this > after).any()]
+    # The empty set lies inside any other, but would only deepen the nest that follows it.
+    breaks = [i + 1 for i, (a, b) in enumerate(pairwise(sets)) if (a > b).any() or not a.any()]
     runs = pairwise([0, *breaks, len(sets)])
     nests = [slice(first, end) for first, end in runs if end - first >= _FEWEST_NESTED]
-    depth = bucket(max((nest.stop - nest.start + 1 for nest in nests), default=0))
+    depth = snug(max((nest.stop - nest.start + 1 for nest in nests), default=0), 32)
 
     is_plain = np.ones(len(sets), bool)
     rank = np.zeros((sets.shape[1], len(nests)), np.int32)
     for index, nest in enumerate(nests):
         is_plain[nest] = False
         rank[:, index] = np.sum(~sets[nest], axis=0)
-    n_plain = bucket(is_plain.sum(), 8 if nests else 32)
+    n_plain = snug(is_plain.sum(), 8 if nests else 32)
     position = np.cumsum(is_plain) - 1
     for index, nest in enumerate(nests):
         position[nest] = n_plain + index * depth + np.arange(nest.stop - nest.start)
 
-    members = padded(sets[is_plain], np.float32, n_plain, n_rows)
+    members = padded(sets[is_plain].T, np.float32, n_rows, n_plain)
     return SetSums(members, padded(rank, np.int32, n_rows, len(nests)), depth), position
