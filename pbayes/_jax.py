@@ -11,6 +11,10 @@ import numpy as np
 P = ParamSpec("P")
 T = TypeVar("T")
 
+#: Options for ``.at[]`` with indices that need no checking.
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+UNROLLED_UP_TO = 12
+
 
 def is_traced(*values: Any) -> bool:
     """Whether the caller is inside ``jit``, or passes a value that JAX is transforming."""
@@ -47,14 +51,24 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-def bucket(size: int, smallest: int = 8) -> int:
+def bucket(size: int, smallest: int = 8, steps: int = 2) -> int:
     """The padded size for ``size`` items, so that similar problems share one compilation.
 
-    Buckets are the powers of two and the sizes halfway between them.
+    Buckets go from each power of two to the next in ``steps`` equal steps.
 
-    >>> [bucket(n) for n in (1, 9, 13, 100, 129)]
-    [8, 12, 16, 128, 192]
+    >>> [bucket(n) for n in (1, 9, 13, 100, 129)], bucket(129, steps=4)
+    ([8, 12, 16, 128, 192], 160)
     """
     size = max(int(size), smallest)
-    power = 1 << (size - 1).bit_length()
-    return power * 3 // 4 if size <= power * 3 // 4 else power
+    step = max((1 << (size - 1).bit_length()) // (2 * steps), 1)
+    return -(-size // step) * step
+
+
+def fold(operation: Any, rows: jax.Array) -> jax.Array:
+    """Reduce the first axis with a ufunc, unrolled when it is short.
+
+    XLA fuses an unrolled reduction with its neighbours, where a real one is a pass of its own.
+    """
+    if len(rows) <= UNROLLED_UP_TO:
+        return functools.reduce(operation, rows)
+    return operation.reduce(rows, axis=0)

@@ -5,6 +5,19 @@ odor = none and age < 30
 """
 
 from pbayes.model.conditions import And, AtLeast, Below, Condition, Equals, In, Missing
+from pbayes.model.families import Family, single_values, value_pairs
 from pbayes.tables.encoding import Column
 
-__all__ = ["And", "AtLeast", "Below", "Column", "Condition", "Equals", "In", "Missing"]
+__all__ = [
+    "And",
+    "AtLeast",
+    "Below",
+    "Column",
+    "Condition",
+    "Equals",
+    "Family",
+    "In",
+    "Missing",
+    "single_values",
+    "value_pairs",
+]

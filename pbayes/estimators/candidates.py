@@ -16,6 +16,7 @@ from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, Condition, from_codes, terms
 from pbayes.tables import limits
 from pbayes.tables.encoding import n_codes
+from pbayes.tables.values import number_keys
 
 Integers = NDArray[np.integer]
 
@@ -35,7 +36,7 @@ def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
     if not isinstance(order, str) and np.iterable(order):
         return _explicit_order(data, list(order))
     if order == "informative":
-        information = np.round([_information(table) for table in _counts(data)], 12)
+        information = np.round(_information(data), 12)
         return np.argsort(-information, kind="stable").tolist()
     if order == "given":
         return list(range(n_used))
@@ -47,26 +48,19 @@ def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
 def class_order(data: TrainingSet) -> Integers:
     """The classes by descending weight. Ties are settled by the rows, not by the names."""
     weight = np.bincount(data.labels, data.weight, len(data.classes))
-    shares = [table / data.weight.sum() for table in _counts(data)]
-    keys = [weight / weight.sum()]
-    keys += [share.sum(axis=1) @ share for share in shares]  # how ordinary a class's values are
-    keys += [(share**2).sum(axis=0) for share in shares]
+    shares, starts = data.shares
+    ordinary = shares * shares.sum(axis=1, keepdims=True)  # how common a class's values are
+    keys = np.vstack(
+        [weight / weight.sum(), *(np.add.reduceat(x, starts) for x in (ordinary, shares**2))]
+    )
     return np.lexsort(-np.round(keys[::-1], 12))
 
 
-def _counts(data: TrainingSet) -> Iterator[NDArray[Any]]:
-    """For each column, the weight of each of its codes in each class."""
-    n_classes = len(data.classes)
-    for column, codes in zip(data.used, data.codes, strict=True):
-        key = (codes.astype(np.intp) + 1) * n_classes + data.labels
-        size = (n_codes(column) + 1) * n_classes
-        yield np.bincount(key, data.weight, size).reshape(-1, n_classes)
-
-
-def _information(counts: NDArray[np.float64]) -> float:
-    joint = counts / counts.sum()
-    plogp = [xlogy(p, p).sum() for p in (joint, joint.sum(axis=0), joint.sum(axis=1))]
-    return plogp[0] - plogp[1] - plogp[2]
+def _information(data: TrainingSet) -> NDArray[np.float64]:
+    """Each column's mutual information with the class, less a constant."""
+    shares, starts = data.shares
+    values = shares.sum(axis=1)
+    return np.add.reduceat(xlogy(shares, shares).sum(axis=1) - xlogy(values, values), starts)
 
 
 def _explicit_order(data: TrainingSet, wanted: list[Any]) -> list[int]:
@@ -85,11 +79,15 @@ def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
     """Refuse a fit with too many candidates. Otherwise, the most that one group can have."""
     if degree == 0:
         return 0
-    sizes = np.array([np.count_nonzero(np.bincount(codes[codes >= 0])) for codes in data.codes])
+    counts = [np.bincount(codes[codes >= 0]) for codes in data.codes]
+    sizes = np.array([np.count_nonzero(count) for count in counts])
     total, most = int(sizes.sum()), int(sizes.max())
     if degree == 2:
-        for first, size in enumerate(sizes[:-1]):
-            pairs = np.minimum(size * sizes[first + 1 :], len(data.labels))
+        # A value pairs with no more values of another column than it has rows.
+        distinct, rank = np.unique(sizes, return_inverse=True)
+        room = np.array([[np.minimum(count, size).sum() for size in distinct] for count in counts])
+        for first in range(len(sizes) - 1):
+            pairs = np.minimum(room[first, rank[first + 1 :]], room[first + 1 :, rank[first]])
             total, most = total + int(pairs.sum()), max(most, int(pairs.max()))
     if total * patches_each > limits.MAX_PATCHES:
         widest = [data.used[position].name for position in np.argsort(-sizes, kind="stable")[:3]]
@@ -103,7 +101,7 @@ def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
 
 def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Iterator[Group]:
     """For every ``size`` columns, the combinations of their values that occur."""
-    used = data.used
+    used, has_gaps = data.used, data.codes.min() < 0
 
     @cache
     def condition(position: int, code: int) -> Condition:
@@ -111,23 +109,18 @@ def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Itera
 
     for positions in combinations(order, size):
         shape = [n_codes(used[position]) for position in positions]
-        codes = data.codes[list(positions)]
-        key = np.ravel_multi_index(tuple(codes), shape, mode="clip")
-        present, cell = _number_cells(np.where(codes.min(axis=0) < 0, -1, key))
+        key = data.codes[positions[0]].astype(np.intp)
+        for position, width in zip(positions[1:], shape[1:], strict=True):
+            key = key * width + data.codes[position]
+        if has_gaps:
+            key[data.codes[list(positions)].min(axis=0) < 0] = -1
+        present, cell = number_keys(key)
+        cell = cell.astype(np.min_scalar_type(-len(present) - 1))
         parts = [
             [condition(position, code) for code in column.tolist()]
             for position, column in zip(positions, np.unravel_index(present, shape), strict=True)
         ]
         yield Group(parts[0] if size == 1 else list(map(And, *parts)), cell)
-
-
-def _number_cells(key: Integers) -> tuple[Integers, Integers]:
-    """The keys that occur, and each row's position among them. -1 stays -1."""
-    if key.max() > 4 * len(key):
-        present = np.unique(key[key >= 0])
-        return present, np.where(key < 0, -1, np.searchsorted(present, key))
-    occurs = np.bincount(key + 1)[1:] > 0
-    return np.flatnonzero(occurs), np.append(np.cumsum(occurs) - 1, -1)[key]
 
 
 def own_groups(data: TrainingSet, conditions: Sequence[Condition]) -> list[Group]:

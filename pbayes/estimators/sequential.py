@@ -1,7 +1,7 @@
 """The paper's classifier: patches added one after another."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
 from typing import Any, Self
@@ -16,6 +16,7 @@ from pbayes.estimators.candidates import Group
 from pbayes.estimators.replay import replay
 from pbayes.estimators.training import TrainingSet, next_batch, training_set
 from pbayes.model.conditions import Condition
+from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
 from pbayes.patches.estimates import PointEstimate, as_estimate
@@ -52,8 +53,8 @@ class PatchClassifier(BasePatchClassifier):
         How often to go through the conditions. A further pass appends new patches, and so uses
         the same rows again: its intervals and Bayes factors count them twice.
     conditions
-        Your own conditions from `pbayes.conditions`, added after the others; or a function that
-        makes them from the list of `Column`. Those that cover no row are skipped.
+        Your own conditions from `pbayes.conditions`, added after the others; or a
+        `pbayes.conditions.Family` that makes them. Those that cover no row are skipped.
     classes
         All the classes, where ``y`` may lack some. ``classes_`` holds them sorted.
     n_bins
@@ -87,9 +88,7 @@ class PatchClassifier(BasePatchClassifier):
         pair_prior: Any = "auto",
         order: str | Sequence[str | int] = "informative",
         n_passes: int = 1,
-        conditions: Sequence[Condition]
-        | Callable[[Sequence[Column]], Iterable[Condition]]
-        | None = None,
+        conditions: Sequence[Condition] | Family | None = None,
         classes: Sequence[Any] | None = None,
         n_bins: int = 4,
         column_types: Mapping[str, str] | None = None,
@@ -171,20 +170,21 @@ class PatchClassifier(BasePatchClassifier):
 
     def _extend(self, model: PatchModel, data: TrainingSet) -> Self:
         """Adopt ``model`` with patches from ``data`` appended."""
-        conditions = self._own_conditions(data)
-        data = data.merged(group.cell for group in candidates.own_groups(data, conditions))
-        own, ranked = candidates.own_groups(data, conditions), candidates.class_order(data)
-
+        ranked = candidates.class_order(data)
         numbered = {condition: i for i, condition in enumerate(model.conditions)}
-        parts, priors = [model.patches], list(self._priors) if len(model.patches) else []
-        for prior, group, summary in self._solve(data, ranked, own):
-            positions = [numbered.setdefault(c, len(numbered)) for c in group.conditions]
-            targets = ranked[: len(summary.theta)]
-            fields = {name: values.ravel() for name, values in summary._asdict().items()}
-            condition = np.tile(positions, len(targets))
-            parts.append(make_patches(condition, np.repeat(targets, len(positions)), **fields))
-            priors.extend([prior] * len(condition))
-        patches = join_patches(parts)
+        priors = list(self._priors) if len(model.patches) else []
+        condition: list[int] = []
+        target: list[int] = []
+        tables = [np.empty((len(Summary._fields), 0))]
+        for prior, conditions, summary in self._solve(data, ranked):
+            positions = [numbered.setdefault(c, len(numbered)) for c in conditions]
+            for label in ranked[: len(summary.theta)].tolist():
+                condition += positions
+                target += [label] * len(positions)
+            tables.append(np.reshape(summary, (len(summary), -1)))
+            priors += [prior] * summary.theta.size
+        summaries = Summary(*np.concatenate(tables, axis=1))._asdict()
+        patches = join_patches([model.patches, make_patches(condition, target, **summaries)])
         if not np.isfinite(patches.theta).all():
             raise InputError("A patch's θ is not finite. Check the estimate, prior and weights.")
 
@@ -192,8 +192,8 @@ class PatchClassifier(BasePatchClassifier):
         self._adopt(replace(model, columns=data.columns, conditions=(*numbered,), patches=patches))
         return self
 
-    def _own_conditions(self, data: TrainingSet) -> list[Condition]:
-        given = self.conditions(data.used) if callable(self.conditions) else self.conditions
+    def _own_conditions(self, columns: Sequence[Column]) -> list[Condition]:
+        given = self.conditions(columns) if callable(self.conditions) else self.conditions
         if isinstance(given, Condition):
             return [given]
         return [] if given is None else list(given)
@@ -207,19 +207,23 @@ class PatchClassifier(BasePatchClassifier):
         return as_prior((strength, strength))
 
     def _solve(
-        self, data: TrainingSet, ranked: Any, own: list[Group]
-    ) -> Iterator[tuple[Prior, Group, Summary]]:
-        """Each group in turn, with its prior and its patches."""
+        self, data: TrainingSet, ranked: Any
+    ) -> Iterator[tuple[Prior, list[Condition], Summary]]:
+        """Each group of conditions in turn, with its prior and its patches."""
         degree = check_integer("degree", self.degree, 0, 2)
         n_passes = check_integer("n_passes", self.n_passes, 1)
+        order = candidates.column_order(data, self.order, self.random_state)
+        own = candidates.own_groups(data, self._own_conditions(np.take(data.used, order).tolist()))
         if degree == 0 and not own:
             raise InputError("With degree=0, give conditions that cover some rows.")
+        rows, weight = data.distinct_rows(group.cell for group in own)
+        data, own = data.take(rows, weight), [Group(g.conditions, g.cell[rows]) for g in own]
+
         estimate = as_estimate(self.estimate)
         prior, pair_prior = as_prior(self.prior), self._pair_prior(len(data.codes))
         n_targets = 1 if len(ranked) == 2 else len(ranked)
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])
-        order = candidates.column_order(data, self.order, self.random_state)
 
         labels = np.argsort(ranked)[data.labels]
         sequence = PatchSequence(data.scores()[:, ranked], labels, data.weight, most_cells)
@@ -233,4 +237,4 @@ class PatchClassifier(BasePatchClassifier):
                 cells = (group.cell for group in again)
                 found = sequence.add(cells, its_prior, estimate, INTERVAL_MASS)
                 for summary, group in zip(found, groups, strict=True):
-                    yield its_prior, group, summary
+                    yield its_prior, group.conditions, summary

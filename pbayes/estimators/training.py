@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,21 @@ class TrainingSet:
         """The columns that are not ignored."""
         return [column for column in self.columns if column.kind != "ignore"]
 
+    @cached_property
+    def shares(self) -> tuple[NDArray[np.float64], NDArray[np.integer]]:
+        """The share of the weight that each code has in each class, and where each column starts.
+
+        The table has a row for each code of each column, -1 included, and a column for each class.
+        """
+        n_classes, sizes = len(self.classes), [n_codes(column) + 1 for column in self.used]
+        first = self.labels.astype(np.intp) + n_classes
+        counts = [
+            np.bincount(first + codes * np.intp(n_classes), self.weight, size * n_classes)
+            for codes, size in zip(self.codes, sizes, strict=True)
+        ]
+        table = np.concatenate(counts).reshape(-1, n_classes) / self.weight.sum()
+        return table, np.cumsum(sizes) - sizes
+
     def scores(self) -> NDArray[np.float64]:
         """A copy of the scores to start from, with zeros for the neutral classifier."""
         zeros = np.zeros((len(self.labels), len(self.classes)))
@@ -72,10 +88,18 @@ class TrainingSet:
             target=self.target,
         )
 
-    def merged(self, apart: Iterable[NDArray[np.integer]] = ()) -> "TrainingSet":
+    def merged(self) -> "TrainingSet":
         """Sort the rows, and replace equal ones by one with their total weight.
 
         The result is the same for any order of the rows, and for weights as for repeated rows.
+        """
+        return self.take(*self.distinct_rows())
+
+    def distinct_rows(
+        self, apart: Iterable[NDArray[np.integer]] = ()
+    ) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
+        """The rows that `merged` keeps, and their weights.
+
         Rows that differ in one of the arrays in ``apart``, of integers from -1 up, stay apart.
         """
         keys = _packed([*self.codes, self.labels, *apart])
@@ -85,14 +109,14 @@ class TrainingSet:
         is_new = np.arange(len(order)) == 0
         for key in keys:
             is_new[1:] |= np.diff(key[order]) != 0
-        return self.take(order[is_new], np.add.reduceat(self.weight[order], np.flatnonzero(is_new)))
+        return order[is_new], np.add.reduceat(self.weight[order], np.flatnonzero(is_new))
 
     def take(self, rows: NDArray[np.integer], weight: NDArray[np.float64]) -> "TrainingSet":
         """These rows, with new weights."""
         return replace(
             self,
             frame=self.frame.take(rows),
-            codes=self.codes[:, rows],
+            codes=self.codes.take(rows, axis=1),
             labels=self.labels[rows],
             weight=weight,
             start=None if self.start is None else self.start[rows],
@@ -108,7 +132,9 @@ def _packed(digits: list[NDArray[np.integer]]) -> list[NDArray[Any]]:
         if room < base:
             words.append(np.zeros(len(digit), np.int64))
             room = 2**63 - 1
-        words[-1] = words[-1] * base + digit + 1
+        words[-1] *= base
+        words[-1] += digit
+        words[-1] += 1
         room //= base
     return words
 

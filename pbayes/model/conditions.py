@@ -135,7 +135,7 @@ class And(Condition):
     parts: tuple[Term, ...]
 
     def __init__(self, *parts: Condition) -> None:
-        object.__setattr__(self, "parts", tuple(term for part in parts for term in terms(part)))
+        object.__setattr__(self, "parts", sum(map(terms, parts), ()))
 
     def __str__(self) -> str:
         phrases: list[str] = []

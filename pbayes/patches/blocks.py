@@ -21,11 +21,6 @@ class Layout(NamedTuple):
         return (self.rows + self.cells * (self.depth - 1)) // self.depth
 
 
-def layout_for(rows: int, cells: int) -> Layout:
-    """Blocks as deep as they can be while padding stays a small part of them."""
-    return Layout(rows, cells, int(np.clip(2 ** int(np.log2(1 + rows / cells / 4)), 2, 16)))
-
-
 def pack(cell: Integers, layout: Layout) -> tuple[Integers, Integers]:
     """For each slot (depth by blocks) its row, and for each block its cell.
 

@@ -13,8 +13,8 @@ PerPatch = Float[Array, "*patches"]
 AtTheta = Float[Array, "*nodes_and_patches"]
 
 
-class Likelihood(Protocol):
-    """What the quadrature needs to know of the covered rows.
+class Outcomes(Protocol):
+    """What the covered rows show, and what the patched classifier expects of them.
 
     θ may have leading axes before those of the patches, and results have its shape.
     """
@@ -27,15 +27,19 @@ class Likelihood(Protocol):
     def misses(self) -> PerPatch:
         """The weight of the other covered rows."""
 
-    def log_likelihood(self, theta: AtTheta) -> AtTheta:
-        """The log likelihood, up to a constant."""
-
     def log_expected(self, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
         """The logs of the hits and of the misses that the patched classifier expects.
 
         Each is summed on its own: their difference from the total would cancel where the base
         is nearly sure.
         """
+
+
+class Likelihood(Outcomes, Protocol):
+    """What the reference quadrature needs to know of the covered rows."""
+
+    def log_likelihood(self, theta: AtTheta) -> AtTheta:
+        """The log likelihood, up to a constant."""
 
 
 @pytree

@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_sigmoid
+from jax.nn import log_sigmoid, sigmoid
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
@@ -35,7 +35,21 @@ class BetaPrior:
     def log_density(self, theta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The log of α^a (1 − α)^b / B(a, b), which includes the Jacobian α (1 − α)."""
         log_beta = gammaln(self.a) + gammaln(self.b) - gammaln(self.a + self.b)
-        return self.a * log_sigmoid(theta) + self.b * log_sigmoid(-theta) - log_beta
+        log_alpha, log_rest = _log_sigmoids(theta)
+        return self.a * log_alpha + self.b * log_rest - log_beta
+
+
+@jax.custom_jvp
+def _log_sigmoids(theta: Array) -> tuple[Array, Array]:
+    """The logs of α and of 1 − α, for the price of one."""
+    shared = jnp.log(1 + jnp.exp(-jnp.abs(theta)))
+    return jnp.minimum(theta, 0) - shared, -jnp.maximum(theta, 0) - shared
+
+
+@_log_sigmoids.defjvp
+def _their_slopes(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    [theta], [change] = primals, tangents
+    return _log_sigmoids(theta), (change * sigmoid(-theta), -change * sigmoid(theta))
 
 
 @pytree
@@ -62,7 +76,7 @@ class DistributionPrior:
             return self.distribution.log_prob(theta)
         # α rounds to 0 or 1 far out. There its density is held, and the Jacobian gives the tail.
         reach = -math.log(jnp.finfo(theta.dtype).eps) - 2
-        alpha = jax.nn.sigmoid(jnp.clip(theta, -reach, reach))
+        alpha = sigmoid(jnp.clip(theta, -reach, reach))
         return self.distribution.log_prob(alpha) + log_sigmoid(theta) + log_sigmoid(-theta)
 
 

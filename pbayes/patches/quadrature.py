@@ -17,11 +17,9 @@ from scipy.special import sici
 
 from pbayes._jax import pytree
 from pbayes.patches.likelihood import AtTheta, Likelihood, PerPatch, safe_log
+from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, pulls
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import find_root, value_and_slope
-
-#: The mode in α can be 0 or 1. It is reported as θ = ±20, odds of 500 million to one.
-THETA_LIMIT = 20.0
+from pbayes.patches.roots import find_root, newton, value_and_slope
 
 _EVEN_WITHIN = 16.0  # nodes are about evenly spaced this far from the mode, and then spread out
 _NODES_AT_ONCE = 8
@@ -52,7 +50,6 @@ class Resolution(NamedTuple):
 EXACT = Resolution(depth=32.0, nodes=512, spacing=0.2, tolerance=1e-5)
 DIFFERENTIABLE = EXACT._replace(spacing=None)
 FINE = Resolution(depth=24.0, nodes=256, spacing=0.5, tolerance=1e-5)
-QUICK = Resolution(depth=12.0, nodes=64, spacing=1.0, tolerance=3e-3)
 
 
 @pytree
@@ -63,7 +60,7 @@ class ThetaPosterior:
     ----------
     theta, mass
         The posterior as a discrete distribution: E[f(θ)] is ``sum(mass * f(theta))`` for a smooth
-        f. The nodes ascend; spare places repeat the last one, with no mass.
+        f. The nodes ascend; spare places repeat an end, with no mass.
     density
         The posterior density of θ at the nodes.
     mean_alpha
@@ -118,7 +115,7 @@ def integrate(
     rows: Likelihood, prior: Prior, resolution: Resolution, interval_mass: float | Array
 ) -> ThetaPosterior:
     """The posterior of each patch. Under ``jit``, fields that are not used cost nothing."""
-    mode = _mode(rows, prior, resolution.tolerance)
+    mode = mode_in_theta(rows, prior, jnp.zeros_like(rows.hits), resolution.tolerance)
     # Where the nodes lie does not change the integrals, so no gradient flows through it.
     fixed_rows, fixed_prior, centre = jax.lax.stop_gradient((rows, prior, mode))
     peak = _log_joint(fixed_rows, fixed_prior, centre)
@@ -143,7 +140,7 @@ def integrate(
         theta_interval=jnp.moveaxis(grid.at(_central_interval(mass, interval_mass))[0], 0, -1),
         projected_theta=jnp.where(rows.hits + rows.misses > 0, projected, mean_logit),
         mode_theta=mode,
-        mode_alpha_theta=_mode_in_alpha(rows, prior, centre, resolution.tolerance),
+        mode_alpha_theta=mode_in_alpha(rows, prior, centre, resolution.tolerance),
         mean_alpha_theta=mean_logit,
     )
 
@@ -152,49 +149,11 @@ def _log_joint(rows: Likelihood, prior: Prior, theta: AtTheta) -> AtTheta:
     return rows.log_likelihood(theta) + prior.log_density(theta)
 
 
-def _pulls(rows: Likelihood, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
-    """Two positive terms whose difference is the slope of the log likelihood."""
-    log_hits, log_misses = rows.log_expected(theta)
-    log_total = safe_log(rows.hits + rows.misses)
-    return rows.hits * jnp.exp(log_misses - log_total), rows.misses * jnp.exp(log_hits - log_total)
-
-
-def _prior_slope(prior: Prior, theta: AtTheta) -> AtTheta:
-    return value_and_slope(prior.log_density, theta)[1]
-
-
-def _imbalance(rows: Likelihood, prior_slope: AtTheta, theta: AtTheta) -> AtTheta:
-    """Has the opposite sign to the posterior's slope, but is nearly linear, which suits Newton."""
-    up, down = _pulls(rows, theta)
-    shared = jnp.sqrt(1 + prior_slope**2)  # splits the prior's slope into two positive terms too
-    return jnp.log((2 * down + shared - prior_slope) / (2 * up + shared + prior_slope))
-
-
-def _mode(rows: Likelihood, prior: Prior, tolerance: float) -> PerPatch:
-    start = jnp.zeros_like(rows.hits)
-    return find_root(lambda t: _imbalance(rows, _prior_slope(prior, t), t), start, tolerance)
-
-
-def _mode_in_alpha(rows: Likelihood, prior: Prior, centre: PerPatch, tolerance: float) -> PerPatch:
-    def imbalance(theta: AtTheta) -> AtTheta:
-        # The density of α is that of θ over α (1 − α).
-        return _imbalance(rows, _prior_slope(prior, theta) + jnp.tanh(theta / 2), theta)
-
-    limit = jnp.full_like(centre, THETA_LIMIT)
-    rounding = 16 * jnp.finfo(centre.dtype).eps
-    at_zero, at_one = imbalance(-limit) >= -rounding, imbalance(limit) <= rounding
-    end = jnp.where(at_one & (~at_zero | (centre > 0)), limit, -limit)
-    at_end = at_zero | at_one
-    start = jnp.clip(centre, -limit, limit)
-    inside = find_root(lambda t: jnp.where(at_end, t, imbalance(t)), start, tolerance, THETA_LIMIT)
-    return jnp.where(at_end, end, inside)
-
-
 def _place_nodes(
     rows: Likelihood, prior: Prior, mode: PerPatch, peak: PerPatch, resolution: Resolution
 ) -> _Grid:
     def slope(theta: AtTheta) -> AtTheta:
-        return jnp.subtract(*_pulls(rows, theta)) + _prior_slope(prior, theta)
+        return jnp.subtract(*pulls(rows, theta)) + prior_slope(prior, theta)
 
     deviation = jax.lax.rsqrt(jnp.maximum(-value_and_slope(slope, mode)[1], 1 / 16))
 
@@ -210,8 +169,13 @@ def _place_nodes(
         fall -= jnp.minimum(distance, growth)
         return jnp.log(jnp.maximum(fall / resolution.depth, 1e-3))
 
+    def evaluate(log_distance: AtTheta) -> tuple[AtTheta, AtTheta, AtTheta, tuple[()]]:
+        value, slope = value_and_slope(excess, log_distance)
+        # Where the fall has only just begun, its log is so steep that a short step means nothing.
+        return value, slope, jnp.where(jnp.abs(value) < 0.5, 0.1, 1e-6), ()
+
     if_normal = jnp.log(deviation * (2 * resolution.depth) ** 0.5) + 0 * side
-    distance = jnp.exp(find_root(excess, if_normal, tolerance=0.1, limit=20.0))
+    distance = jnp.exp(newton(evaluate, if_normal, limit=20.0)[0])
     first, last = jnp.arcsinh(side * distance / _EVEN_WITHIN)
 
     n_nodes: int | Array = resolution.nodes

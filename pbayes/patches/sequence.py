@@ -15,12 +15,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from pbayes._jax import bucket
-from pbayes.patches.blocks import Integers, layout_for, pack
+from pbayes._jax import IN_BOUNDS, bucket, fold
+from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import PointEstimate
-from pbayes.patches.likelihood import BlockRows, sum_by_patch
+from pbayes.patches.panels import solve
 from pbayes.patches.priors import Prior
-from pbayes.patches.quadrature import QUICK, integrate
+
+Integers = NDArray[np.integer]
+Scores = Float[Array, "classes rows"]
 
 _LARGEST_SCORE = 300.0  # exp of twice this is still a float64
 _NUMBERS_PER_CALL = 1 << 20
@@ -35,12 +37,6 @@ class Summary(NamedTuple):
     mean_alpha: Any
     support: Any
     log_bayes_factor: Any
-
-
-class _Groups(NamedTuple):
-    cell: Int[Array | np.ndarray, "groups rows"]
-    row: Int[Array | np.ndarray, "groups depth blocks"]
-    block_cell: Int[Array | np.ndarray, "groups blocks"]
 
 
 class PatchSequence:
@@ -64,15 +60,15 @@ class PatchSequence:
         weight: NDArray[np.float64],
         most_cells: int,
     ) -> None:
-        self._layout = layout_for(bucket(len(labels) + 1, 256), bucket(most_cells + 1, 12))
-        padding = (0, self._layout.rows - len(labels))
-        self._scores = np.pad(scores.T, ((0, 0), padding))
+        self._n_cells = bucket(most_cells, 12)
+        padding = (0, bucket(len(labels), 256, steps=2 if len(labels) < 2048 else 4) - len(labels))
+        self._scores: Any = np.pad(scores.T, ((0, 0), padding))
         self._labels = np.pad(labels.astype(np.int32), padding)
         self._weight = np.pad(weight, padding)
 
     def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:
         """Add one patch whose θ is known."""
-        self._scores = self._scores.copy()
+        self._scores = np.array(self._scores)
         self._scores[target, np.flatnonzero(covered)] += theta
 
     def add(
@@ -87,91 +83,126 @@ class PatchSequence:
 
         Without ``keep``, every patch is tried on the present scores, and none is added.
         """
-        layout, groups = self._layout, iter(groups)
-        per_group = layout.rows + len(Summary._fields) * len(self._scores) * layout.cells
-        capacity = int(np.clip(_NUMBERS_PER_CALL // per_group, 1, 128))
-        while cells := list(islice(groups, capacity)):
-            batch: Any = _Groups(
-                np.full((capacity, layout.rows), layout.cells - 1, np.int32),
-                np.zeros((capacity, layout.depth, layout.blocks), np.int32),
-                np.zeros((capacity, layout.blocks), np.int32),
-            )
-            for i, cell in enumerate(cells):
-                batch.cell[i, : len(cell)] = cell  # -1 indexes the last cell, which is padding
-                batch.row[i], batch.block_cell[i] = pack(cell, layout)
+        running: Iterator[Summary] = iter(())
+        for cell, sizes in self._batches(iter(groups)):
             with jax.enable_x64(True):
-                self._scores, table = jax.device_get(
-                    _add_groups(
-                        *(self._scores, self._labels, self._weight, batch, len(cells), keep, prior),
-                        *(estimate, layout.cells, interval_mass),
-                    )
+                self._scores, table = _add_groups(
+                    *(np.asarray(self._scores), self._labels, self._weight, cell, len(sizes), keep),
+                    *(prior, estimate, self._n_cells, interval_mass),
                 )
-            for i, cell in enumerate(cells):
-                yield Summary(*table[i, :, :, : cell.max() + 1].swapaxes(0, 1))
+            # The call returns at once, so the next batch is prepared while this one is solved.
+            yield from running
+            running = _summaries(table, sizes)
+        yield from running
+
+    def _batches(self, groups: Iterator[Integers]) -> Iterator[tuple[Integers, list[int]]]:
+        """Tables of cells that all have one shape, each with the sizes of its groups."""
+        n_classes, n_rows = self._scores.shape
+        per_group = n_rows + len(Summary._fields) * n_classes * self._n_cells
+        capacity = int(np.clip(_NUMBERS_PER_CALL // per_group, 1, 64))
+        while cells := list(islice(groups, capacity)):
+            batch = np.full((capacity, n_rows), -1, np.min_scalar_type(-self._n_cells))
+            batch[: len(cells), : len(cells[0])] = cells
+            yield batch, (batch[: len(cells)].max(axis=1).astype(int) + 1).tolist()
 
 
-@partial(jax.jit, static_argnames=("estimate", "n_cells", "interval_mass"))
-def _add_groups(
-    scores: Float[Array, "classes rows"],
-    labels: Int[Array, " rows"],
-    weight: Float[Array, " rows"],
-    groups: _Groups,
-    n_groups: Array,
-    keep: Array,
-    prior: Prior,
-    estimate: PointEstimate,
-    n_cells: int,
-    interval_mass: float,
-) -> tuple[Float[Array, "classes rows"], Float[Array, "groups targets summary cells"]]:
-    n_targets = 1 if len(scores) == 2 else len(scores)
-
-    def add_group(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        scores, table = state
-        row, block_cell = groups.row[i], groups.block_cell[i]
-        row_weight, row_label = weight[row] * (block_cell < n_cells - 1), labels[row]
-        odds = scores[:, row]
-        odds = jnp.exp(jnp.maximum(odds - odds.max(axis=0), -_LARGEST_SCORE))
-        # The other classes are summed as those before and those after: a subtraction would cancel.
-        _, after = jax.lax.scan(
-            lambda s, x: (s + x, s), jnp.zeros_like(odds[0]), odds, reverse=True
-        )
-
-        def add_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            target, own, after = this
-            outcome = jnp.stack([row_label == target, row_label != target])
-            hits, misses = sum_by_patch(row_weight * outcome, block_cell, n_cells)
-            rows = BlockRows(own, before + after, row_weight, block_cell, hits, misses)
-            found = integrate(rows, prior, QUICK, interval_mass)
-            theta = jnp.where(hits + misses > 0, jax.vmap(estimate)(found), 0.0)
-            lower, upper = found.theta_interval.T
-            summary = Summary(
-                theta, lower, upper, found.mean_alpha, hits + misses, found.log_bayes_factor
-            )
-            factor = jnp.exp(jnp.clip(keep * theta, -_LARGEST_SCORE, _LARGEST_SCORE))
-            return before + own * factor[block_cell], jnp.stack(summary)
-
-        classes = (jnp.arange(n_targets), odds[:n_targets], after[:n_targets])
-        _, results = jax.lax.scan(add_class, jnp.zeros_like(odds[0]), classes)
-        return scores.at[:n_targets].add(keep * results[:, 0, groups.cell[i]]), table.at[i].set(
-            results
-        )
-
-    table = jnp.zeros((len(groups.cell), n_targets, len(Summary._fields), n_cells))
-    return jax.lax.fori_loop(0, n_groups, add_group, (scores, table))
+def _summaries(table: Array, sizes: list[int]) -> Iterator[Summary]:
+    for results, size in zip(np.asarray(table), sizes, strict=False):
+        yield Summary(*results[..., :size].swapaxes(0, 1))
 
 
 def patched_scores(
-    scores: Float[Array, "classes rows"],
+    scores: Scores,
     labels: Int[Array, " rows"],
     weight: Float[Array, " rows"],
     cell: Int[Array, "groups rows"],
     prior: Prior,
     estimate: PointEstimate,
     n_cells: int,
-) -> Float[Array, "classes rows"]:
-    """The scores after these groups of patches, for use under ``vmap`` and ``shard_map``."""
-    cell = jnp.where(cell < 0, n_cells, cell)
-    groups = _Groups(cell, jnp.broadcast_to(jnp.arange(len(labels)), cell.shape)[:, None], cell)
-    return _add_groups(
-        scores, labels, weight, groups, len(cell), True, prior, estimate, n_cells + 1, 0.9
-    )[0]
+) -> Scores:
+    """The scores after these groups of patches, for use under ``vmap`` and ``shard_map``.
+
+    ``cell`` is each row's cell in each group, or -1 for none. Rows of zero weight teach nothing,
+    but their scores follow. It needs float64.
+    """
+
+    def add(scores: Scores, cell: Array) -> tuple[Scores, None]:
+        return _add_group(scores, labels, weight, cell, True, prior, estimate, n_cells, 0.5)[
+            0
+        ], None
+
+    return jax.lax.scan(add, scores, cell)[0]
+
+
+@partial(jax.jit, static_argnames=("estimate", "n_cells", "interval_mass"))
+def _add_groups(
+    scores: Scores,
+    labels: Int[Array, " rows"],
+    weight: Float[Array, " rows"],
+    cell: Int[Array, "groups rows"],
+    n_groups: Array,
+    keep: Array,
+    prior: Prior,
+    estimate: PointEstimate,
+    n_cells: int,
+    interval_mass: float,
+) -> tuple[Scores, Float[Array, "groups targets summary cells"]]:
+    def add(i: Array, state: tuple[Scores, Array]) -> tuple[Scores, Array]:
+        scores, results = _add_group(
+            state[0], labels, weight, cell[i], keep, prior, estimate, n_cells, interval_mass
+        )
+        return scores, jax.lax.dynamic_update_index_in_dim(state[1], results, i, 0)
+
+    table = jnp.zeros((len(cell), _count_targets(scores), len(Summary._fields), n_cells))
+    return jax.lax.fori_loop(0, n_groups, add, (scores, table))
+
+
+def _count_targets(scores: Scores) -> int:
+    return 1 if len(scores) == 2 else len(scores)
+
+
+def _add_group(
+    scores: Scores,
+    labels: Int[Array, " rows"],
+    weight: Float[Array, " rows"],
+    cell: Int[Array, " rows"],
+    keep: Array | bool,
+    prior: Prior,
+    estimate: PointEstimate,
+    n_cells: int,
+    interval_mass: float,
+) -> tuple[Scores, Float[Array, "targets summary cells"]]:
+    is_covered = cell >= 0
+    weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
+    counts = jnp.zeros_like(weight, shape=len(scores) * n_cells)
+    counts = counts.at[labels * n_cells + cell].add(weight, **IN_BOUNDS).reshape(-1, n_cells)
+
+    def patch(against: Array, target: Array | int) -> Array:
+        is_own = (jnp.arange(len(counts)) == target)[:, None]
+        hits, misses = counts.sum(axis=0, where=is_own), counts.sum(axis=0, where=~is_own)
+        found = solve(CellRows(against, weight, cell, hits, misses), prior, interval_mass)
+        theta = jnp.where(hits + misses > 0, jax.vmap(estimate)(found), 0.0)
+        lower, upper = found.theta_interval.T
+        return jnp.stack(
+            Summary(theta, lower, upper, found.mean_alpha, hits + misses, found.log_bayes_factor)
+        )
+
+    def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        target, own, after = this
+        summary = patch((before + after) / own, target)
+        return before + own * _exp(keep * summary[0]).at[cell].get(**IN_BOUNDS), summary
+
+    if _count_targets(scores) == 1:
+        results = patch(_exp(scores[1] - scores[0]), 0)[None]
+    else:
+        odds = _exp(scores - fold(jnp.maximum, scores))
+        # The other classes are summed as those before and those after: a subtraction would cancel.
+        nothing = jnp.zeros_like(weight)
+        _, after = jax.lax.scan(lambda total, x: (total + x, total), nothing, odds, reverse=True)
+        _, results = jax.lax.scan(patch_class, nothing, (jnp.arange(len(odds)), odds, after))
+    theta = jnp.pad(keep * results[:, 0], ((0, len(scores) - len(results)), (0, 0)))
+    return scores + jnp.where(is_covered, theta.at[:, cell].get(**IN_BOUNDS), 0), results
+
+
+def _exp(scores: Array) -> Array:
+    return jnp.exp(jnp.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pbayes.errors import InputError, listed
 from pbayes.tables import limits
-from pbayes.tables.values import Values, factorize
+from pbayes.tables.values import Values, factorize, number_keys
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,11 @@ class Frame:
 
         def read(position: int) -> Values:
             values = self[self.names[position]]
-            codes = values.codes[rows[position]]
-            kept = np.unique(codes[codes >= 0])
-            recode = np.full(len(values.distinct) + 1, -1, codes.dtype)
-            recode[kept] = np.arange(len(kept))
+            kept, codes = number_keys(values.codes[rows[position]])
+            codes = codes.astype(values.codes.dtype)
             if isinstance(values.distinct, list):
-                return Values(recode[codes], [values.distinct[i] for i in kept], values.categorical)
-            return Values(recode[codes], values.distinct[kept], values.categorical)
+                return Values(codes, [values.distinct[i] for i in kept], values.categorical)
+            return Values(codes, values.distinct[kept], values.categorical)
 
         return Frame(self.names, self.named, rows.shape[1], read)
 
@@ -67,7 +65,8 @@ def as_frame(table: Any) -> Frame:
     if isinstance(table, Mapping) and not hasattr(table, "toarray"):
         return _from_mapping(table)
     if hasattr(table, "iloc") and table.ndim == 2:
-        return _frame(list(table.columns), len(table), lambda i: _from_pandas(table.iloc[:, i]))
+        labels = list(table.columns)
+        return _frame(labels, len(table), lambda i: _from_pandas(table[labels[i]]))
     if hasattr(table, "toarray"):
         raise InputError(
             "Sparse matrices are not supported. Pass the columns before one-hot coding."

@@ -152,10 +152,12 @@ def factorize(column: Any) -> Values:
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _factorize_numbers(np.asarray(column))
+    if dtype is not None and hasattr(dtype, "categories"):
+        codes, distinct = getattr(column, "array", column).codes, np.asarray(dtype.categories)
+        used, codes = number_keys(codes)
+        return _respell(codes, distinct[used], categorical=True)
     if hasattr(column, "factorize") and dtype != np.dtype(object):
         codes, distinct = column.factorize()
-        if dtype is not None and dtype.name == "category":
-            return _respell(codes, np.asarray(distinct), categorical=True)
         return _respell(codes, np.asarray(distinct))
     is_text = isinstance(dtype, np.dtype) and dtype.kind in "OUS"
     cells = column.tolist() if is_text else list(column)
@@ -168,8 +170,27 @@ def factorize(column: Any) -> Values:
     return _respell(np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), positions)
 
 
+def number_keys(key: NDArray[np.integer]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+    """The keys from 0 up that occur, and each row's position among them. -1 stays -1.
+
+    >>> number_keys(np.array([7, -1, 2, 7]))
+    (array([2, 7]), array([ 1, -1,  0,  1]))
+    """
+    key = key.astype(np.intp, copy=False)
+    if key.max(initial=0) > 4 * len(key):
+        present = np.unique(key[key >= 0])
+        return present, np.where(key < 0, -1, np.searchsorted(present, key))
+    present = np.bincount(key + 1, minlength=1)[1:].nonzero()[0]
+    position = np.full(present[-1] + 2 if len(present) else 1, -1)
+    position[present] = np.arange(len(present))
+    return present, position[key]
+
+
 def _factorize_numbers(array: NDArray[Any]) -> Values:
-    distinct, codes = np.unique(array, return_inverse=True)
+    if array.dtype.kind in "iu" and len(array) and 0 <= array.min() <= array.max() < len(array):
+        distinct, codes = number_keys(array)  # codes and counts need no sort
+    else:
+        distinct, codes = np.unique(array, return_inverse=True)
     if array.dtype.kind == "b" or (array.dtype.kind in "iu" and not _fits_float(distinct)):
         return _respell(codes, distinct)
     if array.dtype.kind == "f" and array.dtype.itemsize < 8:

@@ -10,12 +10,9 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from pbayes._jax import UNROLLED_UP_TO
+
 T = TypeVar("T")
-
-#: Options for ``.at[]`` with indices that need no checking.
-IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-_UNROLLED_UP_TO = 12
 
 
 def pad_rows(rows: Any, size: int, value: Any) -> Any:
@@ -26,19 +23,9 @@ def pad_rows(rows: Any, size: int, value: Any) -> Any:
     return np.concatenate([rows, extra.astype(rows.dtype)])
 
 
-def fold(operation: Any, rows: Array) -> Array:
-    """Reduce the first axis with a ufunc, unrolled when it is short.
-
-    XLA fuses an unrolled reduction with its neighbours, where a real one is a pass of its own.
-    """
-    if len(rows) <= _UNROLLED_UP_TO:
-        return functools.reduce(operation, rows)
-    return operation.reduce(rows, axis=0)
-
-
 def fold_map(operation: Any, function: Callable[..., Array], *arrays: Array) -> Array:
     """`fold` a function of the arrays' rows. Unrolled, the stack of its results is never built."""
-    if len(arrays[0]) <= _UNROLLED_UP_TO:
+    if len(arrays[0]) <= UNROLLED_UP_TO:
         return functools.reduce(operation, map(function, *arrays))
     return operation.reduce(jax.vmap(function)(*arrays), axis=0)
 

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from pbayes.voting._loops import IN_BOUNDS, varying_with, with_batch_last
+from pbayes._jax import IN_BOUNDS
+from pbayes.voting._loops import varying_with, with_batch_last
 from pbayes.voting.plurality import confusion, count_conflicts, decide, support_for
 from pbayes.voting.protocol import Tally, WeightRule
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from pbayes.voting._loops import IN_BOUNDS
+from pbayes._jax import IN_BOUNDS
 
 
 class Ordering(Protocol):

@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from pbayes.voting._loops import fold, fold_map
+from pbayes._jax import fold
+from pbayes.voting._loops import fold_map
 from pbayes.voting.protocol import Tally, WeightRule
 
 TIES = ("first-member", "lowest-class")

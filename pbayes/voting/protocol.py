@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from pbayes._jax import pytree
-from pbayes.voting._loops import fold, fold_map
+from pbayes._jax import fold, pytree
+from pbayes.voting._loops import fold_map
 
 
 @pytree

@@ -15,9 +15,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from pbayes._jax import pytree
+from pbayes._jax import fold, pytree
 from pbayes.errors import InputError, listed
-from pbayes.voting._loops import fold
 from pbayes.voting.protocol import Tally, WeightRule, backing
 
 State = dict[str, Array]

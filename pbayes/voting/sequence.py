@@ -13,9 +13,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
-from pbayes._jax import bucket, eager_float64, is_traced, pytree
+from pbayes._jax import IN_BOUNDS, bucket, eager_float64, is_traced, pytree
 from pbayes.errors import PbayesWarning
-from pbayes.voting._loops import IN_BOUNDS, pad_rows
+from pbayes.voting._loops import pad_rows
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.clusters import CUTS, cut_in_order, loads
 from pbayes.voting.disagreement import Disagreement, built_in_variance

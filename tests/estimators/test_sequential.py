@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pbayes
 from pbayes import InputError, PatchClassifier, PbayesWarning
-from pbayes.conditions import And, Below, Equals, In, Missing
+from pbayes.conditions import And, Below, Equals, In, Missing, single_values, value_pairs
 from pbayes.patches.sequence import _add_groups
 from pbayes.tables import limits
 from tests.oracles import one_at_a_time, simulated
@@ -138,6 +138,15 @@ def test_own_conditions_in_their_order():
         return [Below(column.name, cut) for column in columns for cut in column.cuts]
 
     assert len(PatchClassifier(0, conditions=family).fit(X, y).model_.patches) == 3
+
+
+def test_the_built_in_families_give_what_the_degrees_do():
+    X, y = simulated(n_classes=3)
+    X = X.assign(n=np.where(X["c"] == "red", np.nan, np.arange(len(X)) % 50)).iloc[:, ::-1]
+    expected = PatchClassifier(2, pair_prior=(1, 1)).fit(X, y)
+    model = PatchClassifier(0, conditions=lambda c: [*single_values(c), *value_pairs(c)]).fit(X, y)
+    assert model.model_.conditions == expected.model_.conditions
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-10)
 
 
 def test_every_posterior_can_be_inspected():

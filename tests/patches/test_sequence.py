@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, rel_entr
 
 from pbayes import patches
-from pbayes.patches.blocks import layout_for, pack
+from pbayes.patches.blocks import Layout, pack
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.likelihood import Rows
@@ -37,12 +37,15 @@ def test_tuned_path_on_the_reference_cases(case):
     assert found.mean_alpha == pytest.approx(case["posterior_mean_alpha"], abs=1e-4)
 
 
-@pytest.mark.parametrize("prior", [(1, 1), (0.5, 0.5), (8, 8), (64, 64), (1, 20)])
+@pytest.mark.parametrize("prior", [(1, 1), (0.5, 0.5), (8, 8), (64, 64), (1, 20), (0.02, 0.02)])
 def test_tuned_path_on_plateaus_and_cliffs(prior):
     for logit, is_class, weight in awkward_patches(100):
         exact = patches.posterior(logit, is_class, weight, prior, logits=True)
         found = tuned(logit, is_class, weight, prior)
-        assert found.theta == pytest.approx(exact.projected_theta, abs=1e-3)
+        # Between rows that are sure either way, θ hardly moves a probability, and is less exact.
+        is_flat = np.ptp(exact.bma) > 0.999 and np.max(exact.bma * (1 - exact.bma)) < 1e-4
+        assert found.theta == pytest.approx(exact.projected_theta, abs=5e-3 if is_flat else 5e-4)
+        assert found.log_bayes_factor == pytest.approx(exact.log_bayes_factor, abs=5e-4)
         width = np.ptp(exact.theta_interval)
         np.testing.assert_allclose(
             [found.lower, found.upper], exact.theta_interval, atol=0.01 * width
@@ -65,7 +68,7 @@ def test_gaps_equal_those_of_single_posteriors():
 @pytest.mark.parametrize("n_cells", [1, 7, 200])
 def test_packing_puts_every_row_in_one_block_of_its_cell(n_cells):
     cell = np.random.default_rng(n_cells).integers(-1, n_cells, 511)
-    row, block_cell = pack(cell, layout_for(512, n_cells + 1))
+    row, block_cell = pack(cell, Layout(512, n_cells + 1, 4))
     is_real = row < 511
     assert sorted(row[is_real]) == np.flatnonzero(cell >= 0).tolist()
     assert (cell[row[is_real]] == np.broadcast_to(block_cell, row.shape)[is_real]).all()

@@ -51,6 +51,19 @@ def test_from_even_odds_the_posterior_is_a_beta(hits, misses, prior):
     np.testing.assert_allclose(stats.beta(a, b).cdf(post.alpha_interval), [0.1, 0.9], atol=1e-5)
 
 
+def test_a_long_tail_in_which_the_average_is_decided():
+    theta = np.linspace(-120, 120, 4001)
+    mass, _ = grid_posterior(
+        np.array([-8.24]),
+        [False],
+        np.array([0.13]),
+        lambda t: (log_expit(t) + log_expit(-t)) / 2,
+        theta,
+    )
+    post = patches.posterior([-8.24], [False], [0.13], (0.5, 0.5), logits=True)
+    assert post.bma[0] == pytest.approx(mass @ expit(theta - 8.24), rel=1e-8)
+
+
 def test_modes_maximise_their_densities():
     post = patches.posterior(Q, IS_CLASS, prior=(2, 3))
     theta = np.linspace(-4, 4, 400_001)
