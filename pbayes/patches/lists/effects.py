@@ -5,7 +5,9 @@ log posterior, with each row's curvature taken from the warm-up and not from the
 rebuilt for the present conditions, and under it a few leapfrog steps cross the posterior.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +24,8 @@ _TARGET_ACCEPTANCE = 0.75
 _TUNING_RATE = 0.2
 #: Keeps the Cholesky factor real in float32 when two patches cover the same heavy rows.
 _JITTER = 1e-5
+#: A batch of triangular systems up to this size is solved in the calling thread.
+_SMALL_SOLVE = 128
 
 
 def noise_shape(n_patches: int) -> noise.Shape:
@@ -41,18 +45,18 @@ def move_effects(
     for_step, for_accept, for_momentum = uniform[0], uniform[1], uniform[2:]
     design = problem.covers(jnp.pad(patches.terms, ((0, 1), (0, 0))))
     precision = jnp.append(jnp.full_like(patches.theta, scale), INTERCEPT_SCALE) ** -2
-    whiten = _whitener(design, regression.weight * patches.curvature, precision)
+    factor = _mass_factor(design, regression.weight * patches.curvature, precision)
     step = patches.step_size * (0.5 + for_step)
 
     def leapfrog(index: Array, point: tuple[Array, ...]) -> tuple[Array, ...]:
         # Kick, drift, kick, with neighbouring half kicks joined. In the other order the energy
         # error of a chain far from the mode is positive, and it would stay there.
         theta, score, momentum = point
-        theta += jnp.where(index > 0, step, 0) * (momentum @ whiten)
+        theta += jnp.where(index > 0, step, 0) * _solve(factor, momentum, transpose=True)
         score = theta @ design
-        force = whiten @ (design @ regression.gradient(score) - precision * theta)
+        slope = design @ regression.gradient(score) - precision * theta
         kick = jnp.where(index % _LEAPFROG_STEPS == 0, step / 2, step)
-        return theta, score, momentum + kick * force
+        return theta, score, momentum + kick * _solve(factor, slope, transpose=False)
 
     old = jnp.append(patches.theta, patches.intercept)
     old_score, old_momentum = old @ design, noise.normal(for_momentum)
@@ -78,21 +82,32 @@ def move_effects(
     )
 
 
-def _whitener(
+def _mass_factor(
     design: Float[Array, "effects rows"],
     curvature: Float[Array, "rows"],
     precision: Float[Array, "effects"],
 ) -> Float[Array, "effects effects"]:
-    """The inverse of the Cholesky factor of the mass matrix."""
+    """The Cholesky factor of the mass matrix."""
     identity = jnp.eye(len(precision), dtype=design.dtype)
     mass = (design * curvature) @ design.T * (1 + _JITTER * identity) + precision * identity
-    # On a CPU a batch of factorisations waits for XLA's thread pool from inside it, so fits in as
-    # many threads as there are cores would wait for each other for ever.
-    in_turn = jax.custom_batching.sequential_vmap(_inverse_factor)
-    return jax.lax.platform_dependent(mass, cpu=in_turn, default=_inverse_factor)
+    return _in_turn(partial(jax.lax.linalg.cholesky, symmetrize_input=False), mass)
 
 
-def _inverse_factor(mass: Float[Array, "effects effects"]) -> Float[Array, "effects effects"]:
-    factor = jax.lax.linalg.cholesky(mass, symmetrize_input=False)
-    identity = jnp.eye(len(mass), dtype=mass.dtype)
-    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+def _solve(
+    factor: Float[Array, "effects effects"], vector: Float[Array, "effects"], *, transpose: bool
+) -> Float[Array, "effects"]:
+    # Inverting the factor once would start the threads of BLAS, which fight with those of XLA.
+    solve = partial(
+        jax.lax.linalg.triangular_solve, left_side=True, lower=True, transpose_a=transpose
+    )
+    return solve(factor, vector) if len(vector) <= _SMALL_SOLVE else _in_turn(solve, factor, vector)
+
+
+def _in_turn(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Call a LAPACK routine, on a CPU for one chain after another.
+
+    A large batch waits for XLA's thread pool from inside it. Fits in as many threads as there are
+    cores would then wait for each other for ever.
+    """
+    one_by_one = jax.custom_batching.sequential_vmap(function)
+    return jax.lax.platform_dependent(*arrays, cpu=one_by_one, default=function)
