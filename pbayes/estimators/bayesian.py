@@ -4,6 +4,8 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +46,10 @@ class BayesianPatchClassifier(BasePatchClassifier):
     n_draws
         How many classifiers to keep, rounded up to the same number from each chain, and at most
         one for each sweep after the warm-up. Model size and prediction time grow with it.
+    spread
+        From 0 to 1: the share of its distance from the mean score that each draw keeps when
+        their probabilities are averaged. With 1, ``predict_proba`` is the plain posterior average,
+        which is too timid where classes lie well apart. Intervals and rules do not depend on it.
     classes
         All the classes, where ``y`` may lack some. ``classes_`` holds them sorted.
     n_bins
@@ -84,6 +90,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         n_sweeps: int = 90,
         n_chains: int = 4,
         n_draws: int = 200,
+        spread: float = 0.75,
         classes: Sequence[Any] | None = None,
         n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
@@ -94,6 +101,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self.n_sweeps = n_sweeps
         self.n_chains = n_chains
         self.n_draws = n_draws
+        self.spread = spread
         self.classes = classes
         self.n_bins = n_bins
         self.column_types = column_types
@@ -118,6 +126,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
         n_sweeps = check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
         n_chains = check_integer("n_chains", self.n_chains, 1, 64)
         n_draws = check_integer("n_draws", self.n_draws, 1)
+        if not (isinstance(self.spread, Real) and 0 <= float(self.spread) <= 1):
+            raise InputError(f"spread must be a number from 0 to 1, not {self.spread!r}.")
         n_warmup = n_sweeps // 3
         seed = self._seed()
         data = training_set(
@@ -147,7 +157,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
                 n_draws=min(math.ceil(n_draws / n_chains), n_sweeps - n_warmup),
                 progress=progress,
             )
-        self._adopt(model_from_run(run, terms, data))
+        self._adopt(replace(model_from_run(run, terms, data), spread=float(self.spread)))
         self._trace = {
             "scale": run.scale,
             "n_rules": np.count_nonzero(run.support, axis=(2, 3)),

@@ -42,6 +42,9 @@ class PatchModel:
         Every patch with a summary of its posterior, as parallel arrays.
     draws
         For an average over whole classifiers, those classifiers. Otherwise None.
+    spread
+        The share of its distance from the mean score that each draw keeps in `predict_proba`.
+        With 1 that is the plain posterior average. Intervals are those of the draws as they are.
     needs_base
         Whether the patches correct another classifier, so that its probabilities must be
         passed as ``base_proba``.
@@ -57,6 +60,7 @@ class PatchModel:
     conditions: tuple[Condition, ...]
     patches: Patches
     draws: Draws | None = None
+    spread: float = 1.0
     needs_base: bool = False
     target: str | None = None
     missing: tuple[str, ...] | None = None
@@ -146,15 +150,18 @@ class PatchModel:
         if self.draws is None:
             return softmax(start + self._scorer(frame))
         mean = np.empty_like(start)
-        for rows, proba in self._proba_by_draw(frame, start):
+        for rows, proba in self._proba_by_draw(frame, start, self.spread):
             mean[rows] = proba.mean(axis=0)
         return mean
 
-    def _proba_by_draw(self, frame: Frame, start: Floats) -> Iterator[tuple[slice, Floats]]:
+    def _proba_by_draw(
+        self, frame: Frame, start: Floats, spread: float = 1.0
+    ) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its draws-by-rows-by-classes probabilities."""
         for rows, mask in self._masks.chunks(frame, len(self._by_draw) * len(self.classes)):
             scores = np.stack([(effects @ mask[used]).T for used, effects in self._by_draw])
-            yield rows, softmax(start[rows] + scores)
+            common = start[rows] + (1 - spread) * scores.mean(axis=0)
+            yield rows, softmax(common + spread * scores)
 
     @cached_property
     def _scorer(self) -> Scorer:

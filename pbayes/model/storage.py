@@ -53,6 +53,7 @@ def save(model: PatchModel, path: str | os.PathLike[str]) -> None:
         "conditions": conditions,
         "patches": _as_dict(model.patches),
         "draws": None if model.draws is None else _as_dict(model.draws),
+        "spread": model.spread,
     }
     lines = [
         f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_list)}'
@@ -151,6 +152,8 @@ def _model(document: dict[str, Any]) -> PatchModel:
     patches = _patches(_get(document, "patches", dict), len(conditions), len(classes))
     draws = _get(document, "draws", dict, type(None))
     missing = _get(document, "missing", list, type(None))
+    spread = _get({"spread": 1} | document, "spread", int, float)
+    _require(0 <= spread <= 1, "the spread is out of range")
     return PatchModel(
         classes=classes,
         columns=columns,
@@ -160,6 +163,7 @@ def _model(document: dict[str, Any]) -> PatchModel:
         conditions=conditions,
         patches=patches,
         draws=None if draws is None else _draws(draws, len(patches)),
+        spread=float(spread),
         needs_base=_get(document, "needs_base", bool),
     )
 

@@ -1,16 +1,19 @@
 import pickle
+from collections import Counter
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pbayes
 from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
 from pbayes.exact.chains import arviz
+from pbayes.patches.lists import chains
 
 # One size of list and few bins, so that nearly all of these tests share two compilations.
 SMALL = {"n_patches": 8, "n_bins": 3, "random_state": 0}
@@ -41,7 +44,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def fitted(table):
-    return classifier(n_sweeps=600).fit(*table[:2])
+    return classifier(n_sweeps=600, spread=1).fit(*table[:2])
 
 
 @parametrize_with_checks([classifier(n_sweeps=15, n_draws=8)])
@@ -140,6 +143,15 @@ def test_draws_open_in_arviz(fitted, table):
         classifier().to_arviz()
 
 
+def test_spread_pulls_the_draws_to_their_mean_score_and_leaves_the_intervals():
+    X, y, _ = planted(60)
+    plain, default = classifier(spread=1).fit(X, y), classifier().fit(X, y)
+    score = logit(plain.to_arviz(X).posterior["probability"].to_numpy()[..., 1].reshape(-1, 60))
+    expected = expit(0.75 * score + 0.25 * score.mean(axis=0)).mean(axis=0)
+    np.testing.assert_allclose(default.predict_proba(X)[:, 1], expected)
+    np.testing.assert_array_equal(default.predict_interval(X), plain.predict_interval(X))
+
+
 def test_warns_only_when_the_chains_disagree(fitted):
     assert fitted.disagreement_ < 0.02
     # Eight patches cannot hold 128 arbitrary but certain labels: each chain settles for others.
@@ -163,6 +175,25 @@ def test_similar_tables_and_longer_runs_share_a_compilation(fitted, compilations
     for n_rows in (100, 150, 400):
         classifier(n_sweeps=n_rows // 5, n_draws=n_rows).fit(*planted(n_rows)[:2])
     assert compilations == []
+
+
+@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
+def test_folds_and_growing_tables_compile_a_few_times(monkeypatch, compilations):
+    # An idle sweep compiles quickly and for the same shapes. Its kernel must not outlive the test.
+    advance = chains._advance.__wrapped__
+    monkeypatch.setattr(chains, "sweep", lambda problem, state, key, tune: state)
+    monkeypatch.setattr(chains, "_advance", jax.jit(lambda *arguments: advance(*arguments)))
+    rng = np.random.default_rng(7)
+    X = pd.DataFrame({"x": rng.normal(size=214), "count": rng.poisson(30, 214)})
+    X["word"], y = rng.geometric(0.3, 214).astype(str), np.arange(214) % 3
+    model = classifier(n_sweeps=1, n_bins=64, column_types={"word": "nominal"})
+
+    cross_val_predict(model, X, y, cv=10)
+    assert max(Counter(compilations).values()) <= 2
+    compilations.clear()
+    for n_rows in range(100, 201, 5):
+        model.fit(X[:n_rows], y[:n_rows])
+    assert 1 <= len(compilations) <= 5
 
 
 def test_without_a_varying_column_it_gives_the_class_frequencies():
@@ -204,6 +235,9 @@ def test_a_declared_class_without_rows_is_unlikely_but_possible(table):
         {"n_chains": 0},
         {"n_draws": "many"},
         {"n_bins": 1},
+        {"spread": 1.5},
+        {"spread": np.nan},
+        {"spread": "wide"},
         {"random_state": -1},
         {"random_state": "seed"},
     ],

@@ -61,6 +61,7 @@ def models(draw):
         conditions=conditions,
         patches=patches,
         draws=draws,
+        spread=draw(st.sampled_from([1.0, 0.75, 0.0])),
     )
 
 

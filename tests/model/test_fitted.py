@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
+from scipy.special import softmax
 
 from pbayes import InputError, PatchClassifier
 from pbayes.conditions import AtLeast, Below, Equals, In, Missing
@@ -13,7 +14,8 @@ from tests.oracles import simulated
 def test_predictions_equal_a_loop_over_rows(model, table):
     scores, proba = proba_by_draw(model, table)
     np.testing.assert_allclose(model.scores(table), scores.mean(axis=0), atol=1e-12)
-    np.testing.assert_allclose(model.predict_proba(table), proba.mean(axis=0), atol=1e-12)
+    pulled = softmax(scores.mean(axis=0) + model.spread * (scores - scores.mean(axis=0)), axis=-1)
+    np.testing.assert_allclose(model.predict_proba(table), pulled.mean(axis=0), atol=1e-12)
     if model.draws is not None:
         ends = np.quantile(proba, [0.25, 0.75], axis=0)
         np.testing.assert_allclose(model.predict_interval(table, mass=0.5), ends, atol=1e-12)

@@ -62,6 +62,7 @@ print(model.predict_proba(table).tolist())
     [
         ('"version": 1', '"version": 2', "version 2.*Upgrade"),
         ('"version": 1', '"version": true', "damaged"),
+        ('"version": 1', '"version": 1, "spread": 1.5', "spread is out of range"),
         ('"pbayes-model"', '"other"', "not a model file"),
         ("\n}", "", "cut short"),
         ('"theta":[', '"theta":[NaN,', "out of range"),
