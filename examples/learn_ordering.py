@@ -12,8 +12,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from pbayes import voting
-from pbayes.studies.voting_ensembles import prototype_ensembles
+from pbayes import prototype_ensembles, voting
 
 N_CLUSTERS, N_EXAMPLES, PROTOTYPES = 10, 120, (1, 2, 3, 4, 5)
 

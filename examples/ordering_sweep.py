@@ -10,8 +10,7 @@ import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 
-from pbayes import voting
-from pbayes.studies.voting_ensembles import prototype_ensembles
+from pbayes import prototype_ensembles, voting
 
 CLUSTERS = np.array([1, 5, 10, 20, 80])
 N_ENSEMBLES, N_SHUFFLES = 200, 10

@@ -2,8 +2,8 @@
 
 Names are imported on first use, so that loading a model and predicting never start JAX.
 
-Public are the names in ``__all__`` here and in `conditions`, `patches`, `voting`, `exact` and
-`exact.voting`. Every other module is internal, and may change.
+Public are the names in ``__all__`` here and in `checks`, `conditions`, `patches`, `voting`,
+`exact` and `exact.voting`. Every other module is internal, and may change.
 """
 
 from importlib import import_module
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pbayes.studies.evaluation import evaluate as evaluate
     from pbayes.studies.sweeps.store import load_sweep as load_sweep
     from pbayes.studies.validation import validate as validate
+    from pbayes.studies.voting_ensembles import prototype_ensembles as prototype_ensembles
     from pbayes.tables.read import read_table as read_table
 
 _HOMES = {
@@ -37,11 +38,12 @@ _HOMES = {
     "evaluate": "studies.evaluation",
     "load": "model.storage",
     "load_sweep": "studies.sweeps.store",
+    "prototype_ensembles": "studies.voting_ensembles",
     "read_table": "tables.read",
     "sweep": "report.sweep",
     "validate": "studies.validation",
 }
-_MODULES = ("conditions", "exact", "patches", "voting")
+_MODULES = ("checks", "conditions", "exact", "patches", "voting")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "name", ["", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]
+    "name", ["", ".checks", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]
 )
 def test_every_public_name_exists_and_is_documented(name):
     module = import_module(f"pbayes{name}")

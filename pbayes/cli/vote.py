@@ -11,7 +11,7 @@ from typer import Option
 
 from pbayes._files import atomic_write
 from pbayes.cli import runtime
-from pbayes.cli.options import check_outputs
+from pbayes.cli.options import AsJson, Report, Seed, check_outputs
 from pbayes.cli.output import csv_cell, note, say, show_json, show_table
 from pbayes.cli.reading import ReadOptions, find_column, load, reads_table
 from pbayes.errors import InputError
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_CLUSTERS = 20
 _DECISIONS_SHOWN = 20
-
-
-def _option(*flags: str, help: str) -> Any:
-    """An option whose last word names its value."""
-    return Option(*flags[:-1], metavar=flags[-1], help=help)
 
 
 @reads_table
@@ -40,50 +35,56 @@ def vote(
     ],
     label: Annotated[
         str | None,
-        _option(
+        Option(
             "--label",
             "--target",
-            "COLUMN",
+            metavar="COLUMN",
             help="The true classes. Default: a column named label, if any.",
         ),
     ] = None,
     voters: Annotated[
         list[str] | None,
-        _option("--voter", "COLUMN", help="A voter; may be repeated. Default: all other columns."),
+        Option(
+            "--voter",
+            metavar="COLUMN",
+            help="A voter; may be repeated. Default: all other columns.",
+        ),
     ] = None,
     ids: Annotated[
         list[str] | None,
-        _option("--id", "COLUMN", help="A column that names the rows; may be repeated."),
+        Option("--id", metavar="COLUMN", help="A column that names the rows; may be repeated."),
     ] = None,
     clusters: Annotated[
         int | None,
-        _option(
+        Option(
             "--clusters",
             "-k",
-            "K",
+            metavar="K",
             help=f"The budget of weight recalculations. Default: {_DEFAULT_CLUSTERS}.",
         ),
     ] = None,
     ordering: Annotated[
         str,
-        _option(
-            "--ordering", "NAME", help="descending or ascending disagreement, original or random."
+        Option(
+            "--ordering",
+            metavar="NAME",
+            help="descending or ascending disagreement, original or random.",
         ),
     ] = "descending",
     rule: Annotated[
         str | None,
-        _option(
+        Option(
             "--rule",
-            "NAME",
+            metavar="NAME",
             help="bounded, paper, weighted-majority, hedge, beta or dirichlet. "
             "Default: that of the saved weights, or bounded.",
         ),
     ] = None,
     feedback: Annotated[
         str,
-        _option(
+        Option(
             "--feedback",
-            "NAME",
+            metavar="NAME",
             help="Count conflicts against the labels, if there are any, or against the vote's "
             "own decisions.",
         ),
@@ -91,27 +92,29 @@ def vote(
     ordinal: Annotated[bool, Option("--ordinal", help="The classes lie on a scale.")] = False,
     classes: Annotated[
         list[str] | None,
-        _option("--class", "VALUE", help="Each class, repeated from lowest to highest."),
+        Option("--class", metavar="VALUE", help="Each class, repeated from lowest to highest."),
     ] = None,
-    cut: Annotated[str, _option("--cut", "NAME", help="midpoint or threshold.")] = "midpoint",
+    cut: Annotated[
+        str, Option("--cut", metavar="NAME", help="midpoint or threshold.")
+    ] = "midpoint",
     ties: Annotated[
-        str, _option("--ties", "NAME", help="first-member or lowest-class.")
+        str, Option("--ties", metavar="NAME", help="first-member or lowest-class.")
     ] = "first-member",
-    seed: Annotated[int, _option("--seed", "N", help="For the random ordering.")] = 0,
+    seed: Seed = 0,
     weights: Annotated[
         Path | None,
-        _option(
-            "--weights", "FILE.json", help="Resume from this file, if it exists, and save to it."
+        Option(
+            "--weights",
+            metavar="FILE.json",
+            help="Resume from this file, if it exists, and save to it.",
         ),
     ] = None,
     no_save: Annotated[bool, Option("--no-save", help="Leave the weights file as it is.")] = False,
     output: Annotated[
-        Path | None, _option("--output", "-o", "FILE.csv", help="Write all the decisions.")
+        Path | None, Option("--output", "-o", metavar="FILE.csv", help="Write all the decisions.")
     ] = None,
-    report: Annotated[
-        Path | None, _option("--report", "FILE.html", help="Draw the clusters and the weights.")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
+    report: Report = None,
+    as_json: AsJson = False,
     *,
     reading: ReadOptions,
 ) -> None:

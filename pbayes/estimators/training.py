@@ -1,6 +1,5 @@
 """Check a training table, encode it and merge its equal rows."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import column_or_1d
 
 from pbayes.errors import InputError
 from pbayes.model.fitted import PatchModel
@@ -183,6 +182,17 @@ def next_batch(
     return _encoded(frame, columns, model.classes, labels, weight, start)
 
 
+def row_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    """One label for each row, from a ``y`` in any form that scikit-learn allows."""
+    if y is None:
+        raise InputError("A classifier requires y to be passed, but the target y is None.")
+    y = as_array(y)
+    labels = as_labels(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but y has {len(labels):,} labels.")
+    return labels
+
+
 def check_size(n_rows: int, n_classes: int) -> None:
     """Refuse a table of scores that would be too large."""
     if n_rows * n_classes > limits.MAX_SCORES:
@@ -202,16 +212,7 @@ def _weighted_rows(
             f"The table is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is "
             "required. It needs rows, and a column beside the target."
         )
-    if y is None:
-        raise InputError("A classifier requires y to be passed, but the target y is None.")
-    y = as_array(y)
-    if y.ndim == 2 and y.shape[1] == 1:
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
-        y = y[:, 0]
-    labels = as_labels(y)
-    if len(labels) != frame.n_rows:
-        raise InputError(f"X has {frame.n_rows:,} rows, but y has {len(labels):,} labels.")
+    labels = row_labels(y, frame.n_rows)
     weight = as_weights(sample_weight, frame.n_rows)
     kept = np.flatnonzero(weight)
     return (

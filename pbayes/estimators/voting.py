@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch, check_random_state, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbayes import voting
 from pbayes.errors import InputError, listed
 from pbayes.estimators.base import check_integer
 from pbayes.estimators.folds import stratified_folds
+from pbayes.estimators.training import row_labels
 from pbayes.estimators.voting_members import all_classes, ask, ask_out_of_fold
-from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_labels, encode_labels, find_classes
 from pbayes.tables.values import factorize
 from pbayes.voting.ballots import read_ballots
@@ -119,7 +119,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         if classes is not None:
             encode_labels(as_labels(classes), self.classes_)
         opinions = self._opinions(X)
-        labels = None if y is None else _read_labels(y, len(opinions))
+        labels = None if y is None else row_labels(y, len(opinions))
         self._adopt(self._learn(opinions, labels, self.classes_, self.run_.state))
         return self
 
@@ -185,7 +185,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Give labels, or wrap members that are already fitted in FrozenEstimator."
             )
-        labels = None if y is None else _read_labels(y, n_rows)
+        labels = None if y is None else row_labels(y, n_rows)
         known = [] if labels is None else [find_classes(labels)]
         if declared is not None:
             known = [as_labels(declared)]
@@ -298,16 +298,6 @@ def _rows(X: Any) -> Any:
     if isinstance(X, Mapping):
         return pd.DataFrame(X)
     return X if isinstance(X, list | tuple) else np.asarray(X)
-
-
-def _read_labels(y: Any, n_rows: int) -> NDArray[Any]:
-    labels = as_array(y)
-    if labels.shape[1:] == (1,):
-        labels = column_or_1d(labels, warn=True)
-    labels = as_labels(labels)
-    if len(labels) != n_rows:
-        raise InputError(f"X has {n_rows:,} rows and y has {len(labels):,}. Give one label a row.")
-    return labels
 
 
 def _on(scale: NDArray[np.float64], opinions: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -9,8 +9,8 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 
 from pbayes.errors import InputError, listed
 from pbayes.tables.frames import as_array
-from pbayes.tables.labels import as_labels, encode_labels, find_classes
-from pbayes.tables.values import factorize, spell
+from pbayes.tables.labels import as_labels, encode_labels, find_classes, match_labels
+from pbayes.tables.values import spell
 
 
 def all_classes(known: list[NDArray[Any]], members: dict[str, Any]) -> NDArray[Any]:
@@ -37,14 +37,13 @@ def all_classes(known: list[NDArray[Any]], members: dict[str, Any]) -> NDArray[A
 
 def ask(name: str, member: Any, X: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
     """A member's opinion on each row, as a position in ``classes``, or -1 where it abstains."""
-    said = factorize(as_array(member.predict(X)).ravel())
-    positions = {spell(label): position for position, label in enumerate(classes)}
-    if unknown := [level for level in said.levels if level not in positions]:
+    opinions, unknown = match_labels(as_array(member.predict(X)).ravel(), classes)
+    if unknown:
         raise InputError(
             f"The member {name!r} predicts {listed(unknown)}, but the classes are "
             f"{listed(classes)}. Fit it on the same labels, or pass classes= to partial_fit."
         )
-    return np.array([*map(positions.__getitem__, said.levels), -1], np.intp)[said.codes]
+    return opinions
 
 
 def ask_out_of_fold(

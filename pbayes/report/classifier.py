@@ -15,8 +15,7 @@ from pbayes.report.page import COLOURS, picture, plain_log_ticks, plot_style, sh
 from pbayes.report.tabular import Table
 from pbayes.studies import scoring
 from pbayes.tables.encoding import Column
-from pbayes.tables.labels import as_weights
-from pbayes.tables.values import factorize, spell
+from pbayes.tables.labels import as_weights, match_labels
 
 _MOST_RULES = 30
 _MOST_CLASSES = 30
@@ -36,9 +35,7 @@ def predictions_of(
     model: PatchModel, X: Any, y: Any, caption: str, weight: Any = None, base_proba: Any = None
 ) -> Predictions | None:
     """A model's predictions on the labelled rows whose class it knows, if there are any."""
-    values = factorize(y)
-    known = {spell(label): position for position, label in enumerate(model.classes)}
-    labels = np.array([*(known.get(level, -1) for level in values.levels), -1])[values.codes]
+    labels, _ = match_labels(y, model.classes)
     weight, kept = as_weights(weight, len(labels)), labels >= 0
     if not kept.any():
         return None

@@ -49,17 +49,26 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
         return found[np.argsort([str(label) for label in found])]
 
 
-def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.integer]:
-    """The position of each label among the classes, matched by value."""
+def match_labels(labels: Any, classes: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
+    """Each label's position among the classes, matched by value, and the labels that are none.
+
+    Those, and missing labels, get -1.
+    """
     values = factorize(labels)
     positions = {spell(label): position for position, label in enumerate(classes)}
-    unknown = [level for level in values.levels if level not in positions]
-    if unknown or (values.codes < 0).any():
+    found = np.array([*(positions.get(level, -1) for level in values.levels), -1], np.intp)
+    return found[values.codes], [level for level in values.levels if level not in positions]
+
+
+def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.integer]:
+    """The position of each label among the classes, which must hold them all."""
+    positions, unknown = match_labels(labels, classes)
+    if (positions < 0).any():
         raise InputError(
             f"The target holds {listed(unknown) or 'missing values'}, but the classes are "
             f"{listed(classes)}. Declare every class when fitting first (classes=)."
         )
-    return np.array([positions[level] for level in values.levels], np.intp)[values.codes]
+    return positions
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:

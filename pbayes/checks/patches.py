@@ -1,0 +1,135 @@
+"""Checks for priors, point estimates and families of conditions."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import expit, log_expit, logsumexp, softmax
+
+from pbayes.checks.failures import refusals_as_failures, require, require_close
+from pbayes.model.conditions import terms
+from pbayes.model.families import Family
+from pbayes.patches.cells import CellRows
+from pbayes.patches.estimates import PointEstimate, as_estimate
+from pbayes.patches.panels import solve
+from pbayes.patches.priors import BetaPrior, Prior, as_prior
+from pbayes.patches.quadrature import ThetaPosterior
+from pbayes.patches.roots import value_and_slope
+from pbayes.patches.single import posterior
+from pbayes.tables.encoding import learn_columns
+from pbayes.tables.frames import as_frame
+
+# Trial patches of two rows each, a hit and a miss: their logits, and their weights.
+_LOGITS = np.array([[0.0, 0.0], [-1.0, 2.0], [0.5, 0.0], [-4.0, -6.0], [0.0, 0.3]])
+_WEIGHTS = np.array([[3.0, 1.0], [1.0, 1.0], [6.0, 0.0], [0.0, 2.0], [90.0, 210.0]])
+_solve = jax.jit(solve, static_argnames="interval_mass")
+
+
+def _tuned_posteriors(prior: Prior) -> ThetaPosterior:
+    """The trial patches, solved as `PatchClassifier` would."""
+    cell = np.repeat(np.arange(len(_LOGITS)), 2)
+    arrays: Any = (np.exp(-_LOGITS.ravel()), _WEIGHTS.ravel(), cell, *_WEIGHTS.T)
+    return _solve(CellRows(*arrays), prior, 0.9)
+
+
+@refusals_as_failures()
+def check_prior(prior: Any) -> None:
+    """Check a `pbayes.patches.Prior`, or any other form of prior.
+
+    Its log density must work element by element, be normalised and have a true derivative. On some
+    trial patches, a fit must then agree with a sum over 40,000 values of θ.
+    """
+    prior = as_prior(prior)
+    steps = np.linspace(-15, 15, 40_001)
+    theta, width = np.sinh(steps), np.cosh(steps) * (steps[1] - steps[0])
+    with jax.enable_x64(True):
+        density = jax.jit(prior.log_density)
+        log_mass = np.asarray(density(theta))
+        require(log_mass.shape == theta.shape, "log_density must give one number for each θ.")
+        is_near = np.abs(theta) < 30
+        require(
+            np.isfinite(log_mass[is_near]) & ~np.isnan(log_mass).any(),
+            "log_density must be finite wherever |θ| < 30, and never NaN. Work in log space.",
+        )
+        log_mass = log_mass + np.log(width)
+        require_close(
+            logsumexp(log_mass), 0, 1e-3, "The density must integrate to 1, for Bayes factors."
+        )
+        points = np.linspace(-6, 6, 38)
+        slope = np.asarray(jax.jit(lambda t: value_and_slope(prior.log_density, t)[1])(points))
+        secant = (density(points + 1e-5) - density(points - 1e-5)) / 2e-5
+        require_close(slope, secant, 1e-4 * (1 + abs(slope)), "JAX's derivative of it is wrong.")
+        found = jax.device_get(_tuned_posteriors(prior))
+
+    def log_likelihood(theta: Any) -> Any:
+        return np.sum(_WEIGHTS * log_expit([1, -1] * (_LOGITS + theta)), axis=-1)
+
+    joint = log_mass[:, None] + log_likelihood(theta[:, None, None]) - log_likelihood(0)
+    require_close(
+        [found.mean_alpha, found.log_bayes_factor],
+        [expit(theta) @ softmax(joint, axis=0), logsumexp(joint, axis=0)],
+        2e-3,
+        "Fits with this prior are not exact. It must be smooth, and give posteriors of one mode.",
+    )
+
+
+@refusals_as_failures()
+def check_estimate(estimate: PointEstimate) -> None:
+    """Check a `pbayes.patches.PointEstimate`.
+
+    It must give one finite θ under ``jit`` and ``vmap``. A fit and `pbayes.patches.posterior` put
+    their nodes in different places, and it must give much the same θ on both.
+    """
+    estimate = as_estimate(estimate)
+    with jax.enable_x64(True):
+        found = np.asarray(jax.jit(jax.vmap(estimate))(_tuned_posteriors(BetaPrior())))
+        require(found.shape == (len(_LOGITS),), "An estimate must give one number for a patch.")
+        require(np.isfinite(found), "An estimate must be finite. Allow for nodes with no mass.")
+        exact = [
+            posterior(logit, [True, False], weight, logits=True)
+            for logit, weight in zip(_LOGITS, _WEIGHTS, strict=True)
+        ]
+        expected = [float(estimate(one)) for one in exact]
+    require_close(
+        found,
+        expected,
+        [0.02 * np.ptp(one.theta_interval) for one in exact],
+        "The estimate depends on where the nodes lie. Weight them by posterior.mass.",
+    )
+
+
+@refusals_as_failures()
+def check_family(family: Family, X: Any = None) -> None:
+    """Check a `pbayes.conditions.Family`.
+
+    It must give the same conditions each time, built from the primitives that a model can store,
+    on the columns that it was given. Some must cover rows.
+
+    Parameters
+    ----------
+    family
+        The family.
+    X
+        The table to try it on. The default has nominal, numeric and constant columns, with gaps.
+    """
+    frame = as_frame(_trial_table() if X is None else X)
+    learned = learn_columns(frame, np.ones(frame.n_rows), n_bins=4)
+    columns = [column for column in learned if column.kind != "ignore"]
+    conditions = list(family(columns))
+    named = {term.column for condition in conditions for term in terms(condition)}
+    unknown = named - {column.name for column in columns}
+    require(not unknown, f"The family uses columns that it was not given: {sorted(unknown)}.")
+    require(
+        any(c.covers(frame).any() for c in conditions),
+        "No condition covers any row. If the family needs another kind of table, pass one as X.",
+    )
+    require(conditions == list(family(columns)), "A second call gave other conditions.")
+
+
+def _trial_table() -> dict[str, Any]:
+    return {
+        "colour": ["red", "green", "blue", "grey", None] * 12,
+        "size": [None if row % 7 == 0 else row / 4 for row in range(60)],
+        "count": [row % 3 for row in range(60)],
+        "constant": ["same"] * 60,
+    }
