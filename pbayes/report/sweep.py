@@ -124,7 +124,7 @@ def heading(results: SweepResults) -> str:
     """What was run, in a sentence."""
     grid, name = results.grid, {"patches": "Patch learning", "voting": "Voting"}[results.method]
     factors = [counted(len(grid["data"]), "data set")]
-    factors += [f"{len(grid[setting]):,} of {setting}" for setting in results.varied]
+    factors += [f"{len(grid[setting]):,} values of {setting}" for setting in results.varied]
     factors += [counted(len(grid[axis]), axis) for axis in ("seed", "fold") if axis in grid]
     return f"{name}, {counted(results.n_cells, 'cell')}: {' × '.join(factors)}."
 

@@ -58,8 +58,7 @@ def setting_figure(results: SweepResults, setting: str) -> Figure:
             axes.set_title(title)
     handles, texts = rows[0, 0].get_legend_handles_labels()
     if 0 < len(handles) <= _MOST_NAMED:
-        title = None if setting == curve else setting
-        figure.legend(handles, texts, loc="outside lower center", ncols=5, title=title)
+        figure.legend(handles, texts, loc="outside lower center", ncols=5, title=setting)
     return figure
 
 
@@ -70,7 +69,7 @@ def _colours(count: int) -> Any:
 def _draw_curves(
     axes: Axes, means: pd.DataFrame, metric: str, curve: str, setting: str, labels: list[Any]
 ) -> None:
-    lines = [(None, means)]
+    lines = [("", means)]
     if setting != curve:
         lines = [(shortened(label, 24), means[means[setting] == label]) for label in labels]
     for (label, line), colour in zip(lines, _colours(len(lines)), strict=False):

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.studies.sweeps.devices import Hardware, environment
-from pbayes.studies.sweeps.grid import Cells, Problem
+from pbayes.studies.sweeps.grid import Cells, Demand, Problem
 from pbayes.studies.sweeps.results import REPEATS, Finished
 from pbayes.studies.sweeps.spec import Spec
 
-# A CPU gains nothing from batches that outgrow its cache, and small ones are saved sooner.
-_BYTES_FOR_A_CPU = 32 << 20
+# A CPU gains nothing from large batches, while small ones use every core and are saved sooner.
+_ENOUGH_FOR_A_CPU = Demand(memory=16 << 20, work=5e6)
 _MOST_CELLS_FOR_A_DEVICE = 16_384
 
 
@@ -68,16 +68,17 @@ def plan(spec: Spec, is_done: NDArray[np.bool_], hardware: Hardware, memory: int
     for problem, numbers in _kinds(spec):
         left = numbers[~is_done[numbers]]
         demand = problem.demand(Cells(spec.grid, numbers[:1]))
-        room = memory // n_devices
-        if len(left) and demand.memory > room:
+        most = memory // n_devices // demand.memory
+        if len(left) and not most:
             warnings.warn(
                 "A single cell may take more memory than the budget leaves it. Such cells run one "
                 "at a time on each device.",
                 PbayesWarning,
                 stacklevel=2,
             )
-        room = min(room, _BYTES_FOR_A_CPU) if hardware.is_cpu else room
-        most = n_devices * int(np.clip(room // demand.memory, 1, _MOST_CELLS_FOR_A_DEVICE))
+        if hardware.is_cpu:
+            most = min(most, *np.floor_divide(_ENOUGH_FOR_A_CPU, demand))
+        most = n_devices * int(np.clip(most, 1, _MOST_CELLS_FOR_A_DEVICE))
         size = math.ceil(len(numbers) / math.ceil(len(numbers) / most))
         for start in range(0, len(left), size):
             batch = Batch(left[start : start + size], size, demand.work * size, start == 0)

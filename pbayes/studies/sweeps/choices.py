@@ -86,7 +86,7 @@ def read_axis(given: Any, setting: Setting) -> tuple[Choice, ...]:
 
 def named(name: Any, choice: Choice) -> Choice:
     """A choice under the user's own name."""
-    return Choice(str(name), choice.value, choice.digest or str(choice.label))
+    return choice._replace(label=str(name), digest=choice.digest or str(choice.label))
 
 
 def checked_labels(choices: list[Choice]) -> tuple[Choice, ...]:
@@ -94,7 +94,7 @@ def checked_labels(choices: list[Choice]) -> tuple[Choice, ...]:
     if not choices:
         raise InputError("The list is empty. Give at least one value.")
     seen = set()
-    for label, _, _ in choices:
+    for label, *_ in choices:
         if label in seen:
             raise InputError(f"{label!r} occurs twice. Leave one out, or give each a name.")
         seen.add(label)

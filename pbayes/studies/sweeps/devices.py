@@ -64,12 +64,16 @@ def to_devices(stacked: Any) -> Any:
     return jax.device_put(stacked, NamedSharding(_mesh(), _BY_CELL))
 
 
-@lru_cache(maxsize=256)
 def over_cells(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
     """The function, compiled for stacks of cells. Its results stay on the devices."""
+    return _compiled(function, **static)
+
+
+@lru_cache(maxsize=256)
+def _compiled(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
     each = jax.vmap(partial(function, **static))
     # Cells never communicate, so there is no replication for `check_vma` to check.
-    spread = jax.shard_map(
+    spread: Any = jax.shard_map(
         each, mesh=_mesh(), in_specs=_BY_CELL, out_specs=_BY_CELL, check_vma=False
     )
     spread.__name__ = function.__name__  # for profiles and logs

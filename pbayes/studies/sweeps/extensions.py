@@ -37,7 +37,7 @@ def read_prior(given: Any) -> Choice:
     if name := _name_among(prior, _PRIORS):
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
     digest = _digest(lambda prior, theta: prior.log_density(theta), (3,), prior, np.zeros(3))
-    return Choice(_name_of(given), prior, digest)
+    return Choice(_name_of(given), prior, digest, is_own=True)
 
 
 def read_estimate(given: Any) -> Choice:
@@ -45,8 +45,9 @@ def read_estimate(given: Any) -> Choice:
     if not callable(given):
         return one_of(ESTIMATES)(given)._replace(value=ESTIMATES[given])
     names = [field.name for field in dataclasses.fields(ThetaPosterior)]
-    posterior = ThetaPosterior(*(np.zeros(_POSTERIOR_ARRAYS.get(name, ())) for name in names))
-    return Choice(_name_of(given), _hashable(given), _digest(given, (), posterior))
+    arrays: list[Any] = [np.zeros(_POSTERIOR_ARRAYS.get(name, ())) for name in names]
+    posterior = ThetaPosterior(*arrays)
+    return Choice(_name_of(given), _hashable(given), _digest(given, (), posterior), is_own=True)
 
 
 def read_rule(given: Any) -> Choice:
@@ -60,7 +61,7 @@ def read_rule(given: Any) -> Choice:
             if not np.array_equal(value, getattr(RULES[name], key))
         ]
         return Choice(f"{name}({', '.join(changed)})" if changed else name, rule)
-    return Choice(_name_of(given), rule)  # `rule_digest` follows, once the members are known
+    return Choice(_name_of(given), rule, is_own=True)  # `rule_digest` needs the members
 
 
 def rule_digest(rule: voting.WeightRule, n_members: int, classes: Any) -> str:
@@ -88,7 +89,7 @@ def read_ordering(given: Any) -> Choice:
     variance, key = np.array([0.5, 0, 0.25, 0.5, 0.125]), jax.random.key(0)
     digest = _digest(given, variance.shape, variance, key)
     check_order(given(jax.numpy.asarray(variance), key), len(variance))
-    return Choice(_name_of(given), _hashable(given), digest)
+    return Choice(_name_of(given), _hashable(given), digest, is_own=True)
 
 
 def _called(text: str, makers: Mapping[str, type]) -> Any:

@@ -23,11 +23,14 @@ class Choice(NamedTuple):
         What the method is given.
     digest
         Changes when the value does, where the label alone might not.
+    is_own
+        Whether it is the user's own code.
     """
 
     label: Label
     value: Any
     digest: str = ""
+    is_own: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Cells:
 
 
 class Demand(NamedTuple):
-    """What one cell takes: bytes while it runs, and work in a unit that suits its method."""
+    """What one cell takes: bytes while it runs, and work, as rows times patches or members."""
 
     memory: int
     work: float

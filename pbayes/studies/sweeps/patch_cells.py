@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pbayes._jax import bucket
 from pbayes.errors import InputError
 from pbayes.estimators import candidates
 from pbayes.estimators.sequential import PatchClassifier
@@ -23,19 +22,20 @@ from pbayes.studies.sweeps.choices import (
 )
 from pbayes.studies.sweeps.extensions import read_estimate, read_prior
 from pbayes.studies.sweeps.grid import Cells, Choice, Demand, Grid, structure
-from pbayes.studies.sweeps.patch_kernels import Rows, Widths
+from pbayes.studies.sweeps.patch_kernels import Estimate, Rows, Widths
 from pbayes.studies.sweeps.sources import Source
 from pbayes.studies.sweeps.splits import Splits, n_training_rows
 
 _SPLIT = ("seed", "fold", "train_size", "n_bins")
-_FEWEST_ROWS = 64  # that a cell is padded to
+_FOLDS_TRIED = 3
+_WORK_OF_A_COMPILATION = 5e7  # on a CPU, both take some seconds
 
 
 def _read_size(size: Any) -> Choice:
-    if are_numbers([size]) and isinstance(size, numbers.Integral) and size > 1:
-        return Choice(int(size), int(size))
-    if are_numbers([size]) and not isinstance(size, numbers.Integral) and 0 < size <= 1:
-        return Choice(float(size), float(size))
+    is_count = isinstance(size, numbers.Integral)
+    if are_numbers([size]) and (size > 1 if is_count else 0 < size <= 1):
+        size = int(size) if is_count else float(size)
+        return Choice(size, size)
     raise InputError(
         f"{size!r} is not a size. Give a share of the training rows, such as 0.25 or 1.0 for all, "
         "or a whole number of rows from 2."
@@ -80,16 +80,20 @@ def load(source: Source, grid: Grid) -> "PatchProblem":
             "train on. Give fewer, or a share such as 1.0."
         )
     widths = {}
+    smallest = min(grid.values("train_size"), key=lambda size: n_training_rows(size, fewest))
     for n_bins in grid.values("n_bins"):
         whole = splits.whole(n_bins)
         widths[n_bins] = Widths.of(whole.codes)
+        for fold in range(min(splits.n_folds, _FOLDS_TRIED)):  # few rows can give more levels
+            split = splits.split(grid.values("seed")[0], fold, smallest, n_bins)
+            widths[n_bins] = widths[n_bins].at_least(Widths.of(split.data.codes))
         with at_key("grid.degree"):
             patches_each = _n_targets(splits) * max(grid.values("n_passes"))
             candidates.count_cells(whole, max(grid.values("degree")), patches_each)
     with at_key("grid.order"):
         for order in grid.values("order"):
             candidates.column_order(whole, order, 0)
-    return PatchProblem(splits, widths)
+    return PatchProblem(splits, widths, grid)
 
 
 def _n_targets(splits: Splits) -> int:
@@ -102,28 +106,29 @@ class PatchProblem:
     Parameters
     ----------
     widths
-        Those of the whole table, by number of bins. Few batches need more, so most share a shape.
+        By number of bins. A batch that needs more is compiled anew, but few do.
     """
 
-    def __init__(self, splits: Splits, widths: dict[int, Widths]) -> None:
+    def __init__(self, splits: Splits, widths: dict[int, Widths], grid: Grid) -> None:
         self._splits, self._widths = splits, widths
+        self._estimates, self._degree = tuple(grid.values("estimate")), max(grid.values("degree"))
+        self._padded_rows = self._share_shapes(grid)
 
     def kind(self, name: str, value: Any) -> Hashable:
         """Priors of one form can share a batch, and so can sizes that are padded alike."""
         if name in ("prior", "pair_prior"):
             return structure(_pair_prior(value, self._splits.n_columns))
         if name == "train_size":
-            return self._padded_rows(value)
-        return value if name in ("degree", "estimate", "n_passes", "n_bins") else None
+            return self._padded_rows[value]
+        return value if name in ("degree", "n_passes", "n_bins") else None
 
     def demand(self, cells: Cells) -> Demand:
-        """The work is the number of times that a row meets a patch."""
-        splits, n_rows = self._splits, self._padded_rows(cells.shared("train_size"))
-        degree, widths = cells.shared("degree"), self._widths[cells.shared("n_bins")]
-        n_groups = splits.n_columns + math.comb(splits.n_columns, 2) * (degree - 1)
+        """The memory is that of the grid's highest degree, so that degrees are cut alike."""
+        splits, n_rows = self._splits, self._padded_rows[cells.shared("train_size")]
+        width = self._widths[cells.shared("n_bins")][self._degree - 1]
         return Demand(
-            patch_kernels.memory(n_rows, splits.n_columns, splits.n_classes, widths, degree),
-            n_rows * n_groups * _n_targets(splits) * cells.shared("n_passes"),
+            patch_kernels.memory(n_rows, splits.n_columns, splits.n_classes, width),
+            n_rows * self._work_for_a_row(cells.shared("degree"), cells.shared("n_passes")),
         )
 
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
@@ -132,27 +137,44 @@ class PatchProblem:
         priors = [cells.stack(lambda prior: prior, "prior")]
         if cells.shared("degree") == 2 and self._splits.n_columns > 1:
             priors.append(cells.stack(self._pair_prior, "pair_prior", *_SPLIT))
+        estimate = Estimate(self._estimates, cells.stack(self._estimates.index, "estimate"))
         widths = self._widths[cells.shared("n_bins")].at_least(Widths.of(rows.codes))
-        estimate, n_passes = cells.shared("estimate"), cells.shared("n_passes")
+        n_passes = cells.shared("n_passes")
         return partial(patch_kernels.fit_and_test, rows, priors, estimate, widths, n_passes)
 
-    def _padded_rows(self, size: float) -> int:
-        splits = self._splits
-        n_train = n_training_rows(size, splits.n_rows - splits.n_rows // splits.n_folds)
-        n_rows = n_train + math.ceil(splits.n_rows / splits.n_folds)
-        return min(splits.n_distinct, bucket(n_rows, _FEWEST_ROWS))
+    def _work_for_a_row(self, degree: int, n_passes: int) -> int:
+        """The patches that it meets."""
+        n_columns = self._splits.n_columns
+        n_groups = n_columns + math.comb(n_columns, 2) * (degree - 1)
+        return n_groups * _n_targets(self._splits) * n_passes
+
+    def _share_shapes(self, grid: Grid) -> dict[float, int]:
+        """The rows for each training size: as for a larger size, if that beats a compilation."""
+        splits, sizes = self._splits, grid.values("train_size")
+        n_train = splits.n_rows - splits.n_rows // splits.n_folds
+        n_test = math.ceil(splits.n_rows / splits.n_folds)
+        needed = {size: n_training_rows(size, n_train) + n_test for size in sizes}
+        work = self._work_for_a_row(self._degree, max(grid.values("n_passes")))
+        padded, n_rows = {}, min(splits.n_distinct, max(needed.values()))
+        for place, size in enumerate(sorted(sizes, key=needed.__getitem__, reverse=True)):
+            n_cells = grid.size * (1 - place / len(sizes))  # of this size or a smaller one
+            if (n_rows - needed[size]) * work * n_cells > _WORK_OF_A_COMPILATION:
+                n_rows = needed[size]
+            padded[size] = n_rows
+        return padded
 
     def _pair_prior(self, prior: Any, *split: Any) -> Any:
         return _pair_prior(prior, len(self._splits.split(*split).data.codes))
 
     def _rows(self, order: Any, seed: int, fold: int, size: float, n_bins: int) -> Rows:
         data, tested, ranked = self._splits.split(seed, fold, size, n_bins)
-        n_rows, (n_used, n_real) = self._padded_rows(size), data.codes.shape
+        n_rows, (n_used, n_real) = self._padded_rows[size], data.codes.shape
         codes = np.full((self._splits.n_columns, n_rows), -1, data.codes.dtype)
         codes[:n_used, :n_real] = data.codes[candidates.column_order(data, order, seed)]
         by_row = np.zeros((3, n_rows), np.int32)
         by_row[:, :n_real] = np.argsort(ranked)[data.labels], data.weight, tested
-        return Rows(codes, *by_row, ranked)
+        labels, trained, tested = by_row
+        return Rows(codes, labels, trained, tested, ranked)
 
 
 def _pair_prior(prior: Any, n_columns: int) -> Any:

@@ -10,15 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from pbayes._jax import bucket
-from pbayes.patches import PointEstimate, Prior
+from pbayes._jax import bucket, pytree, static
+from pbayes.patches import PointEstimate, Prior, ThetaPosterior
 from pbayes.patches.sequence import patched_scores
 from pbayes.studies.scoring import SMALLEST_PROBABILITY
 from pbayes.studies.sweeps.devices import over_cells, to_devices
 
 Scores = Float[Array, "classes rows"]
 
-_PAIRS_AT_ONCE = 16
 # Scores this near are tied. Otherwise rounding, which varies with the batch, would pick the class.
 _TIE = 1e-9
 
@@ -45,6 +44,18 @@ class Rows(NamedTuple):
     ranked: Int[Any, " classes"]
 
 
+@pytree
+class Estimate:
+    """One of the grid's estimates. They share a posterior, so one kernel serves them all."""
+
+    among: tuple[PointEstimate, ...] = static()
+    chosen: Int[Any, ""] = 0
+
+    def __call__(self, posterior: ThetaPosterior) -> Array:
+        """The chosen estimate's θ."""
+        return jnp.array([estimate(posterior) for estimate in self.among], float)[self.chosen]
+
+
 class Widths(NamedTuple):
     """The most combinations of codes that one column has, and that a pair has."""
 
@@ -55,32 +66,32 @@ class Widths(NamedTuple):
     def of(cls, codes: NDArray[np.integer]) -> "Widths":
         """From columns-by-rows codes, or a stack of those."""
         sizes = np.sort(codes.max(axis=-1).astype(int) + 1, axis=-1)
-        return cls(int(sizes.max()), int(sizes[..., -2:].prod(axis=-1).max()))
+        return cls(int(sizes.max(initial=0)), int(sizes[..., -2:].prod(axis=-1).max()))
 
     def at_least(self, needed: "Widths") -> "Widths":
         """These widths, grown in steps where they fall short."""
         return Widths(*(a if a >= b else bucket(b) for a, b in zip(self, needed, strict=True)))
 
 
-def memory(n_rows: int, n_columns: int, n_classes: int, widths: Widths, degree: int) -> int:
+def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
     """A bound on the bytes that one cell takes."""
-    n_cells = min(widths[degree - 1], n_rows)
-    per_row = 3 * n_columns + 8 * n_classes + 2 * _PAIRS_AT_ONCE + 64
-    return 8 * (n_rows * per_row + n_cells * (1024 + 8 * n_classes * (n_columns + _PAIRS_AT_ONCE)))
+    n_cells = min(width, n_rows)
+    per_row = n_columns + 8 * n_classes + 48
+    return 8 * (n_rows * per_row + n_cells * (1280 + 8 * n_classes))
 
 
 def fit_and_test(
-    rows: Rows, priors: Sequence[Prior], estimate: PointEstimate, widths: Widths, n_passes: int
+    rows: Rows, priors: Sequence[Prior], estimate: Estimate, widths: Widths, n_passes: int
 ) -> dict[str, Array]:
     """The metrics of a stack of cells, given the prior of single values and, for PL2, of pairs.
 
     The stages are compiled apart, so that degrees and numbers of passes share them.
     """
-    rows, priors = to_devices((rows, priors))
+    rows, priors, estimate = to_devices((rows, priors, estimate))
     scores = over_cells(_even_odds)(rows)
     for _ in range(n_passes):
         for stage, prior, width in zip((_add_singles, _add_pairs), priors, widths, strict=False):
-            scores = over_cells(stage, estimate=estimate, width=width)(scores, rows, prior)
+            scores = over_cells(stage, width=width)(scores, rows, prior, estimate)
     return over_cells(_metrics)(scores, rows)
 
 
@@ -89,41 +100,45 @@ def _even_odds(rows: Rows) -> Scores:
 
 
 def _add_singles(
-    scores: Scores, rows: Rows, prior: Prior, estimate: PointEstimate, width: int
+    scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, width: int
 ) -> Scores:
     cell = rows.codes.astype(jnp.int32)
     return _add(scores, rows, cell, prior, estimate, width)
 
 
-def _add_pairs(
-    scores: Scores, rows: Rows, prior: Prior, estimate: PointEstimate, width: int
-) -> Scores:
-    """The pairs' cells are made a few at a time, as all of them might not fit in memory."""
-    n_columns = len(rows.codes)
-    pairs = np.column_stack(np.triu_indices(n_columns, 1))
-    n_steps = math.ceil(len(pairs) / _PAIRS_AT_ONCE)
-    pairs = np.pad(pairs, ((0, -len(pairs) % n_steps), (0, 0)), constant_values=n_columns)
+def _add_pairs(scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, width: int) -> Scores:
+    """Each pair's cells are made when its turn comes, as all of them might not fit in memory."""
     codes = rows.codes.astype(jnp.int32 if width < 2**31 else jnp.int64)
-    codes = jnp.pad(codes, ((0, 1), (0, 0)), constant_values=-1)  # for the pairs of padding
-    sizes = codes.max(axis=1, keepdims=True) + 1
+    sizes = codes.max(axis=1) + 1
 
-    def step(scores: Scores, pairs: Int[Array, "pairs 2"]) -> tuple[Scores, None]:
-        first, second = codes[pairs[:, 0]], codes[pairs[:, 1]]
-        cell = jnp.where((first < 0) | (second < 0), -1, first * sizes[pairs[:, 1]] + second)
-        return _add(scores, rows, cell, prior, estimate, width), None
+    def add(scores: Scores, pair: tuple[Array, Array]) -> tuple[Scores, None]:
+        first, second = codes[pair[0]], codes[pair[1]]
+        cell = jnp.where((first < 0) | (second < 0), -1, first * sizes[pair[1]] + second)
+        return _add(scores, rows, cell[None], prior, estimate, width), None
 
-    return jax.lax.scan(step, scores, pairs.reshape(n_steps, -1, 2))[0]
+    pairs: Any = np.triu_indices(len(codes), 1)
+    return jax.lax.scan(add, scores, pairs)[0]
 
 
 def _add(
-    scores: Scores, rows: Rows, cell: Array, prior: Prior, estimate: PointEstimate, width: int
+    scores: Scores, rows: Rows, cell: Array, prior: Prior, estimate: Estimate, width: int
 ) -> Scores:
-    n_rows = len(rows.labels)
-    if width > n_rows:  # most cells are empty, so number the others by their first sorted place
-        place = jax.vmap(jnp.searchsorted)(jnp.sort(cell, axis=1), cell)
-        cell, width = jnp.where(cell < 0, -1, place).astype(jnp.int32), n_rows
+    cell, width = narrowed(cell, width)
     weight = rows.trained.astype(scores.dtype)
     return patched_scores(scores, rows.labels, weight, cell, prior, estimate, width)
+
+
+def narrowed(cell: Int[Array, "groups rows"], width: int) -> tuple[Array, int]:
+    """Where there are more cells than rows, number each by its first place among the sorted rows.
+
+    >>> cell, width = narrowed(jnp.array([[70, -1, 8, 70]]), 100)
+    >>> cell.tolist(), width
+    ([[2, -1, 1, 2]], 4)
+    """
+    if width <= cell.shape[1]:
+        return cell, width
+    place = jax.vmap(jnp.searchsorted)(jnp.sort(cell, axis=1), cell)
+    return jnp.where(cell < 0, -1, place), cell.shape[1]
 
 
 def _metrics(scores: Scores, rows: Rows) -> dict[str, Array]:

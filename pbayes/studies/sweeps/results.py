@@ -163,7 +163,7 @@ def gather(
     numbers, kept = np.unique(numbers, return_index=True)
     places = np.unravel_index(numbers, [len(labels) for labels in grid.values()])
     columns = {
-        name: pd.Index(labels).take(place)
+        name: pd.Index(labels, object if len(set(map(type, labels))) > 1 else None).take(place)
         for (name, labels), place in zip(grid.items(), places, strict=True)
     }
     for name, kind in METRICS[method].items():

@@ -71,7 +71,8 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
             "or seeds, or split the sweep."
         )
     keys = [f"data[{i + 1}]" if len(entries) > 1 else "data" for i in range(len(entries))]
-    data, problems = [], []
+    data: list[Choice] = []
+    problems: list[Problem] = []
     for key, entry in zip(keys, entries, strict=True):
         source = read_source(entry, folder, method.FORMS, key)
         with at_key(f"{key} ({source.name})"):

@@ -17,6 +17,7 @@ from pbayes.tables.encoding import FEW_VALUES, encode, learn_columns
 Integers = NDArray[np.integer]
 
 _REMEMBERED_BYTES = 64 << 20
+_CACHES = ("split", "_fold_of_rows")
 
 
 class Split(NamedTuple):
@@ -59,6 +60,9 @@ class Splits:
             for column, codes in zip(self._whole.used, self._whole.codes, strict=True)
             if self._is_always_nominal(column.name)
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name not in _CACHES}
 
     def _is_always_nominal(self, name: str) -> bool:
         values = self._frame[name]

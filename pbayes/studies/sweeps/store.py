@@ -115,8 +115,10 @@ def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
 def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
     """The first difference that forbids carrying on, with its remedy."""
     remedy = "Undo that, or name another folder."
-    if old.method != new.method or list(old.grid) != list(new.grid):
+    if old.method != new.method:
         return f"Its method was {old.method!r}. {remedy}"
+    if old.grid.keys() != new.grid.keys():
+        return "It has other settings than this version of pbayes. Name another folder."
     growth = None
     for name, labels in old.grid.items():
         key = {"data": "data", "seed": "seeds", "fold": "folds"}.get(name, f"grid.{name}")
@@ -189,7 +191,7 @@ def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:
 def _read_batch(content: Any, method: str, place_of: dict[str, dict[Label, int]]) -> Finished:
     places = [[place[x] for x in content["cells"][name]] for name, place in place_of.items()]
     numbers = np.ravel_multi_index(np.array(places), list(map(len, place_of.values())))
-    metrics = {
+    metrics: dict[str, Any] = {
         name: np.array(content["metrics"][name], kind).reshape(numbers.shape)
         for name, kind in METRICS[method].items()
     }

@@ -28,7 +28,9 @@ class LocalWorkers:
 
     def run(self, spec: Spec, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Finished]]:
         """Each batch with its results, as it ends."""
-        pool = ThreadPoolExecutor(self._n_threads)
+        # Batched LAPACK calls from several threads can deadlock XLA, and own code may make them.
+        has_own = any(choice.is_own for axis in spec.grid.axes.values() for choice in axis)
+        pool = ThreadPoolExecutor(1 if has_own else self._n_threads)
         pending: dict[Future[Finished], Batch] = {}
         try:
             for batch in batches:
