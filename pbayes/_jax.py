@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
+from jax.custom_batching import custom_vmap
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,6 +63,18 @@ def bucket(size: int, smallest: int = 8, steps: int = 2) -> int:
     size = max(int(size), smallest)
     step = max((1 << (size - 1).bit_length()) // (2 * steps), 1)
     return -(-size // step) * step
+
+
+@custom_vmap
+def any_in_batch(flags: jax.Array) -> jax.Array:
+    """Whether any flag is set, in any member of an enclosing ``vmap``.
+
+    On this, ``lax.cond`` still takes one branch. On a flag for each member it would take both.
+    """
+    return flags.any()
+
+
+any_in_batch.def_vmap(lambda size, is_mapped, flags: (any_in_batch(flags), False))
 
 
 def fold(operation: Any, rows: jax.Array) -> jax.Array:

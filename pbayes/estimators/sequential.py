@@ -21,8 +21,9 @@ from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_prior
-from pbayes.patches.sequence import PatchSequence, Summary
+from pbayes.patches.sequence import PatchSequence
 from pbayes.patches.single import Posterior, posterior
+from pbayes.patches.solvers import Summary
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import as_labels, encode_labels
 

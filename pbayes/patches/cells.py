@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -62,12 +62,14 @@ class CellRows:
         hit, miss, _ = self.shares(theta)
         return safe_log(self.support * hit), safe_log(self.support * miss)
 
-    def expected_hits(self, theta: Float[Array, "cells nodes"]) -> Float[Array, "cells nodes"]:
-        """The weight of the hits expected after the patch, at several θ in one pass."""
+    def expected_hits(self, theta: Float[Any, "*cells nodes"]) -> Float[Array, "cells nodes"]:
+        """The weight of the hits expected after the patch, at several θ in one pass.
+
+        Those can be each cell's own, or the same for all.
+        """
         factor = _factor(theta)
-        return factor * self._sum(
-            self.weight[:, None] / (self._by_row(factor) + self.against[:, None])
-        )
+        by_row = factor if theta.ndim == 1 else self._by_row(factor)
+        return factor * self._sum(self.weight[:, None] / (by_row + self.against[:, None]))
 
     def gain(self, theta: PerPatch) -> PerPatch:
         """The log likelihood, less that without the patch."""

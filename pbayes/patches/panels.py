@@ -151,7 +151,7 @@ def _lay_panels(
         integrands = density * jnp.stack(
             [jnp.ones_like(hits), odds / (1 + odds), 1 / (1 + odds), hits]
         )
-        sums = laid.sums + laid.width * jnp.sum(integrands * _WEIGHTS, axis=-1)
+        sums = laid.sums + laid.width * _times(integrands, _WEIGHTS[:, None])[..., 0]
         # Beyond the panel, an integrand falls at least as fast as between the last two nodes.
         inner, outer = integrands[..., -2], integrands[..., -1]
         decay = jnp.fmax((1 - outer / inner) / (laid.width * (_NODES[-1] - _NODES[-2])), 1e-3)

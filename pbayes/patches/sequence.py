@@ -7,7 +7,7 @@ see each other. Solving such a group together gives the result of adding them on
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,25 +18,14 @@ from numpy.typing import NDArray
 from pbayes._jax import IN_BOUNDS, bucket, fold
 from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import PointEstimate
-from pbayes.patches.panels import solve
 from pbayes.patches.priors import Prior
+from pbayes.patches.solvers import Solver, Summary, solver_for
 
 Integers = NDArray[np.integer]
 Scores = Float[Array, "classes rows"]
 
 _LARGEST_SCORE = 300.0  # exp of twice this is still a float64
 _NUMBERS_PER_CALL = 1 << 20
-
-
-class Summary(NamedTuple):
-    """What is kept of each patch's posterior."""
-
-    theta: Any
-    lower: Any
-    upper: Any
-    mean_alpha: Any
-    support: Any
-    log_bayes_factor: Any
 
 
 class PatchSequence:
@@ -125,11 +114,10 @@ def patched_scores(
     ``cell`` is each row's cell in each group, or -1 for none. Rows of zero weight teach nothing,
     but their scores follow. It needs float64.
     """
+    solver = solver_for(prior, estimate, interval_mass=0.5)
 
     def add(scores: Scores, cell: Array) -> tuple[Scores, None]:
-        return _add_group(scores, labels, weight, cell, True, prior, estimate, n_cells, 0.5)[
-            0
-        ], None
+        return _add_group(scores, labels, weight, cell, True, solver, n_cells)[0], None
 
     return jax.lax.scan(add, scores, cell)[0]
 
@@ -147,10 +135,10 @@ def _add_groups(
     n_cells: int,
     interval_mass: float,
 ) -> tuple[Scores, Float[Array, "groups targets summary cells"]]:
+    solver = solver_for(prior, estimate, interval_mass)
+
     def add(i: Array, state: tuple[Scores, Array]) -> tuple[Scores, Array]:
-        scores, results = _add_group(
-            state[0], labels, weight, cell[i], keep, prior, estimate, n_cells, interval_mass
-        )
+        scores, results = _add_group(state[0], labels, weight, cell[i], keep, solver, n_cells)
         return scores, jax.lax.dynamic_update_index_in_dim(state[1], results, i, 0)
 
     table = jnp.zeros((len(cell), _count_targets(scores), len(Summary._fields), n_cells))
@@ -167,10 +155,8 @@ def _add_group(
     weight: Float[Array, " rows"],
     cell: Int[Array, " rows"],
     keep: Array | bool,
-    prior: Prior,
-    estimate: PointEstimate,
+    solver: Solver,
     n_cells: int,
-    interval_mass: float,
 ) -> tuple[Scores, Float[Array, "targets summary cells"]]:
     is_covered = cell >= 0
     weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
@@ -179,13 +165,8 @@ def _add_group(
 
     def patch(against: Array, target: Array | int) -> Array:
         is_own = (jnp.arange(len(counts)) == target)[:, None]
-        hits, misses = counts.sum(axis=0, where=is_own), counts.sum(axis=0, where=~is_own)
-        found = solve(CellRows(against, weight, cell, hits, misses), prior, interval_mass)
-        theta = jnp.where(hits + misses > 0, jax.vmap(estimate)(found), 0.0)
-        lower, upper = found.theta_interval.T
-        return jnp.stack(
-            Summary(theta, lower, upper, found.mean_alpha, hits + misses, found.log_bayes_factor)
-        )
+        hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
+        return solver(CellRows(against, weight, cell, hits, misses))
 
     def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         target, own, after = this

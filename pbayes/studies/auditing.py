@@ -26,7 +26,8 @@ from pbayes.model.patches import INTERVAL_MASS, make_patches
 from pbayes.model.scores import softmax
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import BetaPrior
-from pbayes.patches.sequence import PatchSequence, Summary
+from pbayes.patches.sequence import PatchSequence
+from pbayes.patches.solvers import Summary
 from pbayes.studies.scoring import log_losses
 from pbayes.tables.encoding import encode
 

@@ -1,12 +1,15 @@
+import jax
 import numpy as np
 import pytest
 from scipy.special import expit, rel_entr
 
 from pbayes import patches
 from pbayes.patches.blocks import Layout, pack
+from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.likelihood import Rows
+from pbayes.patches.narrow import mass_on_grid, solve_narrow
 from pbayes.patches.priors import as_prior
 from pbayes.patches.sequence import PatchSequence
 from tests.oracles import CASES
@@ -45,11 +48,32 @@ def test_tuned_path_on_plateaus_and_cliffs(prior):
         # Between rows that are sure either way, θ hardly moves a probability, and is less exact.
         is_flat = np.ptp(exact.bma) > 0.999 and np.max(exact.bma * (1 - exact.bma)) < 1e-4
         assert found.theta == pytest.approx(exact.projected_theta, abs=5e-3 if is_flat else 5e-4)
-        assert found.log_bayes_factor == pytest.approx(exact.log_bayes_factor, abs=5e-4)
+        assert found.log_bayes_factor == pytest.approx(exact.log_bayes_factor, 1e-4, 5e-4)
         width = np.ptp(exact.theta_interval)
         np.testing.assert_allclose(
             [found.lower, found.upper], exact.theta_interval, atol=0.01 * width
         )
+
+
+@pytest.mark.parametrize(
+    ("prior", "least_trusted"), [((8, 8), 0.2), ((30, 40), 0.6), ((200, 200), 0.7)]
+)
+def test_the_shortcut_is_accurate_wherever_it_trusts_itself(prior, least_trusted):
+    cases = list(awkward_patches(200))
+    logit, is_class, weight = map(np.concatenate, zip(*cases, strict=True))
+    cell = np.repeat(np.arange(len(cases)), [len(case[0]) for case in cases])
+    hits, misses = (np.bincount(cell, weight * outcome) for outcome in (is_class, ~is_class))
+    with jax.enable_x64(True):
+        rows = CellRows(np.exp(-logit), weight, cell, hits, misses)
+        solve = jax.jit(solve_narrow, static_argnums=2)
+        found = jax.device_get(solve(rows, mass_on_grid(as_prior(prior)), 0.9))
+    assert least_trusted < found.trusted.mean() < 1
+    for i in np.flatnonzero(found.trusted):
+        exact = patches.posterior(*cases[i], prior, logits=True)
+        assert found.projected_theta[i] == pytest.approx(exact.projected_theta, abs=1e-4)
+        assert found.mean_alpha[i] == pytest.approx(exact.mean_alpha, abs=3e-5)
+        assert found.log_bayes_factor[i] == pytest.approx(exact.log_bayes_factor, 1e-4, 3e-4)
+        np.testing.assert_allclose(found.theta_interval[i], exact.theta_interval, atol=3e-3)
 
 
 def test_gaps_equal_those_of_single_posteriors():
