@@ -1,4 +1,4 @@
-"""The two statements that the patch models share: the prior, and the weighted rows."""
+"""The statements that the patch models are made of: the prior, and the weighted rows."""
 
 from typing import Any
 
@@ -8,7 +8,16 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 
+from pbayes.patches.logarithms import log_sigmoids
 from pbayes.patches.priors import BetaPrior, DistributionPrior, as_prior
+
+
+class Bernoulli(dist.BernoulliLogits):
+    """NumPyro's distribution, with logarithms that are several times quicker on a CPU."""
+
+    def log_prob(self, value: Array) -> Array:
+        """The log probability of each outcome."""
+        return log_sigmoids(jnp.where(value, self.logits, -self.logits))[0]
 
 
 def sample_theta(prior: Any) -> Array:

@@ -1,6 +1,5 @@
 """The rows of a group of patches, each row in one cell: the sums that the tuned path needs."""
 
-import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import IN_BOUNDS, pytree
 from pbayes.patches.likelihood import PerPatch, safe_log
+from pbayes.patches.logarithms import log
 
 _LARGEST_THETA = 700.0  # its exponential is still a float64
 
@@ -75,7 +75,7 @@ class CellRows:
         """The log likelihood, less that without the patch."""
         factor = _factor(theta)
         normaliser = (self._by_row(factor) + self.against) / (1 + self.against)
-        return self.hits * jnp.log(factor) - self._sum(self.weight * _log(normaliser))
+        return self.hits * jnp.log(factor) - self._sum(self.weight * log(normaliser))
 
     def mirrored(self, which: Bool[Array, " cells"]) -> Self:
         """In these cells, the same rows with hits and misses exchanged, as for −θ."""
@@ -92,14 +92,6 @@ class CellRows:
     def _sum(self, values: Array) -> Array:
         zeros = jnp.zeros_like(values, shape=(len(self.hits), *values.shape[1:]))
         return zeros.at[self.cell].add(values, **IN_BOUNDS)
-
-
-def _log(x: Array) -> Array:
-    """The logarithm to 1e-12, in operations that XLA vectorises on a CPU, unlike its own."""
-    mantissa, exponent = jnp.frexp(x)
-    s = (mantissa - 0.5**0.5) / (mantissa + 0.5**0.5)
-    series = sum(2 / power * s**power for power in range(1, 15, 2))  # of 2 artanh s
-    return series + (exponent - 0.5) * math.log(2)
 
 
 def _factor(theta: Array) -> Array:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from pbayes._jax import is_traced, pytree, static
 from pbayes.errors import InputError
+from pbayes.patches.logarithms import log_sigmoids
 
 
 @runtime_checkable
@@ -35,21 +36,8 @@ class BetaPrior:
     def log_density(self, theta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The log of α^a (1 − α)^b / B(a, b), which includes the Jacobian α (1 − α)."""
         log_beta = gammaln(self.a) + gammaln(self.b) - gammaln(self.a + self.b)
-        log_alpha, log_rest = _log_sigmoids(theta)
+        log_alpha, log_rest = log_sigmoids(theta)
         return self.a * log_alpha + self.b * log_rest - log_beta
-
-
-@jax.custom_jvp
-def _log_sigmoids(theta: Array) -> tuple[Array, Array]:
-    """The logs of α and of 1 − α, for the price of one."""
-    shared = jnp.log(1 + jnp.exp(-jnp.abs(theta)))
-    return jnp.minimum(theta, 0) - shared, -jnp.maximum(theta, 0) - shared
-
-
-@_log_sigmoids.defjvp
-def _their_slopes(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
-    [theta], [change] = primals, tangents
-    return _log_sigmoids(theta), (change * sigmoid(-theta), -change * sigmoid(theta))
 
 
 @pytree
