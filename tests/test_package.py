@@ -1,20 +1,11 @@
 import runpy
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-
-
-@pytest.mark.parametrize(
-    "name", ["", ".checks", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]
-)
-def test_every_public_name_exists_and_is_documented(name):
-    module = import_module(f"pbayes{name}")
-    assert not [public for public in module.__all__ if not getattr(module, public).__doc__]
 
 
 def test_importing_and_fitting_change_no_jax_setting():

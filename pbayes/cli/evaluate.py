@@ -53,7 +53,13 @@ def evaluate(
 
     estimator = classifier(kind, sequence, types.of(X, y), seed, verbose=False)
     result = evaluation.evaluate(
-        estimator, X, y, sample_weight=sample_weight, n_folds=folds, seed=seed, progress=note
+        estimator,
+        X,
+        y,
+        sample_weight=sample_weight,
+        n_folds=folds,
+        random_state=seed,
+        progress=note,
     )
     heading = (
         f"{type(estimator).__name__} on {Path(data).name}: {counted(len(result.labels), 'row')}, "

@@ -61,7 +61,9 @@ def fit(
     if compact:
         from pbayes.studies import compaction
 
-        found = compaction.compact(model, X, compact, sample_weight=sample_weight, seed=seed)
+        found = compaction.compact(
+            model, X, compact, sample_weight=sample_weight, random_state=seed
+        )
         model, fidelity = found.model, {k: v for k, v in vars(found).items() if k != "model"}
     replace(model, missing=reading.missing).save(output)
 

@@ -59,7 +59,7 @@ def validate(
         tolerance=tolerance,
         n_checks=n_checks,
         joint=joint,
-        seed=seed,
+        random_state=seed,
         progress=note,
     )
     if report:

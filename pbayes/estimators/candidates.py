@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
-from sklearn.utils import check_random_state
 
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, Condition, from_codes, terms
@@ -41,7 +41,7 @@ def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
     if order == "given":
         return list(range(n_used))
     if order == "random":
-        return check_random_state(random_state).permutation(n_used).tolist()
+        return np.random.RandomState(as_seed(random_state)).permutation(n_used).tolist()
     raise InputError(f"order must be one of {listed(ORDERS)} or a list of columns, not {order!r}.")
 
 

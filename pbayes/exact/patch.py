@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
 
 from pbayes._jax import pytree
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.exact.chains import sample_chain, to_arviz
-from pbayes.exact.sites import observe, sample_theta
+from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior, as_prior
 from pbayes.patches.single import as_logit, checked_rows, padded
@@ -36,7 +36,7 @@ def patch_model(
     theta = sample_theta(prior)  # P(α), with θ = logit α
 
     # Equation 1, α q / (α q + (1 − α) (1 − q)), which multiplies the odds of q by those of α.
-    patched = dist.Bernoulli(logits=base + theta)
+    patched = Bernoulli(logits=base + theta)
 
     # Equation 2: the product over the covered rows, each counted as often as its weight says.
     observe(patched, is_class, weight)
@@ -80,7 +80,7 @@ def sample_patches(
     n_chains: int = 4,
     n_warmup: int = 200,
     n_draws: int = 500,
-    seed: int = 0,
+    random_state: Any = 0,
 ) -> PatchDraws:
     """Run NUTS on `patch_model` for many patches, vmapped over patches and chains, in float64.
 
@@ -94,7 +94,7 @@ def sample_patches(
         As for `pbayes.patches.posterior`, the same for every patch.
     n_chains, n_warmup, n_draws
         The chains for each patch, and the steps that each spends on tuning and on drawing.
-    seed
+    random_state
         Each patch's draws follow from this and from its position.
     """
     weights = [None] * len(q) if weight is None else weight
@@ -102,7 +102,7 @@ def sample_patches(
         raise InputError("q, is_class and weight need one array each for every patch.")
     if min(n_chains, n_warmup, n_draws) < 1:
         raise InputError("n_chains, n_warmup and n_draws must be at least 1.")
-    prior = as_prior(prior)
+    prior, seed = as_prior(prior), as_seed(random_state)
     patches = [
         _merged(checked_rows(*rows, logits)) for rows in zip(q, is_class, weights, strict=True)
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pbayes._jax import pytree
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.model.conditions import And, Condition, conjunction, terms
@@ -59,7 +60,7 @@ def compact(
     *,
     sample_weight: Any = None,
     base_proba: Any = None,
-    seed: int = 0,
+    random_state: Any = 0,
 ) -> Compaction:
     """Project a fitted model onto at most ``n_patches`` patches.
 
@@ -74,7 +75,7 @@ def compact(
         Rows like those that will be predicted, usually the training rows. No labels are needed.
     n_patches
         The most patches to keep, at most 1,000. A patch is one condition for one class.
-    seed
+    random_state
         For the rows that are drawn from a large table, and those that are mixed from a small one.
     """
     if isinstance(model, BasePatchClassifier):
@@ -83,7 +84,7 @@ def compact(
     if not isinstance(model, PatchModel):
         raise InputError(f"compact takes a fitted patch classifier, not {type(model).__name__}.")
     n_patches = check_integer("n_patches", n_patches, 1, 1000)
-    generator = np.random.default_rng(check_integer("seed", seed, 0))
+    generator = np.random.default_rng(as_seed(random_state))
     frame, start = model._inputs(X, base_proba)
     if not frame.n_rows:
         raise InputError("compact needs rows on which to compare the models, but X is empty.")

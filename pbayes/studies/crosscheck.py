@@ -87,7 +87,9 @@ def _nuts(patches: Sequence[Rows], prior: Prior, seed: int) -> list[dict[str, An
     columns = [
         [getattr(rows, name) for rows in patches] for name in ("logit", "is_class", "weight")
     ]
-    draws = sample_patches(columns[0], columns[1], columns[2], prior, logits=True, seed=seed)
+    draws = sample_patches(
+        columns[0], columns[1], columns[2], prior, logits=True, random_state=seed
+    )
     trace = draws.to_arviz()
     error = arviz().mcse(trace, method="mean")
     found = {

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from pbayes._jax import pytree
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.estimators.folds import stratified_folds
@@ -59,7 +60,7 @@ def evaluate(
     *,
     sample_weight: Any = None,
     n_folds: int = 10,
-    seed: int = 0,
+    random_state: Any = 0,
     progress: Callable[[str], None] | None = None,
 ) -> Evaluation:
     """Cross-validated error, log loss and calibration, with standard errors.
@@ -75,7 +76,7 @@ def evaluate(
     X, y, sample_weight
         As for its ``fit``. If all weights are whole numbers, a row's cases are spread over the
         folds. Otherwise each row is held out whole.
-    n_folds, seed
+    n_folds, random_state
         The number of folds, and the seed that shuffles them. Classes may be rarer than the folds.
     progress
         Called with a line of text as each fold starts.
@@ -85,7 +86,7 @@ def evaluate(
     types = estimator.get_params()["column_types"]
     data = training_set(X, y, sample_weight, n_bins=_BASELINE_BINS, column_types=types)
     data = _one_row_for_each_count(data)
-    seed = check_integer("seed", seed, 0, 2**32 - 1)
+    seed = as_seed(random_state)
     folds = stratified_folds(data.labels, check_integer("n_folds", n_folds, 2), seed)
     if len(alone := data.classes[np.bincount(data.labels) == 1]):
         warnings.warn(

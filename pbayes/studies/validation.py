@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from pbayes._jax import pytree, static
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.estimators.base import check_integer
 from pbayes.estimators.replay import replay
@@ -81,7 +82,7 @@ def validate(
     tolerance: float = 0.05,
     n_checks: int | Literal["all"] = 8,
     joint: bool = False,
-    seed: int = 0,
+    random_state: Any = 0,
     progress: Callable[[str], None] | None = None,
 ) -> Validation:
     """Fit a clone of a `PatchClassifier`, and compare each patch with its exact average.
@@ -98,7 +99,7 @@ def validate(
     joint
         Also compare the whole classifier, in several orders, with the average over all its
         patches at once. That holds out a quarter of the rows, and runs NUTS on the rest.
-    seed
+    random_state
         For the random choices, and for NUTS.
     progress
         Called with a line of text as each stage starts.
@@ -112,7 +113,7 @@ def validate(
         raise InputError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
     if n_checks != "all":
         check_integer("n_checks, unless it is 'all',", n_checks, 0)
-    seed = check_integer("seed", seed, 0, 2**32 - 1)
+    seed = as_seed(random_state)
     tell = progress or (lambda text: None)
 
     tell("Fitting")

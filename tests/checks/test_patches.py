@@ -29,7 +29,7 @@ def test_beta_priors_pass(prior):
     ("log_density", "message"),
     [
         (lambda t: norm.logpdf(t).sum(), "one number for each"),
-        (lambda t: jnp.log(norm.pdf(t, 0, 0.5)), "must be finite"),
+        (lambda t: jnp.log(1 - jnp.tanh(t) ** 2), "must be finite"),
         (lambda t: -(t**2) / 2, "integrate to 1"),
         (lambda t: norm.logpdf(jax.lax.stop_gradient(t)), "derivative"),
         (two_peaks, "one mode"),

@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import pbayes
 from pbayes import InputError, PatchClassifier, PbayesWarning
 from pbayes.conditions import And, Below, Equals, In, Missing, single_values, value_pairs
-from pbayes.patches.sequence import _add_groups
 from pbayes.tables import limits
 from tests.oracles import one_at_a_time, simulated
 
@@ -207,13 +207,15 @@ def test_pipeline_search_and_pickle():
     np.testing.assert_array_equal(restored.predict_proba(X), search.predict_proba(X))
 
 
-def test_folds_and_similar_sizes_share_a_compilation():
-    X, y = simulated(200)
-    before = _add_groups._cache_size()
+def test_folds_and_growing_tables_compile_a_few_times(compilations):
+    X = np.random.default_rng(0).integers(3, size=(290, 7))  # nearly all rows are distinct
+    y = np.arange(len(X)) % 5  # no other test has five classes, and so these kernels
     cross_val_score(PatchClassifier(2), X, y, cv=10)
-    for n_rows in range(100, 201, 10):
+    assert 1 <= max(Counter(compilations).values()) <= 2
+    compilations.clear()
+    for n_rows in range(100, 201):
         PatchClassifier().fit(X[:n_rows], y[:n_rows])
-    assert _add_groups._cache_size() - before <= 1
+    assert len(compilations) <= 1
 
 
 @pytest.mark.parametrize("estimate", ["projection", "mode_alpha"])

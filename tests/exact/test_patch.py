@@ -52,7 +52,7 @@ def test_nuts_agrees_with_quadrature_and_compiles_once_for_a_size(compilations):
     assert np.asarray(error["theta"]).max() < 0.1
     assert np.asarray(arviz().rhat(trace)["theta"]).max() < 1.03
 
-    other = sample(UNIFORM[:2], prior=(30, 1), seed=1)
+    other = sample(UNIFORM[:2], prior=(30, 1), random_state=1)
     assert other.alpha[..., 0].mean() == pytest.approx(33 / 35, abs=0.01)
     assert compilations.count("jit(_sample)") <= 1
 

@@ -14,7 +14,7 @@ from tests.oracles import simulated
 
 def test_scores_equal_scikit_learns_cross_validation():
     X, y = simulated(n_classes=3)
-    result = pbayes.evaluate(PatchClassifier(), X, y, n_folds=4, seed=3)
+    result = pbayes.evaluate(PatchClassifier(), X, y, n_folds=4, random_state=3)
     folds = StratifiedKFold(4, shuffle=True, random_state=3)
     codes = X.apply(lambda column: pd.factorize(column)[0])
     for name, model, features in [
