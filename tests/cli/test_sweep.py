@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import pbayes
+from tests.studies.sweeps.conftest import quick_compilation  # noqa: F401
 from tests.studies.sweeps.specs import VOTING_TOML, opinion_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples/learning_curves.toml"

@@ -11,6 +11,7 @@ import numpy as np
 from pbayes.errors import InputError
 from pbayes.estimators import candidates
 from pbayes.estimators.sequential import PatchClassifier
+from pbayes.patches.estimates import ESTIMATES, PointEstimate
 from pbayes.studies.sweeps import patch_kernels
 from pbayes.studies.sweeps.choices import (
     Setting,
@@ -22,11 +23,12 @@ from pbayes.studies.sweeps.choices import (
 )
 from pbayes.studies.sweeps.extensions import read_estimate, read_prior
 from pbayes.studies.sweeps.grid import Cells, Choice, Demand, Grid, structure
-from pbayes.studies.sweeps.patch_kernels import Estimate, Rows, Widths
+from pbayes.studies.sweeps.patch_kernels import Estimate, Rows, widest
 from pbayes.studies.sweeps.sources import Source
 from pbayes.studies.sweeps.splits import Splits, n_training_rows
 
 _SPLIT = ("seed", "fold", "train_size", "n_bins")
+_PROJECTION = ESTIMATES["projection"]
 _FOLDS_TRIED = 3
 _WORK_OF_A_COMPILATION = 5e7  # on a CPU, both take some seconds
 
@@ -79,17 +81,17 @@ def load(source: Source, grid: Grid) -> "PatchProblem":
             f"grid.train_size: {largest:,} is more than the {fewest:,} rows that a fold leaves to "
             "train on. Give fewer, or a share such as 1.0."
         )
-    widths = {}
+    widths, degree = {}, max(grid.values("degree"))
     smallest = min(grid.values("train_size"), key=lambda size: n_training_rows(size, fewest))
     for n_bins in grid.values("n_bins"):
         whole = splits.whole(n_bins)
-        widths[n_bins] = Widths.of(whole.codes)
+        widths[n_bins] = widest(whole.codes, degree)
         for fold in range(min(splits.n_folds, _FOLDS_TRIED)):  # few rows can give more levels
             split = splits.split(grid.values("seed")[0], fold, smallest, n_bins)
-            widths[n_bins] = widths[n_bins].at_least(Widths.of(split.data.codes))
+            widths[n_bins] = widest(split.data.codes, degree, widths[n_bins])
         with at_key("grid.degree"):
             patches_each = _n_targets(splits) * max(grid.values("n_passes"))
-            candidates.count_cells(whole, max(grid.values("degree")), patches_each)
+            candidates.count_cells(whole, degree, patches_each)
     with at_key("grid.order"):
         for order in grid.values("order"):
             candidates.column_order(whole, order, 0)
@@ -106,26 +108,29 @@ class PatchProblem:
     Parameters
     ----------
     widths
-        By number of bins. A batch that needs more is compiled anew, but few do.
+        The most cells in a group, by number of bins. The rare batch with more is compiled anew.
     """
 
-    def __init__(self, splits: Splits, widths: dict[int, Widths], grid: Grid) -> None:
+    def __init__(self, splits: Splits, widths: dict[int, int], grid: Grid) -> None:
         self._splits, self._widths = splits, widths
-        self._estimates, self._degree = tuple(grid.values("estimate")), max(grid.values("degree"))
+        self._degree = max(grid.values("degree"))
+        self._others = tuple(x for x in grid.values("estimate") if x is not _PROJECTION)
         self._padded_rows = self._share_shapes(grid)
 
     def kind(self, name: str, value: Any) -> Hashable:
         """Priors of one form can share a batch, and so can sizes that are padded alike."""
         if name in ("prior", "pair_prior"):
             return structure(_pair_prior(value, self._splits.n_columns))
+        if name == "estimate":
+            return self._sharing(value)
         if name == "train_size":
             return self._padded_rows[value]
         return value if name in ("degree", "n_passes", "n_bins") else None
 
     def demand(self, cells: Cells) -> Demand:
-        """The memory is that of the grid's highest degree, so that degrees are cut alike."""
+        """The memory is the same for both degrees, as they share a kernel."""
         splits, n_rows = self._splits, self._padded_rows[cells.shared("train_size")]
-        width = self._widths[cells.shared("n_bins")][self._degree - 1]
+        width = self._widths[cells.shared("n_bins")]
         return Demand(
             patch_kernels.memory(n_rows, splits.n_columns, splits.n_classes, width),
             n_rows * self._work_for_a_row(cells.shared("degree"), cells.shared("n_passes")),
@@ -137,10 +142,15 @@ class PatchProblem:
         priors = [cells.stack(lambda prior: prior, "prior")]
         if cells.shared("degree") == 2 and self._splits.n_columns > 1:
             priors.append(cells.stack(self._pair_prior, "pair_prior", *_SPLIT))
-        estimate = Estimate(self._estimates, cells.stack(self._estimates.index, "estimate"))
-        widths = self._widths[cells.shared("n_bins")].at_least(Widths.of(rows.codes))
+        among = self._sharing(cells.shared("estimate"))
+        estimate = Estimate(among, cells.stack(among.index, "estimate"))
+        width = widest(rows.codes, self._degree, self._widths[cells.shared("n_bins")])
         n_passes = cells.shared("n_passes")
-        return partial(patch_kernels.fit_and_test, rows, priors, estimate, widths, n_passes)
+        return partial(patch_kernels.fit_and_test, rows, priors, estimate, width, n_passes)
+
+    def _sharing(self, estimate: PointEstimate) -> tuple[PointEstimate, ...]:
+        """The estimates in a kernel with this one. The projection has a faster one to itself."""
+        return (estimate,) if estimate is _PROJECTION else self._others
 
     def _work_for_a_row(self, degree: int, n_passes: int) -> int:
         """The patches that it meets."""

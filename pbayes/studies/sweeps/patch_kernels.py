@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from pbayes._jax import bucket, pytree, static
+from pbayes._jax import any_in_batch, bucket, pytree, static
 from pbayes.patches import PointEstimate, Prior, ThetaPosterior
 from pbayes.patches.sequence import patched_scores
 from pbayes.studies.scoring import SMALLEST_PROBABILITY
@@ -46,31 +46,33 @@ class Rows(NamedTuple):
 
 @pytree
 class Estimate:
-    """One of the grid's estimates. They share a posterior, so one kernel serves them all."""
+    """One of several estimates. They share a posterior, so one kernel serves them all."""
 
     among: tuple[PointEstimate, ...] = static()
     chosen: Int[Any, ""] = 0
 
-    def __call__(self, posterior: ThetaPosterior) -> Array:
-        """The chosen estimate's θ."""
-        return jnp.array([estimate(posterior) for estimate in self.among], float)[self.chosen]
+    @property
+    def function(self) -> PointEstimate:
+        """A lone estimate stays itself, so that the kernel can take its shortcuts for it."""
+
+        def chosen(posterior: ThetaPosterior) -> Array:
+            return jnp.array([estimate(posterior) for estimate in self.among], float)[self.chosen]
+
+        return chosen if len(self.among) > 1 else self.among[0]
 
 
-class Widths(NamedTuple):
-    """The most combinations of codes that one column has, and that a pair has."""
+def widest(codes: NDArray[np.integer], degree: int, known: int = 0) -> int:
+    """The most combinations of codes in ``degree`` columns, of one table or of a stack of them.
 
-    single: int
-    pair: int
+    A width that is ``known`` is kept if it is enough, and otherwise grows in steps.
 
-    @classmethod
-    def of(cls, codes: NDArray[np.integer]) -> "Widths":
-        """From columns-by-rows codes, or a stack of those."""
-        sizes = np.sort(codes.max(axis=-1).astype(int) + 1, axis=-1)
-        return cls(int(sizes.max(initial=0)), int(sizes[..., -2:].prod(axis=-1).max()))
-
-    def at_least(self, needed: "Widths") -> "Widths":
-        """These widths, grown in steps where they fall short."""
-        return Widths(*(a if a >= b else bucket(b) for a, b in zip(self, needed, strict=True)))
+    >>> codes = np.array([[0, 4], [-1, 1], [0, 2]])
+    >>> widest(codes, 1), widest(codes, 2), widest(codes, 2, known=20), widest(codes, 2, known=9)
+    (5, 15, 20, 16)
+    """
+    sizes = np.sort(codes.max(axis=-1, initial=0).astype(int) + 1, axis=-1)
+    needed = int(sizes[..., -degree:].prod(axis=-1).max())
+    return bucket(needed) if 0 < known < needed else max(known, needed)
 
 
 def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
@@ -81,17 +83,18 @@ def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
 
 
 def fit_and_test(
-    rows: Rows, priors: Sequence[Prior], estimate: Estimate, widths: Widths, n_passes: int
+    rows: Rows, priors: Sequence[Prior], estimate: Estimate, width: int, n_passes: int
 ) -> dict[str, Array]:
     """The metrics of a stack of cells, given the prior of single values and, for PL2, of pairs.
 
-    The stages are compiled apart, so that degrees and numbers of passes share them.
+    One kernel serves both degrees and any number of passes. No group has over ``width`` cells.
     """
-    rows, priors, estimate = to_devices((rows, priors, estimate))
+    are_pairs = [np.full(len(rows.labels), degree == 2) for degree in (1, 2)]
+    rows, priors, estimate, are_pairs = to_devices((rows, priors, estimate, are_pairs))
     scores = over_cells(_even_odds)(rows)
     for _ in range(n_passes):
-        for stage, prior, width in zip((_add_singles, _add_pairs), priors, widths, strict=False):
-            scores = over_cells(stage, width=width)(scores, rows, prior, estimate)
+        for prior, stage in zip(priors, are_pairs, strict=False):
+            scores = over_cells(_add_patches, width=width)(scores, rows, prior, estimate, stage)
     return over_cells(_metrics)(scores, rows)
 
 
@@ -99,33 +102,31 @@ def _even_odds(rows: Rows) -> Scores:
     return jnp.zeros((len(rows.ranked), len(rows.labels)))
 
 
-def _add_singles(
-    scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, width: int
+def _add_patches(
+    scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, are_pairs: Array, width: int
 ) -> Scores:
-    cell = rows.codes.astype(jnp.int32)
-    return _add(scores, rows, cell, prior, estimate, width)
+    """Add a patch for every value, or for every pair of values.
 
-
-def _add_pairs(scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, width: int) -> Scores:
-    """Each pair's cells are made when its turn comes, as all of them might not fit in memory."""
-    codes = rows.codes.astype(jnp.int32 if width < 2**31 else jnp.int64)
+    A pair's cells are made when its turn comes, as all of them might not fit in memory. A single
+    column is taken as its pair with a last, constant one.
+    """
+    n_columns, weight = len(rows.codes), rows.trained.astype(scores.dtype)
+    codes = jnp.pad(rows.codes.astype(jnp.int32 if width < 2**31 else jnp.int64), ((0, 1), (0, 0)))
     sizes = codes.max(axis=1) + 1
+    are_pairs = any_in_batch(are_pairs)  # which keeps the bounds of the loops out of the batch
 
-    def add(scores: Scores, pair: tuple[Array, Array]) -> tuple[Scores, None]:
-        first, second = codes[pair[0]], codes[pair[1]]
-        cell = jnp.where((first < 0) | (second < 0), -1, first * sizes[pair[1]] + second)
-        return _add(scores, rows, cell[None], prior, estimate, width), None
+    def add_column(i: Array, scores: Scores) -> Scores:
+        def add_pair(j: Array, scores: Scores) -> Scores:
+            cell = jnp.where((codes[i] < 0) | (codes[j] < 0), -1, codes[i] * sizes[j] + codes[j])
+            cell, n_cells = narrowed(cell[None], width)
+            return patched_scores(
+                scores, rows.labels, weight, cell, prior, estimate.function, n_cells
+            )
 
-    pairs: Any = np.triu_indices(len(codes), 1)
-    return jax.lax.scan(add, scores, pairs)[0]
+        first = jnp.where(are_pairs, i + 1, n_columns)
+        return jax.lax.fori_loop(first, n_columns + 1 - are_pairs, add_pair, scores)
 
-
-def _add(
-    scores: Scores, rows: Rows, cell: Array, prior: Prior, estimate: Estimate, width: int
-) -> Scores:
-    cell, width = narrowed(cell, width)
-    weight = rows.trained.astype(scores.dtype)
-    return patched_scores(scores, rows.labels, weight, cell, prior, estimate, width)
+    return jax.lax.fori_loop(0, n_columns, add_column, scores)
 
 
 def narrowed(cell: Int[Array, "groups rows"], width: int) -> tuple[Array, int]:

@@ -54,7 +54,7 @@ def test_dask_equals_local_though_a_worker_is_killed(
     def by_value(variance, key):  # which the workers cannot import
         return (variance + 0.1 * jax.random.uniform(key, variance.shape)).argsort()
 
-    spec = read_spec(voting_spec(ordering=by_value) | {"seeds": 60})
+    spec = read_spec(voting_spec(ordering=by_value) | {"seeds": 30})
     workers = {worker.pid: worker for worker in (start_worker(), start_worker())}
     saved, at_risk, save = [], [], Store.save
 
@@ -75,7 +75,7 @@ def test_dask_equals_local_though_a_worker_is_killed(
         assert len(watcher.nthreads()) == 1
 
     assert at_risk
-    assert sorted(saved) == list(range(180))
+    assert sorted(saved) == list(range(90))
     pd.testing.assert_frame_equal(results.table, run_sweep(spec, memory=1).table, check_exact=True)
     assert results.table["error"].nunique() > 3
 

@@ -87,7 +87,7 @@ def test_other_values_of_one_shape_compile_nothing(compilations):
 
 
 def test_a_spec_survives_the_way_to_a_worker():
-    spec = read_spec(patch_spec())
+    spec = read_spec(patch_spec(degree=2))
     here = run_sweep(spec).table
     pd.testing.assert_frame_equal(run_sweep(pickle.loads(cloudpickle.dumps(spec))).table, here)
 
@@ -98,13 +98,13 @@ def test_the_bound_on_memory_holds(monkeypatch):
 
 def test_four_devices_equal_one(tmp_path):
     """Nine patch cells do not divide by four."""
-    specs = [patch_spec(), voting_spec()]
-    specs[0]["grid"] |= {"prior": (4, 2), "train_size": 5}
+    specs = [patch_spec(degree=2), voting_spec()]
+    specs[0]["grid"] |= {"prior": (4, 2), "train_size": 1.0}
     (tmp_path / "specs").write_bytes(pickle.dumps(specs))
     subprocess.run([sys.executable, "-c", ON_FOUR_DEVICES, tmp_path], check=True)
 
-    patches = run_sweep(read_spec(patch_spec())).table
-    patches = patches.query("prior == 'beta(4, 2)' and train_size == 5").reset_index(drop=True)
+    patches = run_sweep(read_spec(patch_spec(degree=2))).table
+    patches = patches.query("prior == 'beta(4, 2)' and train_size == 1").reset_index(drop=True)
     for method, one in [("patches", patches), ("voting", run_sweep(read_spec(specs[1])).table)]:
         four = pbayes.load_sweep(tmp_path / method)
         assert four.environments[0]["n_devices"] == 4
