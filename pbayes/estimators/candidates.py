@@ -115,7 +115,6 @@ def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Itera
         if has_gaps:
             key[data.codes[list(positions)].min(axis=0) < 0] = -1
         present, cell = number_keys(key)
-        cell = cell.astype(np.min_scalar_type(-len(present) - 1))
         parts = [
             [condition(position, code) for code in column.tolist()]
             for position, column in zip(positions, np.unravel_index(present, shape), strict=True)

@@ -1,5 +1,6 @@
 """The rows of a group of patches, each row in one cell: the sums that the tuned path needs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from pbayes.patches.likelihood import PerPatch, safe_log
 from pbayes.patches.logarithms import log
 
 _LARGEST_THETA = 700.0  # its exponential is still a float64
+_CHUNK = 4096
 
 
 @pytree
@@ -50,10 +52,14 @@ class CellRows:
         """
         fixed = jax.lax.stop_gradient(theta)
         factor = _factor(fixed)
-        scale = 1 / (self._by_row(factor) + self.against)
-        missed = self.weight * (self.against * scale)
-        hit, miss = factor * self._sum(self.weight * scale), self._sum(missed)
-        slope = factor * self._sum(missed * scale)
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            scale = 1 / (_by_row(factor, cell) + against)
+            missed = weight * (against * scale)
+            return [weight * scale, missed, missed * scale]
+
+        hit, miss, slope = self._sums(terms)
+        hit, slope = factor * hit, factor * slope
         moved = slope * (theta - fixed)
         return (hit + moved) / self.support, (miss - moved) / self.support, slope / self.support
 
@@ -68,30 +74,52 @@ class CellRows:
         Those can be each cell's own, or the same for all.
         """
         factor = _factor(theta)
-        by_row = factor if theta.ndim == 1 else self._by_row(factor)
-        return factor * self._sum(self.weight[:, None] / (by_row + self.against[:, None]))
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            own = factor if theta.ndim == 1 else _by_row(factor, cell)
+            return [weight[:, None] / (own + against[:, None])]
+
+        return factor * self._sums(terms)[0]
 
     def gain(self, theta: PerPatch) -> PerPatch:
         """The log likelihood, less that without the patch."""
         factor = _factor(theta)
-        normaliser = (self._by_row(factor) + self.against) / (1 + self.against)
-        return self.hits * jnp.log(factor) - self._sum(self.weight * log(normaliser))
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            return [weight * log((_by_row(factor, cell) + against) / (1 + against))]
+
+        return self.hits * jnp.log(factor) - self._sums(terms)[0]
 
     def mirrored(self, which: Bool[Array, " cells"]) -> Self:
         """In these cells, the same rows with hits and misses exchanged, as for −θ."""
         return replace(
             self,
-            against=jnp.where(self._by_row(which), 1 / self.against, self.against),
+            against=jnp.where(_by_row(which, self.cell), 1 / self.against, self.against),
             hits=jnp.where(which, self.misses, self.hits),
             misses=jnp.where(which, self.hits, self.misses),
         )
 
-    def _by_row(self, values: Array) -> Array:
-        return values.at[self.cell].get(**IN_BOUNDS)
+    def _sums(self, terms: Callable[[Array, Array, Array], list[Array]]) -> list[Array]:
+        """Each cell's sums. Many rows are taken in chunks, whose terms stay in a CPU's cache."""
 
-    def _sum(self, values: Array) -> Array:
-        zeros = jnp.zeros_like(values, shape=(len(self.hits), *values.shape[1:]))
-        return zeros.at[self.cell].add(values, **IN_BOUNDS)
+        def sums(*rows: Array) -> list[Array]:
+            return [
+                jnp.zeros_like(term, shape=(len(self.hits), *term.shape[1:]))
+                .at[rows[2]]
+                .add(term, **IN_BOUNDS)
+                for term in terms(*rows)
+            ]
+
+        rows = (self.against, self.weight, self.cell)
+        is_worthwhile = len(self.cell) > 4 * _CHUNK and len(self.hits) <= _CHUNK // 8
+        if not is_worthwhile or len(self.cell) % _CHUNK or jax.default_backend() != "cpu":
+            return sums(*rows)
+        by_chunk = jax.lax.map(lambda chunk: sums(*chunk), [x.reshape(-1, _CHUNK) for x in rows])
+        return [part.sum(axis=0) for part in by_chunk]
+
+
+def _by_row(values: Array, cell: Array) -> Array:
+    return values.at[cell].get(**IN_BOUNDS)
 
 
 def _factor(theta: Array) -> Array:

@@ -1,37 +1,33 @@
 """A shortcut for the projection under a strong prior, such as that of pairs.
 
 Such a posterior lies within θ = ±3, where the expected hits are a polynomial in θ to five digits.
-One pass over the rows finds that polynomial. All that follows is a product with a fixed matrix,
-and the result says where it can be trusted.
+One pass over the rows finds that polynomial. All that follows costs nothing for each row, and the
+result says where it can be trusted.
 """
 
 from functools import reduce
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from numpy.polynomial import polynomial
-from scipy.special import expit, ndtri
+from numpy.polynomial import chebyshev, polynomial
+from scipy.special import ndtri
 
 from pbayes.patches.cells import CellRows
-from pbayes.patches.likelihood import PerPatch
+from pbayes.patches.likelihood import AtTheta, PerPatch
+from pbayes.patches.modes import prior_slope
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import value_and_slope
+from pbayes.patches.roots import newton, value_and_slope
 
 _REACH = 3.0
 _NEGLIGIBLE = 2e-6  # the most mass at an end of the grid
 
-# The rows are summed at Chebyshev's nodes. The integrals use the trapezoidal rule in arsinh θ.
-_NODES = _REACH * np.polynomial.chebyshev.chebpts1(12)
-_STEPS, _STEP = np.linspace(-np.arcsinh(_REACH), np.arcsinh(_REACH), 64, retstep=True)
-_GRID = np.sinh(_STEPS)
-
-# Each of these takes the polynomial's values at the nodes to something else about it.
-_TO_COEFFICIENTS = np.linalg.inv(polynomial.polyvander(_NODES, len(_NODES) - 1)).T
-_TO_GRID = polynomial.polyval(_GRID, _TO_COEFFICIENTS.T)
-_TO_INTEGRAL = polynomial.polyval(_GRID, polynomial.polyint(_TO_COEFFICIENTS.T))
-_INTEGRANDS = np.vstack([_GRID**0, expit(_GRID), _GRID, _GRID**2, _GRID**3, _GRID**4, _TO_GRID]).T
+_NODES = _REACH * chebyshev.chebpts1(12)  # at which the rows are summed
+_TO_COEFFICIENTS = np.linalg.inv(polynomial.polyvander(_NODES, len(_NODES) - 1))
+_SPACING = 0.8  # of the trapezoidal rule, in standard deviations
+_GRID = _SPACING * (np.arange(16) - 7.5)
 
 
 class Narrow(NamedTuple):
@@ -44,54 +40,65 @@ class Narrow(NamedTuple):
     log_bayes_factor: PerPatch
 
 
-def mass_on_grid(prior: Prior) -> Float[Array, " grid"]:
-    """What `solve_narrow` needs to know of the prior."""
-    return jnp.exp(prior.log_density(jnp.asarray(_GRID))) * np.cosh(_STEPS) * _STEP
+def is_strong(prior: Prior) -> Bool[Array, ""]:
+    """Whether a prior has died away within the polynomial's reach."""
+    return jnp.all(prior.log_density(jnp.array([-_REACH, _REACH])) < np.log(10 * _NEGLIGIBLE))
 
 
-def is_narrow(mass: Float[Array, "*cells grid"]) -> Bool[Array, "*cells"]:
-    """Whether a distribution has died away at both ends of the grid."""
-    return jnp.maximum(mass[..., 0], mass[..., -1]) < _NEGLIGIBLE
-
-
-def solve_narrow(rows: CellRows, prior_mass: Float[Array, " grid"], interval_mass: float) -> Narrow:
+def solve_narrow(rows: CellRows, prior: Prior, interval_mass: float) -> Narrow:
     """Each cell's projection and the summary of its posterior."""
-    # The rarer outcome is summed, as rounding would hide it in the sum of the other.
+    # The rarer outcome is summed, as rounding would hide it in the sum of the other. Until the
+    # end, θ is the effect on that outcome.
     is_mirrored = rows.hits > rows.misses
     rows, sign = rows.mirrored(is_mirrored), jnp.where(is_mirrored, -1.0, 1.0)
-    hits = rows.expected_hits(_NODES)
+    coefficients = list(_TO_COEFFICIENTS @ rows.expected_hits(_NODES).T)
 
-    gain = rows.hits[:, None] * _GRID - hits @ _TO_INTEGRAL
-    joint = jnp.exp(gain) * jnp.where(is_mirrored[:, None], prior_mass[::-1], prior_mass)
-    integrals = joint @ _INTEGRANDS
-    total = integrals[:, 0]
-    mean_alpha, *moments = integrals[:, 1:6].T / total
-    averaged = jnp.sum(integrals[:, 6:] * hits, axis=1) / total
-    coefficients = (hits @ _TO_COEFFICIENTS).T
+    def expected(theta: AtTheta) -> AtTheta:
+        return _polynomial(coefficients, theta)
 
-    def excess(theta: PerPatch) -> PerPatch:
-        return reduce(lambda value, c: value * theta + c, coefficients[::-1]) - averaged
+    def towards_mode(theta: PerPatch) -> tuple[Array, Array, Array, tuple[Array]]:
+        excess, curvature = value_and_slope(
+            lambda t: expected(t) - rows.hits - sign * prior_slope(prior, sign * t), theta
+        )
+        deviation = jax.lax.rsqrt(curvature)
+        return excess, curvature, jnp.fmin(jnp.sqrt(deviation) / 3, 0.2), (deviation,)
 
-    theta = moments[0]
+    centre, (deviation,) = newton(towards_mode, jnp.zeros_like(sign), 1, _REACH)
+    theta = centre + deviation * _GRID[:, None]
+    integral = [c / (power + 1) for power, c in enumerate(coefficients)]
+    joint = theta * (rows.hits - _polynomial(integral, theta)) + prior.log_density(sign * theta)
+    peak = joint[len(_GRID) // 2]
+    density = jnp.exp(joint - peak)
+    total, *moments = np.vander(_GRID, 5, increasing=True).T @ density
+    averaged = jnp.sum(density * expected(theta), axis=0) / total
+    mean_alpha = jnp.sum(density * jax.nn.sigmoid(sign * theta), axis=0) / total
+
+    projected = centre
     for _ in range(3):
-        value, slope = value_and_slope(excess, theta)
-        theta -= value / slope
+        value, slope = value_and_slope(lambda t: expected(t) - averaged, projected)
+        projected -= value / slope
     has_converged = (slope > 1e-8 * averaged) & (jnp.abs(value) < 3e-3 * slope)
 
-    ends, is_regular = _central_interval(moments, interval_mass)
+    ends, is_regular = _central_interval([moment / total for moment in moments], interval_mass)
+    is_contained = jnp.maximum(density[0], density[-1]) < _NEGLIGIBLE * total
+    is_contained &= jnp.abs(centre) + 5 * deviation < _REACH
     return Narrow(
-        trusted=is_narrow(joint / total[:, None]) & is_regular & has_converged,
-        projected_theta=sign * theta,
-        theta_interval=jnp.where(is_mirrored, -ends[::-1], ends).T,
-        mean_alpha=0.5 + sign * (mean_alpha - 0.5),
-        log_bayes_factor=jnp.log(total),
+        trusted=is_contained & is_regular & has_converged,
+        projected_theta=sign * projected,
+        theta_interval=(sign * (centre + deviation * jnp.where(is_mirrored, ends[::-1], ends))).T,
+        mean_alpha=mean_alpha,
+        log_bayes_factor=peak + jnp.log(total * deviation * _SPACING),
     )
+
+
+def _polynomial(coefficients: list[PerPatch], theta: AtTheta) -> AtTheta:
+    return reduce(lambda value, c: value * theta + c, coefficients[::-1])
 
 
 def _central_interval(
     moments: list[PerPatch], probability: float
 ) -> tuple[Float[Array, "2 cells"], Bool[Array, " cells"]]:
-    """The ends by Cornish and Fisher's expansion, from the first four moments of θ.
+    """The ends by Cornish and Fisher's expansion, from the first four moments on the grid.
 
     Also whether the posterior is near enough to a normal for that, and wide enough for the grid.
     """
@@ -107,5 +114,5 @@ def _central_interval(
         + kurtosis * (z**3 - 3 * z) / 24
         - skew**2 * (2 * z**3 - 5 * z) / 36
     )
-    is_resolved = _STEP * jnp.sqrt(1 + mean**2) < 1.2 * deviation
+    is_resolved = 1.2 * deviation > _SPACING
     return mean + deviation * z, is_resolved & (jnp.abs(skew) < 0.5) & (jnp.abs(kurtosis) < 0.8)

@@ -50,7 +50,9 @@ class PatchSequence:
         most_cells: int,
     ) -> None:
         self._n_cells = bucket(most_cells, 12)
-        padding = (0, bucket(len(labels), 256, steps=2 if len(labels) < 2048 else 4) - len(labels))
+        # The more rows there are, the more padding costs beside another compilation.
+        steps = 2 if len(labels) < 2048 else 4 if len(labels) < 65_536 else 16
+        padding = (0, bucket(len(labels), 256, steps) - len(labels))
         self._scores: Any = np.pad(scores.T, ((0, 0), padding))
         self._labels = np.pad(labels.astype(np.int32), padding)
         self._weight = np.pad(weight, padding)

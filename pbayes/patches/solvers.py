@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from pbayes._jax import any_in_batch
 from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
-from pbayes.patches.narrow import Narrow, is_narrow, mass_on_grid, solve_narrow
+from pbayes.patches.narrow import Narrow, is_strong, solve_narrow
 from pbayes.patches.panels import solve
 from pbayes.patches.priors import Prior
 from pbayes.patches.quadrature import ThetaPosterior
@@ -45,18 +45,19 @@ def solver_for(prior: Prior, estimate: PointEstimate, interval_mass: float) -> S
 
     if estimate is not ESTIMATES["projection"]:
         return by_panels
-    prior_mass = mass_on_grid(prior)
-    is_strong = is_narrow(prior_mass)
+    is_worth_trying = is_strong(prior)
 
     def by_shortcut(rows: CellRows) -> tuple[Array, Array]:
-        found = solve_narrow(rows, prior_mass, interval_mass)
-        is_done = is_strong & (found.trusted | (rows.hits + rows.misses == 0))
+        found = solve_narrow(rows, prior, interval_mass)
+        is_done = is_worth_trying & (found.trusted | (rows.hits + rows.misses == 0))
         return is_done, summary(rows, found, found.projected_theta)
 
     def by_either(rows: CellRows) -> Array:
         nothing = jnp.zeros_like(rows.hits, shape=(len(Summary._fields), len(rows.hits)))
         untried = (nothing[0] > 0, nothing)
-        is_done, quick = jax.lax.cond(any_in_batch(is_strong), by_shortcut, lambda _: untried, rows)
+        is_done, quick = jax.lax.cond(
+            any_in_batch(is_worth_trying), by_shortcut, lambda _: untried, rows
+        )
         return jax.lax.cond(
             any_in_batch(~is_done),
             lambda: jnp.where(is_done, quick, by_panels(rows)),

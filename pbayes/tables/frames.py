@@ -50,7 +50,6 @@ class Frame:
         def read(position: int) -> Values:
             values = self[self.names[position]]
             kept, codes = number_keys(values.codes[rows[position]])
-            codes = codes.astype(values.codes.dtype)
             if isinstance(values.distinct, list):
                 return Values(codes, [values.distinct[i] for i in kept], values.categorical)
             return Values(codes, values.distinct[kept], values.categorical)

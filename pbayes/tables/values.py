@@ -174,14 +174,15 @@ def number_keys(key: NDArray[np.integer]) -> tuple[NDArray[np.integer], NDArray[
     """The keys from 0 up that occur, and each row's position among them. -1 stays -1.
 
     >>> number_keys(np.array([7, -1, 2, 7]))
-    (array([2, 7]), array([ 1, -1,  0,  1]))
+    (array([2, 7]), array([ 1, -1,  0,  1], dtype=int8))
     """
-    key = key.astype(np.intp, copy=False)
     if key.max(initial=0) > 4 * len(key):
         present = np.unique(key[key >= 0])
-        return present, np.where(key < 0, -1, np.searchsorted(present, key))
-    present = np.bincount(key + 1, minlength=1)[1:].nonzero()[0]
-    position = np.full(present[-1] + 2 if len(present) else 1, -1)
+        return present, _narrow(np.where(key < 0, -1, np.searchsorted(present, key)), len(present))
+    occurs = np.zeros(int(key.max(initial=0)) + 2, bool)  # -1 reaches the spare place at the end
+    occurs[key] = True
+    present = np.flatnonzero(occurs[:-1])
+    position = _narrow(np.full(len(occurs), -1), len(present))
     position[present] = np.arange(len(present))
     return present, position[key]
 

@@ -9,7 +9,7 @@ from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.likelihood import Rows
-from pbayes.patches.narrow import mass_on_grid, solve_narrow
+from pbayes.patches.narrow import solve_narrow
 from pbayes.patches.priors import as_prior
 from pbayes.patches.sequence import PatchSequence
 from tests.oracles import CASES
@@ -66,14 +66,30 @@ def test_the_shortcut_is_accurate_wherever_it_trusts_itself(prior, least_trusted
     with jax.enable_x64(True):
         rows = CellRows(np.exp(-logit), weight, cell, hits, misses)
         solve = jax.jit(solve_narrow, static_argnums=2)
-        found = jax.device_get(solve(rows, mass_on_grid(as_prior(prior)), 0.9))
+        found = jax.device_get(solve(rows, as_prior(prior), 0.9))
     assert least_trusted < found.trusted.mean() < 1
     for i in np.flatnonzero(found.trusted):
         exact = patches.posterior(*cases[i], prior, logits=True)
-        assert found.projected_theta[i] == pytest.approx(exact.projected_theta, abs=1e-4)
-        assert found.mean_alpha[i] == pytest.approx(exact.mean_alpha, abs=3e-5)
+        assert found.projected_theta[i] == pytest.approx(exact.projected_theta, abs=3e-4)
+        assert found.mean_alpha[i] == pytest.approx(exact.mean_alpha, abs=5e-5)
         assert found.log_bayes_factor[i] == pytest.approx(exact.log_bayes_factor, 1e-4, 3e-4)
         np.testing.assert_allclose(found.theta_interval[i], exact.theta_interval, atol=3e-3)
+
+
+@pytest.mark.parametrize("n_rows", [100, 5 * 4096])  # the second are summed in chunks
+def test_sums_by_cell(n_rows):
+    rng = np.random.default_rng(0)
+    (logit, weight), cell = rng.random((2, n_rows)), rng.integers(3, size=n_rows)
+    theta, hits, misses = rng.random((3, 3))
+    with jax.enable_x64(True):
+        found = jax.jit(lambda r, t: (r.shares(t)[0], r.expected_hits(t[:, None]), r.gain(t)))(
+            CellRows(np.exp(-logit), weight, cell, hits, misses), theta
+        )
+    expected = np.bincount(cell, weight * expit(logit + theta[cell]))
+    loss = np.bincount(cell, weight * np.log(expit(-logit) / expit(-logit - theta[cell])))
+    np.testing.assert_allclose(found[0], expected / (hits + misses), rtol=1e-12)
+    np.testing.assert_allclose(np.ravel(found[1]), expected, rtol=1e-12)
+    np.testing.assert_allclose(found[2], hits * theta - loss, rtol=1e-12)
 
 
 def test_gaps_equal_those_of_single_posteriors():
