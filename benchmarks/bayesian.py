@@ -2,15 +2,18 @@
 
     python benchmarks/bayesian.py accuracy [--sets benchmark|numeric|simulated|NAME...]
     python benchmarks/bayesian.py time
+    python benchmarks/bayesian.py rows [--rows N...]
 
 "accuracy" follows protocol.py. With --peers FILE, a CSV with the columns data, model,
 error_percent and log_loss, CatBoost's figures are read from there for the sets that it has.
 "time" fits both on the first fold of each set, encoding included, on all the cores of this process.
+"rows" times short fits of a simulated table at sizes ten times apart.
 """
 
 import argparse
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -90,9 +93,29 @@ class CatBoost:
         return X.assign(**{name: X[name].astype(object).fillna("?") for name in self.nominal})
 
 
-def cross_validate(make_model, X, y):
-    proba = protocol.held_out(make_model, X, y)
+def peer_figures(X, y):
+    proba = protocol.held_out(CatBoost, X, y)
     return protocol.log_loss(proba, y), protocol.error_percent(proba, y)
+
+
+def plain_average(model):
+    """The same draws with spread=1, which needs no second fit."""
+    return replace(model.model_, spread=1.0)
+
+
+def own_figures(X, y, seed):
+    """The log loss and error of the default model, and the log loss of its plain average."""
+    proba, plain = np.zeros((2, len(y), y.max() + 1))
+    for train, test in protocol.folds(y):
+        model = pbayes.BayesianPatchClassifier(random_state=seed).fit(X.iloc[train], y[train])
+        cells = np.ix_(test, model.classes_)
+        proba[cells] = model.predict_proba(X.iloc[test])
+        plain[cells] = plain_average(model).predict_proba(X.iloc[test])
+    return (
+        protocol.log_loss(proba, y),
+        protocol.error_percent(proba, y),
+        protocol.log_loss(plain, y),
+    )
 
 
 def accuracy(names, peers, seed):
@@ -100,21 +123,21 @@ def accuracy(names, peers, seed):
     if peers:
         rows = pd.read_csv(peers).query("model == 'catboost'")
         stored = {row.data: (row.log_loss, row.error_percent) for row in rows.itertuples()}
-    loss, error, peer_loss = {}, {}, {}
-    print("| Data | Log loss | CatBoost | Ratio | Error % | CatBoost |\n|---|---|---|---|---|---|")
+    loss, error, plain, peer_loss = {}, {}, {}, {}
+    print("| Data | Log loss | Plain average | CatBoost | Ratio | Error % | CatBoost |")
+    print("|---" * 7 + "|")
     for name in names:
         X, y = load(name)
-        loss[name], error[name] = cross_validate(
-            lambda: pbayes.BayesianPatchClassifier(random_state=seed), X, y
-        )
-        peer_loss[name], peer_error = stored.get(name) or cross_validate(CatBoost, X, y)
+        loss[name], error[name], plain[name] = own_figures(X, y, seed)
+        peer_loss[name], peer_error = stored.get(name) or peer_figures(X, y)
         ratio = protocol.loss_ratio({name: loss[name]}, peer_loss)
         print(
-            f"| {name} | {loss[name]:.4f} | {peer_loss[name]:.4f} | {ratio:.2f} "
-            f"| {error[name]:.2f} | {peer_error:.2f} |",
+            f"| {name} | {loss[name]:.4f} | {plain[name]:.4f} | {peer_loss[name]:.4f} "
+            f"| {ratio:.2f} | {error[name]:.2f} | {peer_error:.2f} |",
             flush=True,
         )
     print(f"\nLoss ratio to CatBoost: {protocol.loss_ratio(loss, peer_loss):.3f}")
+    print(f"With the plain average: {protocol.loss_ratio(plain, peer_loss):.3f}")
     if set(protocol.TABLE_1) <= set(error):
         print(f"Error ratio on Table 1's sets: {protocol.error_ratio(error):.3f}")
 
@@ -148,21 +171,39 @@ def fit_time(names):
     print(f"Compilation, median: {np.median((first - warm)[:, 0]):.1f} s")
 
 
+def growth(sizes):
+    warnings.filterwarnings("ignore", "The chains disagree")
+    rng, before = np.random.default_rng(0), None
+    print("| Rows | Warm fit | Over the last |\n|---|---|---|")
+    for n_rows in sizes:
+        X, logit = sharp(rng, n_rows)
+        X = X.join(rare(rng, n_rows)[0].add_prefix("nominal_"))
+        y = rng.logistic(size=n_rows) < logit.to_numpy()
+        pbayes.BayesianPatchClassifier(n_sweeps=1).fit(X, y)
+        wall, _ = seconds(pbayes.BayesianPatchClassifier(n_sweeps=9, random_state=0), X, y)
+        ratio = f"{wall / before:.1f}" if before else ""
+        print(f"| {n_rows:,} | {wall:.2f} s | {ratio} |", flush=True)
+        before = wall
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=["accuracy", "time"])
+    parser.add_argument("measure", choices=["accuracy", "time", "rows"])
     parser.add_argument("--sets", nargs="+", default=["benchmark"])
     parser.add_argument("--peers", metavar="FILE")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rows", nargs="+", type=int, default=[2000, 20_000])
     options = parser.parse_args()
     names = [name for group in options.sets for name in GROUPS.get(group, [group])]
-    warnings.filterwarnings("ignore", "The least populated class")
+    warnings.filterwarnings("ignore", "The least populated class|Values not seen in training")
     if options.measure == "accuracy":
         accuracy(names, options.peers, options.seed)
-    else:
+    elif options.measure == "time":
         fit_time(names)
+    else:
+        growth(options.rows)
 
 
 if __name__ == "__main__":

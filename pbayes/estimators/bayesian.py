@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import Progress
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.estimators.base import BasePatchClassifier, check_integer
 from pbayes.estimators.bayesian_draws import model_from_run
@@ -129,7 +129,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         if not (isinstance(self.spread, Real) and 0 <= float(self.spread) <= 1):
             raise InputError(f"spread must be a number from 0 to 1, not {self.spread!r}.")
         n_warmup = n_sweeps // 3
-        seed = self._seed()
+        seed = int(np.random.RandomState(as_seed(self.random_state)).randint(2**31 - 1))
         data = training_set(
             *(X, y, sample_weight, base_proba),
             n_bins=check_integer("n_bins", self.n_bins, 2, 1000),
@@ -158,7 +158,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
                 progress=progress,
             )
         self._adopt(replace(model_from_run(run, terms, data), spread=float(self.spread)))
-        self._trace = {
+        self._trace: dict[str, Any] = {
             "scale": run.scale,
             "n_rules": np.count_nonzero(run.support, axis=(2, 3)),
             "training_loss": -run.log_likelihood / data.weight.sum(),
@@ -202,15 +202,6 @@ class BayesianPatchClassifier(BasePatchClassifier):
             coords={"class": self.classes_},
             dims={"probability": ["row", "class"]},
         )
-
-    def _seed(self) -> int:
-        try:
-            return int(check_random_state(self.random_state).randint(2**31 - 1))
-        except ValueError:
-            raise InputError(
-                "random_state must be None, a whole number from 0 to 2**32 - 1, or a NumPy "
-                f"RandomState, not {self.random_state!r}."
-            ) from None
 
 
 def _default_patches(n_classes: int) -> int:
