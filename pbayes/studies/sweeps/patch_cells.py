@@ -122,7 +122,7 @@ class PatchProblem:
         if name in ("prior", "pair_prior"):
             return structure(_pair_prior(value, self._splits.n_columns))
         if name == "estimate":
-            return self._sharing(value)
+            return value is _PROJECTION
         if name == "train_size":
             return self._padded_rows[value]
         return value if name in ("degree", "n_passes", "n_bins") else None
