@@ -8,8 +8,9 @@ from pbayes.cli.options import AsJson, ModelFile, Report, check_outputs
 from pbayes.cli.output import note, say, show_json, show_table
 from pbayes.cli.predict import base_proba, chunks_for
 from pbayes.cli.probabilities import Proba
-from pbayes.cli.reading import ReadOptions, find_column, reads_table
+from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError, counted, listed
+from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd

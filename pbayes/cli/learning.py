@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pbayes.cli.options import option_group, optional
-from pbayes.cli.reading import find_column, split_target
+from pbayes.cli.reading import split_target
 from pbayes.errors import InputError, listed
+from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,8 +18,9 @@ from pbayes.cli import probabilities
 from pbayes.cli.options import ModelFile, check_outputs
 from pbayes.cli.output import csv_cell
 from pbayes.cli.probabilities import Proba
-from pbayes.cli.reading import Data, ReadOptions, find_column, reads_table
+from pbayes.cli.reading import Data, ReadOptions, reads_table
 from pbayes.errors import InputError, PbayesWarning
+from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd

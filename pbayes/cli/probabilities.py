@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli.reading import find_column
 from pbayes.errors import InputError, listed
+from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd

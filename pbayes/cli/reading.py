@@ -7,15 +7,12 @@ A command takes ``reading: ReadOptions``, and `reads_table` puts the options in 
         X, y = split_target(load(data, reading), target)
 """
 
-import difflib
-import warnings
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pbayes.cli.options import option_group, optional
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.names import find_column
 from pbayes.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -64,41 +61,15 @@ def load(data: str, reading: ReadOptions) -> "pd.DataFrame":
     return read_table(data, **vars(reading))
 
 
-def find_column(columns: Iterable[str], name: str, flag: str) -> str:
-    """The column that an option names, or an error that suggests the nearest."""
-    from pbayes.tables.frames import match_name
-
-    names = list(columns)
-    if (found := match_name(name.strip(), names)) is not None:
-        return found
-    folded = {column.casefold(): column for column in names}
-    near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
-    hint = f"Did you mean {listed(near)}?" if near else f"The columns are {listed(names, 20)}."
-    raise InputError(f"{flag}: the table has no column {name!r}. {hint}")
-
-
 def split_target(table: "pd.DataFrame", target: str | None) -> "tuple[pd.DataFrame, pd.Series]":
     """Split a table into its features and its target, without the rows that lack a target.
 
     Rows keep their index, which is their position in the table that was read.
     """
+    from pbayes.tables.labels import labelled_rows
     from pbayes.tables.values import factorize
 
     name = table.columns[-1] if target is None else find_column(table.columns, target, "--target")
-    if table.shape[1] == 1:
-        raise InputError(
-            f"The table has only the column {listed([name])}, so there is nothing to predict it "
-            "from. If its cells should be split further, name the separator with --sep."
-        )
-    is_labelled = factorize(table[name]).codes >= 0
-    if not is_labelled.any():
-        raise InputError(f"The target {name!r} has no values. Name another column with --target.")
-    if not is_labelled.all():
-        warnings.warn(
-            f"The target {name!r} is missing in {(~is_labelled).sum():,} of {len(table):,} rows, "
-            "which are left out.",
-            PbayesWarning,
-            stacklevel=2,
-        )
-        table = table[is_labelled]
+    rows = labelled_rows(factorize(table[name]), name, table.shape[1])
+    table = table if len(rows) == len(table) else table.iloc[rows]
     return table.drop(columns=name), table[name]

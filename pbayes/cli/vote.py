@@ -13,8 +13,9 @@ from pbayes._files import atomic_write
 from pbayes.cli import runtime
 from pbayes.cli.options import AsJson, Report, Seed, check_outputs
 from pbayes.cli.output import csv_cell, note, say, show_json, show_table
-from pbayes.cli.reading import ReadOptions, find_column, load, reads_table
+from pbayes.cli.reading import ReadOptions, load, reads_table
 from pbayes.errors import InputError
+from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     from pbayes.studies.vote import Vote

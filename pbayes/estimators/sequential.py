@@ -1,6 +1,5 @@
 """The paper's classifier: patches added one after another."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
@@ -20,7 +19,7 @@ from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
 from pbayes.patches.estimates import PointEstimate, as_estimate
-from pbayes.patches.priors import Prior, as_prior
+from pbayes.patches.priors import Prior, as_pair_prior, as_prior
 from pbayes.patches.sequence import PatchSequence
 from pbayes.patches.single import Posterior, posterior
 from pbayes.patches.solvers import Summary
@@ -199,29 +198,21 @@ class PatchClassifier(BasePatchClassifier):
             return [given]
         return [] if given is None else list(given)
 
-    def _pair_prior(self, n_columns: int) -> Prior:
-        if not (isinstance(self.pair_prior, str) and self.pair_prior == "auto"):
-            return as_prior(self.pair_prior)
-        # A row meets one patch for each pair of columns, and Beta(k, k) gives θ a variance near
-        # 2 / k. So all the pairs together get the same say, however wide the table is.
-        strength = max(8, math.comb(n_columns, 2) / 8)
-        return as_prior((strength, strength))
-
     def _solve(
         self, data: TrainingSet, ranked: Any
     ) -> Iterator[tuple[Prior, list[Condition], Summary]]:
         """Each group of conditions in turn, with its prior and its patches."""
         degree = check_integer("degree", self.degree, 0, 2)
         n_passes = check_integer("n_passes", self.n_passes, 1)
-        order = candidates.column_order(data, self.order, self.random_state)
-        own = candidates.own_groups(data, self._own_conditions(np.take(data.used, order).tolist()))
+        used, order = data.used, candidates.column_order(data, self.order, self.random_state)
+        own = candidates.own_groups(data, self._own_conditions([used[i] for i in order]))
         if degree == 0 and not own:
             raise InputError("With degree=0, give conditions that cover some rows.")
         rows, weight = data.distinct_rows(group.cell for group in own)
         data, own = data.take(rows, weight), [Group(g.conditions, g.cell[rows]) for g in own]
 
         estimate = as_estimate(self.estimate)
-        prior, pair_prior = as_prior(self.prior), self._pair_prior(len(data.codes))
+        prior, pair_prior = as_prior(self.prior), as_pair_prior(self.pair_prior, len(data.codes))
         n_targets = 1 if len(ranked) == 2 else len(ranked)
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])

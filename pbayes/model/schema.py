@@ -6,7 +6,8 @@ from typing import Any
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.encoding import Column, unseen_values
-from pbayes.tables.frames import Frame, as_frame, match_name
+from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.names import match_name
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:

@@ -49,7 +49,7 @@ _UP_TO_STEPS = _running_integral(np.linspace(0, 1, 33))
 class _Panels(NamedTuple):
     """The panels laid so far. The two sides are downwards and upwards."""
 
-    count: Array
+    n_laid: Array
     density: Float[Array, "panels cells 2 nodes"]
     #: Each panel's distance from the centre, its width, and the mass between it and the centre.
     places: Float[Array, "panels 3 cells 2"]
@@ -162,15 +162,15 @@ def _lay_panels(
         bend = 2 * jnp.diff(gradient)[..., 0] / (_NODES[-1] - _NODES[-3]) / laid.width**2
         following = jnp.minimum(_safe_width(bend), 2 * end)
         # The last panels double the reach whatever lies there, for priors with very long tails.
-        following = jnp.where(laid.count < _MOST_PANELS // 2, following, end)
+        following = jnp.where(laid.n_laid < _MOST_PANELS // 2, following, end)
         goes_on = matters & (laid.width > 0) & (rows.hits + rows.misses > 0)[:, None]
         place = jnp.stack([laid.distance, laid.width, laid.sums[0]])
         return _Panels(
-            laid.count + 1,
-            jax.lax.dynamic_update_index_in_dim(laid.density, density, laid.count, 0),
-            jax.lax.dynamic_update_index_in_dim(laid.places, place, laid.count, 0),
+            laid.n_laid + 1,
+            jax.lax.dynamic_update_index_in_dim(laid.density, density, laid.n_laid, 0),
+            jax.lax.dynamic_update_index_in_dim(laid.places, place, laid.n_laid, 0),
             sums,
-            jnp.where(laid.count == 0, hits[..., 0], laid.central_hits),
+            jnp.where(laid.n_laid == 0, hits[..., 0], laid.central_hits),
             *(end, height[..., -1], jnp.where(goes_on, following, 0)),
         )
 
@@ -185,7 +185,7 @@ def _lay_panels(
         *(zeros(4, *ends.shape), ends, ends, ends, ends + _safe_width(curvature)[:, None]),
     )
     return jax.lax.while_loop(
-        lambda laid: (laid.count < _MOST_PANELS) & (laid.width > 0).any(), add_panel, first
+        lambda laid: (laid.n_laid < _MOST_PANELS) & (laid.width > 0).any(), add_panel, first
     )
 
 

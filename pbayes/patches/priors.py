@@ -95,6 +95,15 @@ def as_prior(prior: Any) -> Prior:
     )
 
 
+def as_pair_prior(prior: Any, n_columns: int) -> Prior:
+    """Like `as_prior`, but "auto" is the default for the pairs of a table this wide."""
+    if isinstance(prior, str) and prior == "auto":
+        # A row meets one patch for each pair of columns, and Beta(k, k) gives θ a variance near
+        # 2 / k. So all the pairs together get the same say, however wide the table is.
+        prior = (max(8, math.comb(n_columns, 2) / 8),) * 2
+    return as_prior(prior)
+
+
 def _positive(value: Any) -> float:
     try:
         if 0 < float(value) < math.inf:

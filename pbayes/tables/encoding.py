@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.amounts import are_amounts
-from pbayes.tables.frames import Frame, column_name
+from pbayes.tables.frames import Frame
+from pbayes.tables.names import column_name
 from pbayes.tables.values import Values, is_plain_number, number
 
 Kind = Literal["nominal", "numeric", "ignore"]

@@ -78,20 +78,6 @@ def as_frame(table: Any) -> Frame:
     return _from_rows(table)
 
 
-def column_name(label: Any, names: Sequence[str]) -> str:
-    """The name that a column's label has in a `Frame`."""
-    is_position = not isinstance(label, str) and f"x{label}" in names
-    return f"x{label}" if is_position else str(label)
-
-
-def match_name(name: str, names: Sequence[str]) -> str | None:
-    """That name among others, or the only one that differs from it in case and padding alone."""
-    if name in names:
-        return name
-    alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
-    return alike[0] if len(alike) == 1 else None
-
-
 def as_array(cells: Any) -> NDArray[Any]:
     """An array of the cells. A list stays objects, as NumPy would turn NaN among text into text."""
     if isinstance(cells, np.ma.MaskedArray):

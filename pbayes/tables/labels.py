@@ -1,15 +1,38 @@
 """Turn the target column and the row weights into checked arrays."""
 
 import numbers
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.frames import as_array
-from pbayes.tables.values import factorize, spell
+from pbayes.tables.values import Values, factorize, spell
+
+
+def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") -> NDArray[np.intp]:
+    """The rows of a whole table, perhaps a named one, in which its target has a value."""
+    if n_columns == 1:
+        raise InputError(
+            f"The table has only the column {listed([name])}, so there is nothing to predict it "
+            "from. If its cells should be split further, name the separator (sep, or --sep)."
+        )
+    rows, n_rows = np.flatnonzero(target.codes >= 0), len(target.codes)
+    if not len(rows):
+        raise InputError(
+            f"The target {name!r} has no values. Name another column (target, or --target)."
+        )
+    if len(rows) < n_rows:
+        warnings.warn(
+            f"{f'In {table}, the' if table else 'The'} target {name!r} is missing in "
+            f"{n_rows - len(rows):,} of {n_rows:,} rows, which are left out.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    return rows
 
 
 def as_labels(y: Any) -> NDArray[Any]:

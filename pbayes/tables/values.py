@@ -188,6 +188,7 @@ def number_keys(key: NDArray[np.integer]) -> tuple[NDArray[np.integer], NDArray[
 
 
 def _factorize_numbers(array: NDArray[Any]) -> Values:
+    distinct: NDArray[Any]
     if array.dtype.kind in "iu" and len(array) and 0 <= array.min() <= array.max() < len(array):
         distinct, codes = number_keys(array)  # codes and counts need no sort
     else:

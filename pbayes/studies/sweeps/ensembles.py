@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale as standardised
 
 from pbayes.errors import InputError, listed
 from pbayes.estimators.training import training_set
-from pbayes.studies.sweeps.sources import Source, labelled_rows
+from pbayes.studies.sweeps.sources import Source, labelled_table
 from pbayes.studies.vote_table import read_opinions
 from pbayes.studies.voting_ensembles import draw_ensemble, rows_by_class
 from pbayes.tables import limits
@@ -45,7 +45,7 @@ class PrototypeMembers:
     """The paper's nearest-neighbour members, drawn afresh from a table for each seed."""
 
     def __init__(self, source: Source, ordinal: bool) -> None:
-        frame, labels, types = labelled_rows(source)
+        frame, labels, types = labelled_table(source)
         data = training_set(frame, labels, n_bins=2, column_types=types)
         names = np.column_stack([data.classes] * 2)  # as two members who name every class
         with_order = read_ballots(names, None, source.classes or None, ordinal)

@@ -12,6 +12,7 @@ from pbayes.errors import InputError
 from pbayes.estimators import candidates
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
+from pbayes.patches.priors import as_pair_prior
 from pbayes.studies.sweeps import patch_kernels
 from pbayes.studies.sweeps.choices import (
     Setting,
@@ -120,7 +121,7 @@ class PatchProblem:
     def kind(self, name: str, value: Any) -> Hashable:
         """Priors of one form can share a batch, and so can sizes that are padded alike."""
         if name in ("prior", "pair_prior"):
-            return structure(_pair_prior(value, self._splits.n_columns))
+            return structure(as_pair_prior(value, self._splits.n_columns))
         if name == "estimate":
             return value is _PROJECTION
         if name == "train_size":
@@ -174,7 +175,7 @@ class PatchProblem:
         return padded
 
     def _pair_prior(self, prior: Any, *split: Any) -> Any:
-        return _pair_prior(prior, len(self._splits.split(*split).data.codes))
+        return as_pair_prior(prior, len(self._splits.split(*split).data.codes))
 
     def _rows(self, order: Any, seed: int, fold: int, size: float, n_bins: int) -> Rows:
         data, tested, ranked = self._splits.split(seed, fold, size, n_bins)
@@ -185,7 +186,3 @@ class PatchProblem:
         by_row[:, :n_real] = np.argsort(ranked)[data.labels], data.weight, tested
         labels, trained, tested = by_row
         return Rows(codes, labels, trained, tested, ranked)
-
-
-def _pair_prior(prior: Any, n_columns: int) -> Any:
-    return _DEFAULT._pair_prior(n_columns) if isinstance(prior, str) else prior

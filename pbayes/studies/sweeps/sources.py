@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pbayes.errors import InputError, PbayesWarning
-from pbayes.studies.sweeps.choices import at_key, check_keys, is_list, suggestion
+from pbayes.errors import InputError
+from pbayes.studies.sweeps.choices import at_key, check_keys, is_list
 from pbayes.tables.builtin import BUILT_IN
-from pbayes.tables.frames import Frame, as_frame, match_name
+from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.labels import labelled_rows
+from pbayes.tables.names import find_column
 from pbayes.tables.options import ReadOptions
 from pbayes.tables.read import read_table
 from pbayes.tables.values import is_plain_number
@@ -74,8 +75,8 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
         frame, name = _read(entry[form], folder, {k: entry[k] for k in _READING if k in entry})
 
     def columns(role: str) -> list[str]:
-        with at_key(f"{key}.{role}"):
-            return [_column(frame, text) for text in _texts(entry.get(role, []))]
+        names = _texts(entry.get(role, []))
+        return [find_column(frame.names, name, f"{key}.{role}") for name in names]
 
     target = columns("target")
     if len(target) > 1:
@@ -105,33 +106,13 @@ def _texts(given: Any) -> list[str]:
     return [str(item) for item in given] if is_list(given) else [str(given)]
 
 
-def _column(frame: Frame, text: str) -> str:
-    if (name := match_name(text, frame.names)) is None:
-        raise InputError(f"The table has no column {text!r}. {suggestion(text, frame.names)}")
-    return name
-
-
-def labelled_rows(source: Source) -> tuple[Frame, Any, dict[str, str]]:
+def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
     """The rows that have a class, their classes, and column types that leave out the target."""
     frame, target = source.frame, source.target or source.frame.names[-1]
-    if len(frame.names) == 1:
-        raise InputError(
-            f"The table has only the column {target!r}. If its cells should be split further, "
-            "name the separator (sep)."
-        )
+    rows = labelled_rows(frame[target], target, len(frame.names), source.name)
     if target in source.types:
         raise InputError(f"The last column, {target!r}, is the target. Name another with target.")
-    rows = np.flatnonzero(frame[target].codes >= 0)
-    if not len(rows):
-        raise InputError(f"The target {target!r} has no values. Name another with target.")
-    if len(rows) < frame.n_rows:
-        warnings.warn(
-            f"In {source.name}, the target {target!r} is missing in {frame.n_rows - len(rows):,} "
-            f"of {frame.n_rows:,} rows, which are left out.",
-            PbayesWarning,
-            stacklevel=2,
-        )
-        frame = frame.take(rows)
+    frame = frame if len(rows) == frame.n_rows else frame.take(rows)
     values = frame[target]
     are_numbers = all(map(is_plain_number, values.levels))
     labels = values.row_numbers if are_numbers else np.array(values.levels, object)[values.codes]

@@ -11,7 +11,7 @@ from pbayes.errors import InputError
 from pbayes.estimators import candidates
 from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.training import TrainingSet, training_set
-from pbayes.studies.sweeps.sources import Source, labelled_rows
+from pbayes.studies.sweeps.sources import Source, labelled_table
 from pbayes.tables.encoding import FEW_VALUES, encode, learn_columns
 
 Integers = NDArray[np.integer]
@@ -42,7 +42,7 @@ class Splits:
     """A table, and the ways to split it."""
 
     def __init__(self, source: Source, n_folds: int) -> None:
-        self._frame, self._labels, self._types = labelled_rows(source)
+        self._frame, self._labels, self._types = labelled_table(source)
         self.n_rows, self.n_folds = self._frame.n_rows, n_folds
         if n_folds > self.n_rows:
             raise InputError(f"folds is {n_folds:,}, but there are only {self.n_rows:,} rows.")

@@ -66,7 +66,7 @@ WRONG = [
     (patch_spec({"path": "a.csv"}), 'data: no file is named. Write table = "file.csv"'),
     (patch_spec(TABLE[TABLE["class"] == "a"]), "data (table): The target has only one class"),
     (with_data(targets="class"), "data.targets: there is no such key"),
-    (with_data(target="color"), "data.target: The table has no column 'color'. Did you mean"),
+    (with_data(target="color"), "data.target: the table has no column 'color'. Did you mean"),
     (with_data(target="size"), "data (table): Unknown label type"),
     (with_data(ignore="class"), "The last column, 'class', is the target"),
     (with_data(nominal="size", ignore=["size"]), "data.ignore: 'size' has another role"),

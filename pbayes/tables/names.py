@@ -1,0 +1,32 @@
+"""Find a column by the name that a user gives it."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pbayes.errors import InputError, listed
+
+
+def column_name(label: Any, names: Sequence[str]) -> str:
+    """The name that a column's label has in a `Frame`."""
+    is_position = not isinstance(label, str) and f"x{label}" in names
+    return f"x{label}" if is_position else str(label)
+
+
+def match_name(name: str, names: Sequence[str]) -> str | None:
+    """That name among others, or the only one that differs from it in case and padding alone."""
+    if name in names:
+        return name
+    alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(columns: Iterable[str], name: str, option: str) -> str:
+    """The column that an option names, or an error that suggests the nearest."""
+    names = list(columns)
+    if (found := match_name(name.strip(), names)) is not None:
+        return found
+    folded = {column.casefold(): column for column in names}
+    near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
+    hint = f"Did you mean {listed(near)}?" if near else f"The columns are {listed(names, 20)}."
+    raise InputError(f"{option}: the table has no column {name!r}. {hint}")
