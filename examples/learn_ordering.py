@@ -19,7 +19,7 @@ N_CLUSTERS, N_EXAMPLES, PROTOTYPES = 10, 120, (1, 2, 3, 4, 5)
 
 def ensembles(X, y, count):
     """Each ensemble votes on its own random sample of the rows."""
-    opinions, labels = prototype_ensembles(X, y, count, PROTOTYPES)
+    opinions, labels = prototype_ensembles(X, y, count, prototypes=PROTOTYPES)
     rows = np.random.default_rng(0).random(labels.shape).argsort(axis=1)[:, :N_EXAMPLES]
     return np.take_along_axis(opinions, rows[..., None], 1), np.take_along_axis(labels, rows, 1)
 

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from pbayes.estimators.bayesian import BayesianPatchClassifier as BayesianPatchClassifier
     from pbayes.estimators.sequential import PatchClassifier as PatchClassifier
     from pbayes.estimators.voting import ClusteredVotingClassifier as ClusteredVotingClassifier
+    from pbayes.model.explanations import RowExplanation as RowExplanation
+    from pbayes.model.explanations import Rule as Rule
     from pbayes.model.fitted import PatchModel as PatchModel
     from pbayes.model.storage import load as load
     from pbayes.report.sweep import sweep as sweep
     from pbayes.studies.auditing import audit as audit
     from pbayes.studies.compaction import compact as compact
     from pbayes.studies.evaluation import evaluate as evaluate
+    from pbayes.studies.sweeps.results import SweepResults as SweepResults
     from pbayes.studies.sweeps.store import load_sweep as load_sweep
     from pbayes.studies.validation import validate as validate
     from pbayes.studies.voting_ensembles import prototype_ensembles as prototype_ensembles
@@ -33,6 +36,9 @@ _HOMES = {
     "PatchClassifier": "estimators.sequential",
     "PatchModel": "model.fitted",
     "PbayesWarning": "errors",
+    "RowExplanation": "model.explanations",
+    "Rule": "model.explanations",
+    "SweepResults": "studies.sweeps.results",
     "audit": "studies.auditing",
     "compact": "studies.compaction",
     "evaluate": "studies.evaluation",

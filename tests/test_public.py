@@ -2,20 +2,30 @@
 
 import dataclasses
 import inspect
-from importlib import import_module
+from functools import reduce
 
 import typer
 
+import pbayes
 from pbayes.cli.app import app
+from pbayes.model.explanations import Contribution
+from pbayes.model.patches import Draws, Patches
+from pbayes.studies.joint import JointComparison
 from tests.oracles import FIXTURES
 
 MODULES = ["", ".checks", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]
 
 
 def public_objects():
-    for module in (import_module(f"pbayes{name}") for name in MODULES):
+    for module in (reduce(getattr, name.split(".")[1:], pbayes) for name in MODULES):
         for name in module.__all__:
             yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def nested_results():
+    """These are reached through the fields of public results."""
+    for result in (Contribution, Draws, JointComparison, Patches):
+        yield f"{result.__name__}: {', '.join(f.name for f in dataclasses.fields(result))}"
 
 
 def arguments(name, function):
@@ -34,6 +44,9 @@ def python_lines():
         elif inspect.isclass(thing):
             has_own = dataclasses.is_dataclass(thing) or hasattr(thing, "get_params")
             yield arguments(name, thing) if has_own else name
+            for attribute, _ in inspect.getmembers(thing, lambda x: isinstance(x, property)):
+                if attribute[0] != "_":
+                    yield f"{name}.{attribute}"
             for method, function in inspect.getmembers(thing, inspect.isfunction):
                 if method[0] != "_" and function.__module__.startswith("pbayes"):
                     yield arguments(f"{name}.{method}", function)
@@ -47,7 +60,8 @@ def command_lines(name, command):
 
 
 def found():
-    return sorted([*python_lines(), *command_lines("pbayes", typer.main.get_command(app))])
+    commands = command_lines("pbayes", typer.main.get_command(app))
+    return sorted([*python_lines(), *nested_results(), *commands])
 
 
 def test_what_is_public_is_what_is_listed():

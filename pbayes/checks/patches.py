@@ -9,27 +9,40 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.model.conditions import terms
 from pbayes.model.families import Family
+from pbayes.model.patches import INTERVAL_MASS
 from pbayes.patches.cells import CellRows
-from pbayes.patches.estimates import PointEstimate, as_estimate
+from pbayes.patches.estimates import ESTIMATES, PointEstimate, as_estimate
 from pbayes.patches.panels import solve
 from pbayes.patches.priors import BetaPrior, Prior, as_prior
 from pbayes.patches.quadrature import ThetaPosterior
 from pbayes.patches.roots import value_and_slope
 from pbayes.patches.single import posterior
+from pbayes.patches.solvers import Summary, solver_for
 from pbayes.tables.encoding import learn_columns
 from pbayes.tables.frames import as_frame
 
 # Trial patches of two rows each, a hit and a miss: their logits, and their weights.
 _LOGITS = np.array([[0.0, 0.0], [-1.0, 2.0], [0.5, 0.0], [-4.0, -6.0], [0.0, 0.3]])
 _WEIGHTS = np.array([[3.0, 1.0], [1.0, 1.0], [6.0, 0.0], [0.0, 2.0], [90.0, 210.0]])
-_solve = jax.jit(solve, static_argnames="interval_mass")
+_ARRAYS: Any = (
+    np.exp(-_LOGITS.ravel()),
+    _WEIGHTS.ravel(),
+    np.arange(_LOGITS.size) // 2,
+    *_WEIGHTS.T,
+)
+_TRIALS = CellRows(*_ARRAYS)
 
 
-def _tuned_posteriors(prior: Prior) -> ThetaPosterior:
-    """The trial patches, solved as `PatchClassifier` would."""
-    cell = np.repeat(np.arange(len(_LOGITS)), 2)
-    arrays: Any = (np.exp(-_LOGITS.ravel()), _WEIGHTS.ravel(), cell, *_WEIGHTS.T)
-    return _solve(CellRows(*arrays), prior, 0.9)
+@jax.jit
+def _fitted(rows: CellRows, prior: Prior) -> Summary:
+    """As `PatchClassifier` would solve them."""
+    return Summary(*solver_for(prior, ESTIMATES["projection"], INTERVAL_MASS)(rows))
+
+
+@jax.jit
+def _posteriors(rows: CellRows) -> ThetaPosterior:
+    """What `PatchClassifier` would show an estimate."""
+    return solve(rows, BetaPrior(), INTERVAL_MASS)
 
 
 @refusals_as_failures()
@@ -59,7 +72,7 @@ def check_prior(prior: Any) -> None:
         slope = np.asarray(jax.jit(lambda t: value_and_slope(prior.log_density, t)[1])(points))
         secant = (density(points + 1e-5) - density(points - 1e-5)) / 2e-5
         require_close(slope, secant, 1e-4 * (1 + abs(slope)), "JAX's derivative of it is wrong.")
-        found = jax.device_get(_tuned_posteriors(prior))
+        found = jax.device_get(_fitted(_TRIALS, prior))
 
     def log_likelihood(theta: Any) -> Any:
         return np.sum(_WEIGHTS * log_expit([1, -1] * (_LOGITS + theta)), axis=-1)
@@ -82,7 +95,7 @@ def check_estimate(estimate: PointEstimate) -> None:
     """
     estimate = as_estimate(estimate)
     with jax.enable_x64(True):
-        found = np.asarray(jax.jit(jax.vmap(estimate))(_tuned_posteriors(BetaPrior())))
+        found = np.asarray(jax.jit(jax.vmap(estimate))(_posteriors(_TRIALS)))
         require(found.shape == (len(_LOGITS),), "An estimate must give one number for a patch.")
         require(np.isfinite(found), "An estimate must be finite. Allow for nodes with no mass.")
         exact = [

@@ -59,6 +59,12 @@ def check_rule(rule: WeightRule, n_members: int = 4) -> None:
             weights.append(rule.weights(state))
         require(np.isfinite(weights), "The weights must be finite, a silent member's too.")
         require(rule.in_range(jnp.stack(weights)), "The weights left the rule's own range.")
+        candidates = jnp.asarray(_CLASSES, float)
+        support = [rule.support(state, jnp.asarray(row), candidates) for row in opinions[::10]]
+        require(
+            np.shape(support[0]) == _CLASSES.shape and np.isfinite(support).all(),
+            "support must give one finite number for each candidate, with abstentions too.",
+        )
 
         def vote(rule: WeightRule, opinions: Any) -> Any:
             return run(opinions, _N_CLUSTERS, labels, "original", rule=rule, classes=_CLASSES)

@@ -82,7 +82,7 @@ def sweep(
         show_json(
             {
                 "method": results.method,
-                "cells": results.n_cells,
+                "n_cells": results.n_cells,
                 "grid": results.grid,
                 "summary": records(summary),
                 "comparison": comparison,

@@ -192,7 +192,7 @@ def _as_data(result: "Vote") -> dict[str, Any]:
         "label": result.table.label,
         "classes": result.classes,
         "weights": run.weights[-1],
-        "weights_in_range": run.in_range,
+        "in_range": run.in_range,
         "accuracy": accuracy and asdict(accuracy),
         "answered": result.answered,
         "voter_accuracy": result.voter_accuracy,

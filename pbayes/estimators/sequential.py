@@ -17,7 +17,7 @@ from pbayes.estimators.training import TrainingSet, next_batch, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import INTERVAL_MASS, join_patches, make_patches
+from pbayes.model.patches import INTERVAL_MASS, count_targets, join_patches, make_patches
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_pair_prior, as_prior
 from pbayes.patches.sequence import PatchSequence
@@ -213,7 +213,7 @@ class PatchClassifier(BasePatchClassifier):
 
         estimate = as_estimate(self.estimate)
         prior, pair_prior = as_prior(self.prior), as_pair_prior(self.pair_prior, len(data.codes))
-        n_targets = 1 if len(ranked) == 2 else len(ranked)
+        n_targets = count_targets(len(ranked))
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.utils import Bunch, check_random_state, get_tags, indexable
+from sklearn.utils import Bunch, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbayes import voting
@@ -258,7 +258,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
             cut=self.cut,
             ties="lowest-class",
             state=state,
-            random_state=check_random_state(self.random_state).randint(2**31 - 1),
+            random_state=self.random_state,
         )
         decided = np.asarray(run.decisions)[:, None] == scale
         decisions = classes[decided.argmax(axis=1)]

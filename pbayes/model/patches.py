@@ -78,6 +78,11 @@ class Draws:
         return len(self.start) - 1
 
 
+def count_targets(n_classes: int) -> int:
+    """How many patches a condition gets: one for each class, but with two classes one in all."""
+    return 1 if n_classes == 2 else n_classes
+
+
 def make_patches(condition: ArrayLike, target: ArrayLike, **summaries: ArrayLike) -> Patches:
     """Build `Patches`, with NaN for the summaries that are not given."""
     condition, target = np.asarray(condition, np.intp), np.asarray(target, np.intp)

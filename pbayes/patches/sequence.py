@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
 from pbayes._jax import IN_BOUNDS, bucket, fold
+from pbayes.model.patches import count_targets
 from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior
@@ -143,12 +144,8 @@ def _add_groups(
         scores, results = _add_group(state[0], labels, weight, cell[i], keep, solver, n_cells)
         return scores, jax.lax.dynamic_update_index_in_dim(state[1], results, i, 0)
 
-    table = jnp.zeros((len(cell), _count_targets(scores), len(Summary._fields), n_cells))
+    table = jnp.zeros((len(cell), count_targets(len(scores)), len(Summary._fields), n_cells))
     return jax.lax.fori_loop(0, n_groups, add, (scores, table))
-
-
-def _count_targets(scores: Scores) -> int:
-    return 1 if len(scores) == 2 else len(scores)
 
 
 def _add_group(
@@ -175,7 +172,7 @@ def _add_group(
         summary = patch((before + after) / own, target)
         return before + own * _exp(keep * summary[0]).at[cell].get(**IN_BOUNDS), summary
 
-    if _count_targets(scores) == 1:
+    if count_targets(len(scores)) == 1:
         results = patch(_exp(scores[1] - scores[0]), 0)[None]
     else:
         odds = _exp(scores - fold(jnp.maximum, scores))

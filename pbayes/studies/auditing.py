@@ -22,7 +22,7 @@ from pbayes.estimators.candidates import count_cells, observed_groups
 from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import INTERVAL_MASS, make_patches
+from pbayes.model.patches import INTERVAL_MASS, count_targets, make_patches
 from pbayes.model.scores import softmax
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import BetaPrior
@@ -151,7 +151,7 @@ class _Search:
     """Take the candidate with the most evidence, repair it, and look again."""
 
     def __init__(self, data: TrainingSet, degree: int, threshold: float) -> None:
-        n_targets = 1 if len(data.classes) == 2 else len(data.classes)
+        n_targets = count_targets(len(data.classes))
         most_cells = count_cells(data, degree, n_targets)
         self._data, self._threshold = data, threshold
         self._sequence = PatchSequence(data.scores(), data.labels, data.weight, most_cells)

@@ -1,17 +1,22 @@
 """Random ensembles of the kind that the voting paper experiments on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import pairwise_distances
+from scipy.spatial.distance import cdist
 
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError
+from pbayes.estimators.base import check_integer
+from pbayes.estimators.training import row_labels
+from pbayes.tables.labels import encode_labels, find_classes
 
 
 def prototype_ensembles(
-    X: Any, y: Any, n_ensembles: int, prototypes: Any = (1, 1, 1, 1, 1), random_state: Any = 0
+    X: Any, y: Any, n_ensembles: int, *, prototypes: Any = (1, 1, 1, 1, 1), random_state: Any = 0
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Opinions of nearest-neighbour members that each keep a few random rows of every class.
 
@@ -34,27 +39,37 @@ def prototype_ensembles(
     labels : ndarray of shape (ensembles, examples)
         Both as positions among the sorted classes.
     """
-    codes = np.unique(y, return_inverse=True)[1]
-    distances, generator = pairwise_distances(X), np.random.default_rng(random_state)
+    features, generator = _checked_features(X), np.random.default_rng(as_seed(random_state))
+    labels = row_labels(y, len(features))
+    codes = encode_labels(labels, find_classes(labels))
+    prototypes = [check_integer("Each of prototypes", n, 1) for n in np.ravel(prototypes)]
     drawn = [
-        draw_ensemble(lambda kept: distances[:, kept], codes, prototypes, generator)
-        for _ in range(n_ensembles)
+        draw_ensemble(features, codes, prototypes, generator)
+        for _ in range(check_integer("n_ensembles", n_ensembles, 1))
     ]
     return np.array([opinions for opinions, _ in drawn]), np.array([labels for _, labels in drawn])
 
 
+def _checked_features(X: Any) -> NDArray[np.float64]:
+    with suppress(TypeError, ValueError):
+        features = np.asarray(X, np.float64)
+        if features.ndim == 2 and features.size and np.isfinite(features).all():
+            return features
+    raise InputError("X must be a table of numbers without gaps. Encode text, and fill the gaps.")
+
+
 def draw_ensemble(
-    distances_to: Callable[[NDArray[np.intp]], NDArray[np.float64]],
+    features: NDArray[np.float64],
     codes: NDArray[np.integer],
     prototypes: Sequence[int],
     generator: np.random.Generator,
 ) -> tuple[NDArray[np.intp], NDArray[np.integer]]:
-    """One of `prototype_ensembles`, given a function for every row's distance to some rows."""
+    """One of `prototype_ensembles`, from checked arguments."""
     n_kept = sum(prototypes)
     by_class = rows_by_class(codes, n_kept)
     kept = np.array([generator.choice(rows, n_kept, replace=False) for rows in by_class])
     others = np.delete(np.arange(len(codes)), kept.ravel())
-    distances = distances_to(kept.ravel())[others].reshape(len(others), *kept.shape)
+    distances = cdist(features[others], features[kept.ravel()]).reshape(len(others), *kept.shape)
     members = np.split(distances, np.cumsum(prototypes)[:-1], axis=2)
     return np.column_stack([own.min(axis=2).argmin(axis=1) for own in members]), codes[others]
 

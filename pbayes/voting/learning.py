@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Float
 
 from pbayes._jax import eager_float64, pytree
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.voting.ballots import read_array, read_ballots
 from pbayes.voting.disagreement import built_in_variance
@@ -116,7 +117,7 @@ def learn(
     if np.isnan(ballots.labels).all():
         raise InputError("Every label is missing, so there is no error to reduce. Give labels.")
 
-    generator = np.random.default_rng(random_state)
+    generator = np.random.default_rng(as_seed(random_state))
     size = min(shape[0], _ENSEMBLES_PER_STEP)
     batches = np.array([generator.choice(shape[0], size, replace=False) for _ in range(n_steps)])
     error = functools.partial(

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pbayes._seeds import as_seed
 from pbayes.errors import InputError, listed
 from pbayes.voting.ballots import Ballots
 from pbayes.voting.clusters import MOST_CLUSTERS
@@ -85,18 +86,14 @@ def count_rounds(n_clusters: Any, max_clusters: int | None) -> int:
 
 
 def as_key(random_state: Any) -> jax.Array:
-    """A JAX key from a seed, or from a key of either style."""
+    """A JAX key from a ``random_state``, a traced seed, or a key of either style."""
     dtype = getattr(random_state, "dtype", np.asarray(0).dtype)
     if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return random_state
     if np.shape(random_state) == (2,):
         return jax.random.wrap_key_data(random_state)
-    try:
-        return jax.random.key(random_state)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(
-            f"random_state is {random_state!r}. Give a whole number or a JAX key."
-        ) from None
+    is_array = isinstance(random_state, jax.Array | np.ndarray)
+    return jax.random.key(random_state if is_array else as_seed(random_state))
 
 
 def check_variance(variance: Any, n_examples: int) -> Any:

@@ -20,7 +20,7 @@ def two_peaks(theta):
     return jnp.logaddexp(norm.logpdf(theta, -3, 0.2), norm.logpdf(theta, 3, 0.2)) - jnp.log(2)
 
 
-@pytest.mark.parametrize("prior", [(1, 1), (0.5, 20)])
+@pytest.mark.parametrize("prior", [(1, 1), (0.5, 20), (30, 30)])
 def test_beta_priors_pass(prior):
     assert checks.check_prior(prior) is None
 

@@ -12,13 +12,13 @@ from pbayes.voting.ordering import ORDERINGS
 calls = count()
 
 
-def rule_with(update, weights=lambda state: state):
+def rule_with(update, weights=lambda state: state, **others):
     methods = {
         "init": lambda self, n_members, n_classes: jnp.ones(n_members),
         "update": lambda self, state, tally: update(state, tally),
         "weights": lambda self, state: weights(state),
     }
-    return jax.tree_util.register_static(type("Rule", (voting.WeightRule,), methods))()
+    return jax.tree_util.register_static(type("Rule", (voting.WeightRule,), methods | others))()
 
 
 @pytest.mark.parametrize("rule", [voting.Bounded(), voting.DirichletConfusion()])
@@ -33,6 +33,7 @@ def test_built_in_rules_pass(rule):
         (rule_with(lambda state, tally: jnp.append(state, 1)), "state's shape"),
         (rule_with(lambda state, tally: tally.conflicts / tally.answered), "silent"),
         (rule_with(lambda state, tally: state + next(calls)), "other weights"),
+        (rule_with(lambda state, tally: state, support=lambda _, s, o, c: c * (s @ o)), "support"),
         (voting.Paper(step=20.0), "own range"),
         (object(), "rule"),
     ],

@@ -342,7 +342,7 @@ class Untraceable(voting.WeightRule):
         ({"classes": [1, 2, 2.0]}, "repeat"),
         ({"state": {"weights": np.ones(3)}}, "another number of members"),
         ({"disagreement": lambda opinions: -jnp.ones(2)}, "zero or more"),
-        ({"random_state": None}, "JAX key"),
+        ({"random_state": "seven"}, "random_state must be"),
     ],
 )
 def test_bad_input(changes, message):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale as standardised
 
 from pbayes.errors import InputError, listed
@@ -88,7 +87,6 @@ class PrototypeMembers:
     def _draw(self, seed: int, prototypes: tuple[int, ...], scale: bool) -> tuple[Floats, Floats]:
         features = self._scaled if scale else self._features
         opinions, labels = draw_ensemble(
-            lambda kept: cdist(features, features[kept]),
-            *(self._labels, prototypes, np.random.default_rng(seed)),
+            features, self._labels, prototypes, np.random.default_rng(seed)
         )
         return self._as_number[opinions], self._as_number[labels]

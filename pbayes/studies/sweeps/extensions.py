@@ -29,6 +29,7 @@ from pbayes.voting.settings import check_order
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior}
 _RULES: dict[str, type] = {name: type(rule) for name, rule in RULES.items()}
 _POSTERIOR_ARRAYS = {"theta": 64, "mass": 64, "density": 64, "theta_interval": 2}
+_last_computed: dict[Hashable, str] = {}
 
 
 def read_prior(given: Any) -> Choice:
@@ -37,6 +38,7 @@ def read_prior(given: Any) -> Choice:
     if name := _name_among(prior, _PRIORS):
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
     digest = _digest(lambda prior, theta: prior.log_density(theta), (3,), prior, np.zeros(3))
+    _notice_edits(jax.tree.structure(prior), digest)
     return Choice(_name_of(given), prior, digest, is_own=True)
 
 
@@ -47,14 +49,16 @@ def read_estimate(given: Any) -> Choice:
     names = [field.name for field in dataclasses.fields(ThetaPosterior)]
     arrays: list[Any] = [np.zeros(_POSTERIOR_ARRAYS.get(name, ())) for name in names]
     posterior = ThetaPosterior(*arrays)
-    return Choice(_name_of(given), _hashable(given), _digest(given, (), posterior), is_own=True)
+    estimate, digest = _hashable(given), _digest(given, (), posterior)
+    _notice_edits(estimate, digest)
+    return Choice(_name_of(given), estimate, digest, is_own=True)
 
 
 def read_rule(given: Any) -> Choice:
     """The name of a weight rule, with any parameters, or a `WeightRule`."""
     rule = find_rule(_called(given, _RULES) if isinstance(given, str) else given)
     if name := _name_among(rule, _RULES):
-        rule = type(rule)(*map(_parameter, vars(rule).values()))
+        rule = type(rule)(*map(_parameter, vars(rule), vars(rule).values()))
         changed = [
             f"{key}={_written(value)}"
             for key, value in vars(rule).items()
@@ -79,7 +83,9 @@ def rule_digest(rule: voting.WeightRule, n_members: int, classes: Any) -> str:
     shapes: list[tuple[int, ...]] = [(), (n_members,), (n_members,)]
     shapes += [(len(classes),), (n_members, len(classes), len(classes))] * rule.needs_classes
     tally = voting.Tally(*map(np.zeros, shapes))  # type: ignore[arg-type]
-    return _digest(one_round, (n_members,), rule, tally, np.zeros(n_members))
+    digest = _digest(one_round, (n_members,), rule, tally, np.zeros(n_members))
+    _notice_edits((jax.tree.structure(rule), n_members, *classes.tolist()), digest)
+    return digest
 
 
 def read_ordering(given: Any) -> Choice:
@@ -88,6 +94,7 @@ def read_ordering(given: Any) -> Choice:
         return one_of(ORDERINGS)(given)._replace(value=ORDERINGS[given])
     variance, key = np.array([0.5, 0, 0.25, 0.5, 0.125]), jax.random.key(0)
     digest = _digest(given, variance.shape, variance, key)
+    _notice_edits(_hashable(given), digest)
     check_order(given(jax.numpy.asarray(variance), key), len(variance))
     return Choice(_name_of(given), _hashable(given), digest, is_own=True)
 
@@ -113,8 +120,10 @@ def _called(text: str, makers: Mapping[str, type]) -> Any:
     raise InputError(f"{text!r} cannot be read. Give numbers, as in '{name.lower()}({form})'.")
 
 
-def _parameter(value: Any) -> Any:
+def _parameter(name: str, value: Any) -> Any:
     """As floats, so that rules which differ only in their numbers can be stacked."""
+    if name != "initial" and np.ndim(value):
+        raise InputError(f"{name} must be one number. To try several, list a rule for each.")
     try:
         return np.asarray(value, float).tolist() if np.ndim(value) == 0 else np.array(value, float)
     except (TypeError, ValueError):
@@ -142,8 +151,19 @@ def _hashable(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _notice_edits(known_as: Hashable, digest: str) -> None:
+    """Drop JAX's compilations if an object now computes something else, as by a global variable.
+
+    JAX knows a function by its identity and a pytree by its structure, and would reuse them.
+    """
+    computation = digest.partition("-")[0]
+    if _last_computed.get(known_as, computation) != computation:
+        jax.clear_caches()
+    _last_computed[known_as] = computation
+
+
 def _digest(function: Callable[..., Any], shape: Hashable, *arguments: Any) -> str:
-    """A hash of what a function computes from these arguments, whose result has this shape."""
+    """Two hashes: of what a function of this result shape computes, and of its first argument."""
     try:
         with jax.enable_x64(True):
             lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*arguments)
@@ -152,7 +172,6 @@ def _digest(function: Callable[..., Any], shape: Hashable, *arguments: Any) -> s
         raise InputError(f"It fails under jax.jit ({reason}). Write it in JAX.") from error
     if (found := getattr(lowered.out_info, "shape", None)) != shape:
         raise InputError(f"It must give an array of shape {shape}, but gives {found}.")
-    digest = hashlib.sha256(lowered.as_text().encode())
-    for leaf in jax.tree.leaves(arguments[0]):
-        digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()
+    numbers = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(arguments[0]))
+    parts = (lowered.as_text().encode(), numbers)
+    return "-".join(hashlib.sha256(part).hexdigest()[:32] for part in parts)

@@ -11,6 +11,7 @@ import numpy as np
 from pbayes.errors import InputError
 from pbayes.estimators import candidates
 from pbayes.estimators.sequential import PatchClassifier
+from pbayes.model.patches import count_targets
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
 from pbayes.patches.priors import as_pair_prior
 from pbayes.studies.sweeps import patch_kernels
@@ -91,16 +92,12 @@ def load(source: Source, grid: Grid) -> "PatchProblem":
             split = splits.split(grid.values("seed")[0], fold, smallest, n_bins)
             widths[n_bins] = widest(split.data.codes, degree, widths[n_bins])
         with at_key("grid.degree"):
-            patches_each = _n_targets(splits) * max(grid.values("n_passes"))
+            patches_each = count_targets(splits.n_classes) * max(grid.values("n_passes"))
             candidates.count_cells(whole, degree, patches_each)
     with at_key("grid.order"):
         for order in grid.values("order"):
             candidates.column_order(whole, order, 0)
     return PatchProblem(splits, widths, grid)
-
-
-def _n_targets(splits: Splits) -> int:
-    return 1 if splits.n_classes == 2 else splits.n_classes
 
 
 class PatchProblem:
@@ -157,7 +154,7 @@ class PatchProblem:
         """The patches that it meets."""
         n_columns = self._splits.n_columns
         n_groups = n_columns + math.comb(n_columns, 2) * (degree - 1)
-        return n_groups * _n_targets(self._splits) * n_passes
+        return n_groups * count_targets(self._splits.n_classes) * n_passes
 
     def _share_shapes(self, grid: Grid) -> dict[float, int]:
         """The rows for each training size: as for a larger size, if that beats a compilation."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pbayes.errors import InputError
+from pbayes.errors import InputError, listed
 from pbayes.studies.sweeps.choices import at_key, check_keys, is_list
 from pbayes.tables.builtin import BUILT_IN
 from pbayes.tables.frames import Frame, as_frame
@@ -93,6 +93,8 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
 def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Frame, str]:
     """The frame, and the name that it has by default."""
     if hasattr(table, "columns") or isinstance(table, Mapping):
+        if options:
+            raise InputError(f"{listed(options)} is for reading a file, but this is a frame.")
         return as_frame(table), "table"
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"Give the path of a file, not a value of type {type(table).__name__}.")

@@ -1,6 +1,7 @@
 """Ordered, clustered voting as the cells of a sweep: its settings, and each batch's arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -76,6 +77,10 @@ def checked_rules(rules: Sequence[Choice], problems: Sequence[Any]) -> tuple[Cho
                 for problem in problems
                 for _, n_members in problem.shapes.values()
             ]
+        # One size for all grids, so that a grid may grow. A rule with a field for each member has
+        # a size of its own.
+        with suppress(InputError, TypeError, ValueError):
+            digests[0] = rule_digest(rule.value, 5, np.arange(3.0))
         checked.append(rule._replace(digest=digests[0] or rule.digest))
     return tuple(checked)
 

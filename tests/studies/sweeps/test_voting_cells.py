@@ -93,7 +93,9 @@ def test_each_seed_draws_an_ensemble_of_prototypes():
     expected = []
     for shuffle, prototypes, scaled, seed in itertools.product(*[*grid.values()][2:], [0, 9]):
         features = scale(X) if scaled else X
-        [opinions], [labels] = prototype_ensembles(features, y, 1, prototypes, seed)
+        [opinions], [labels] = prototype_ensembles(
+            features, y, 1, prototypes=prototypes, random_state=seed
+        )
         rows = np.random.default_rng([seed, 1]).permutation(len(labels)) if shuffle else ...
         rule = voting.DirichletConfusion(right=3.0)
         run = voting.run(opinions[rows], 20, labels[rows], "original", rule=rule, classes=range(3))
@@ -108,7 +110,7 @@ def test_nominal_columns_and_gaps_have_distances():
     members = PrototypeMembers(read_source(table, Path(), {"table": ()}, "data"), ordinal=True)
 
     X = np.column_stack([pd.get_dummies(word), np.append(size[:-1], np.median(size[:-1]))])
-    [opinions], [labels] = prototype_ensembles(X, y, 1, (1, 2), 5)
+    [opinions], [labels] = prototype_ensembles(X, y, 1, prototypes=(1, 2), random_state=5)
     found = members.ballots(5, (1, 2), False)
     np.testing.assert_array_equal(found[0], 10 * opinions)
     np.testing.assert_array_equal(found[1], 10 * labels)
