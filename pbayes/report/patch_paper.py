@@ -23,7 +23,8 @@ def sections(tables: Mapping[str, pd.DataFrame], n_folds: int, n_runs: int) -> l
         Section(
             "Table 1: error in percent",
             f"Pooled over {n_folds} stratified folds, with the printed error in brackets. The "
-            "ratio is the mean of the error over the printed error of NB, ± its standard error.",
+            "ratio is the mean of the error over the printed error of NB, ± its standard error; "
+            "in brackets, that of the printed errors.",
             _errors(tables["errors"], tables["ratios"]),
         ),
         Section(
@@ -33,7 +34,7 @@ def sections(tables: Mapping[str, pd.DataFrame], n_folds: int, n_runs: int) -> l
         ),
         Section(
             "Figure 1: error in percent by training size",
-            f"The mean over {n_runs} random splits, ± its standard error. A figure shades two.",
+            f"The mean over {n_runs} random splits, ± its standard error. The plot shades two.",
             _curves(curves),
             ("patches-learning-curves", partial(curves_figure, curves)),
         ),

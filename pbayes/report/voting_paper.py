@@ -38,7 +38,7 @@ def sections(tables: Mapping[str, pd.DataFrame], n_ensembles: int) -> list[Secti
         ),
         Section(
             "Figure 3: points of accuracy gained over the equal vote",
-            "By the number of clusters K, ± the paired standard error; a figure shades two. The "
+            "By the number of clusters K, ± the paired standard error. The plot shades two. The "
             "last column is the share of these runs whose weights left their range.",
             _gains(accuracy),
             ("voting-accuracy", partial(accuracy_figure, accuracy)),

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,8 +72,8 @@ def load(
 def as_data_set(table: pd.DataFrame) -> DataSet:
     """Split off the last column as the class, and drop what differs between copies of a table.
 
-    OpenML's copy lacks the names of the rows, the declared order of the values and the values
-    that no row has, and its whole numbers may be of another type.
+    That is the names of the rows, the declared order of the values, the values that no row has,
+    and the type of whole numbers.
     """
     columns = {
         name: _nominal(column) if isinstance(column.dtype, pd.CategoricalDtype) else column * 1.0
@@ -112,10 +111,11 @@ def _download(name: str, needed: Sequence[str]) -> pd.DataFrame:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # retries, and remarks in OpenML's metadata
+            # The default parser, pandas, fails on nominal values that look like numbers or truths.
             return fetch_openml(
-                data_id=SOURCES[name].openml_id, target_column=None, as_frame=True
+                data_id=SOURCES[name].openml_id, target_column=None, parser="liac-arff"
             ).frame
-    except (OSError, HTTPException, EOFError, KeyError, ValueError) as error:
+    except Exception as error:  # the network, the cache and the parser have no narrower base
         cause = str(getattr(error, "reason", error)).rstrip(".")
         raise InputError(
             f"Could not get {name} from OpenML: {cause}. "

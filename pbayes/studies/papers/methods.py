@@ -89,8 +89,13 @@ def _fit_and_predict(
     return proba
 
 
+def penalty(c: float) -> dict[str, float]:
+    """The parameter that sets C, which scikit-learn 1.10 replaces by its inverse."""
+    return {"alpha": 1 / c} if hasattr(LogisticRegression(), "alpha") else {"C": c}
+
+
 def _logistic(split: Split, c: float, tol: float = 1e-4) -> Floats:
-    model = LogisticRegression(C=c, tol=tol, max_iter=1000)
+    model = LogisticRegression(**penalty(c), tol=tol, max_iter=1000)
     design, held_out = split.designs
     return _fit_and_predict(model, design, split.labels, held_out, split.n_classes)
 
@@ -105,7 +110,7 @@ def tuned_c(design: Any, labels: Integers, n_classes: int, seed: int) -> float:
     for c in _PATH:
         loss = 0.0
         for model, train, test in folds:
-            model.C = c
+            model.set_params(**penalty(c))
             proba = _fit_and_predict(model, design[train], labels[train], design[test], n_classes)
             loss += log_losses(proba, labels[test]).sum()
         if loss >= least:

@@ -28,7 +28,7 @@ def judge(found: Measured) -> list[Finding]:
         "Lg": found,
         "Lg tuned": replace(found, errors=tuned(found.errors), curves=tuned(found.curves)),
     }
-    return [claim.judge(settings) for claim in _CLAIMS]
+    return [*(c.judge(settings) for c in _CLAIMS), _ARITHMETIC.judge({"Lg": printed.ERRORS})]
 
 
 def _gap(found: Measured, name: str, worse: str, better: str) -> Floats:
@@ -89,6 +89,19 @@ def _printed_ratios(found: Measured) -> Iterator[Check]:
         gaps = {name: printed.ERRORS[name][own] - found.errors[name][own] for name in found.errors}
         yield Check(f"printed ratio − {own}'s", *ratio_and_se(gaps), -RATIO_MARGIN, math.inf)
 
+
+def _last_row(errors: dict[str, dict[str, float]]) -> Iterator[Check]:
+    for method, ratio in printed.RATIOS.items():
+        gap = printed.error_ratio({name: row[method] for name, row in errors.items()}) - ratio
+        yield Check(f"{method}: its column's ratio − the printed one", gap, 0, -0.01, 0.01)
+
+
+_ARITHMETIC = Claim(
+    "last-row",
+    "The last row of Table 1 is the error ratio of the printed errors",
+    "Each is within 0.01",
+    _last_row,
+)
 
 _CLAIMS: tuple[Claim[Measured], ...] = (
     Claim(

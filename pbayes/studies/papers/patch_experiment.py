@@ -1,6 +1,6 @@
 """The patch paper's two experiments: cross-validation (Table 1) and learning curves (Figure 1)."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,11 +30,16 @@ CURVE_METHODS = ("NB", "Lg", "Lg tuned", "PL1", "PL2")
 class Plan:
     """The size of a run. With ``most_rows``, each data set is a random sample of itself."""
 
-    data_sets: tuple[str, ...]
+    table_sets: tuple[str, ...]
     n_folds: int
     n_runs: int
     n_sizes: int
     most_rows: int | None = None
+
+    @property
+    def data_sets(self) -> list[str]:
+        """Those of Table 1 and those of the curves."""
+        return sorted({*self.table_sets, *CURVE_SETS})
 
     @property
     def percents(self) -> Floats:
@@ -42,7 +47,7 @@ class Plan:
         return np.geomspace(1, 90, self.n_sizes)
 
 
-FULL, QUICK = Plan(tuple(printed.ERRORS), 10, 100, 10), Plan(CURVE_SETS, 2, 3, 3, most_rows=200)
+FULL, QUICK = Plan(tuple(printed.ERRORS), 10, 100, 10), Plan(("vote",), 2, 3, 3, most_rows=200)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,7 @@ class Measured:
     losses: dict[str, dict[str, Floats]]
     curves: dict[str, dict[str, Floats]]
     percents: Floats
-    sizes: dict[str, Rows]
+    sizes: Mapping[str, Rows]
     weka_folds: dict[str, dict[str, float]]
 
 
@@ -93,7 +98,7 @@ class _Trial:
     def _scores(
         self,
         kind: str,
-        rows: list[tuple[Rows, Rows]],
+        rows: Sequence[tuple[Rows, Rows]],
         methods: Iterable[str],
         summary: Callable[[list[Floats]], Floats],
     ) -> dict[str, Floats]:
@@ -124,7 +129,8 @@ def measure(
     trials = {name: _Trial(data[name], plan, seed, checkpoint) for name in plan.data_sets}
     errors, losses, curves = {}, {}, {}
     with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
-        for name, trial in trials.items():
+        for name in plan.table_sets:
+            trial = trials[name]
             pooled = {method: np.empty((2, len(trial.y))) for method in METHODS}
             for number, (train, test) in enumerate(stratified_folds(trial.y, plan.n_folds, seed)):
                 progress(f"Table 1, {name}: fold {number + 1} of {plan.n_folds}")

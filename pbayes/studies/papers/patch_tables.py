@@ -39,7 +39,7 @@ def _errors(found: Measured) -> pd.DataFrame:
 
 
 def _ratios(found: Measured) -> pd.DataFrame:
-    """The last row of Table 1, over the data sets that were run."""
+    """The last row of Table 1, over the data sets that were run, and that of the printed errors."""
     rows = [
         (
             method,

@@ -21,6 +21,9 @@ ERRORS = {
     }.items()
 }
 
+#: Its last row, which should be the `error_ratio` of each column.
+RATIOS = dict(zip(_METHODS, (1.00, 0.73, 0.61, 0.57, 0.64), strict=True))
+
 # fmt: off
 #: The voting paper's Table 1: the opinions of four members on the examples D1 to D15.
 OPINIONS = (
@@ -43,9 +46,7 @@ CLUSTERS = (
 def error_ratio(errors: Mapping[str, float]) -> float:
     """The mean over data sets of an error in percent, divided by the printed one of naive Bayes.
 
-    This is the last row of the patch paper's Table 1:
-
-    >>> [round(error_ratio({n: row[m] for n, row in ERRORS.items()}), 2) for m in _METHODS]
-    [1.0, 0.73, 0.61, 0.57, 0.64]
+    >>> round(error_ratio({name: row["PL1"] for name, row in ERRORS.items()}), 2)
+    0.61
     """
     return float(np.mean([error / ERRORS[name]["NB"] for name, error in errors.items()]))
