@@ -13,7 +13,7 @@ from pbayes._files import atomic_write
 from pbayes.cli import runtime
 from pbayes.cli.options import AsJson, Report, Seed, check_outputs
 from pbayes.cli.output import csv_cell, note, say, show_json, show_table
-from pbayes.cli.reading import ReadOptions, load, reads_table
+from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError
 from pbayes.tables.names import find_column
 
@@ -82,14 +82,14 @@ def vote(
         ),
     ] = None,
     feedback: Annotated[
-        str,
+        str | None,
         Option(
             "--feedback",
             metavar="NAME",
-            help="Count conflicts against the labels, if there are any, or against the vote's "
-            "own decisions.",
+            help="Count conflicts against the 'labels', or the vote's own 'decisions'. Default: "
+            "labels, if there is such a column.",
         ),
-    ] = "labels",
+    ] = None,
     ordinal: Annotated[bool, Option("--ordinal", help="The classes lie on a scale.")] = False,
     classes: Annotated[
         list[str] | None,
@@ -125,13 +125,13 @@ def vote(
     if no_save and (weights is None or not weights.exists()):
         raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
     check_outputs(weights, output, report, inputs=(opinions,))
-    frame = load(opinions, reading)
-
     runtime.start_jax()
     from pbayes.studies.vote import VoteSettings, hold_vote
-    from pbayes.studies.vote_table import read_opinions
+    from pbayes.studies.vote_table import IdNames, read_opinions
     from pbayes.studies.vote_weights import load_weights
+    from pbayes.tables.read import read_whole
 
+    frame = read_whole(opinions, reading, IdNames(ids or (), [*(voters or ()), label or ""]))
     table = read_opinions(
         frame,
         None if label is None else find_column(frame.columns, label, "--label"),

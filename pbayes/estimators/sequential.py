@@ -138,7 +138,15 @@ class PatchClassifier(BasePatchClassifier):
             positions = encode_labels(as_labels(classes), self.classes_)
             if len(set(positions)) < len(self.classes_):
                 raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
-        data = next_batch(self.model_, self._aligned(X), y, sample_weight, base_proba, self.n_bins)
+        data = next_batch(
+            self.model_,
+            self._aligned(X),
+            y,
+            sample_weight,
+            base_proba,
+            self.n_bins,
+            self.column_types,
+        )
         data = replace(data, start=data.scores() + self.model_._scorer(data.frame))
         return self._extend(self.model_, data)
 

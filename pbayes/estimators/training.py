@@ -15,7 +15,14 @@ from pbayes.model.patches import join_patches
 from pbayes.model.schema import align
 from pbayes.model.scores import base_scores
 from pbayes.tables import limits
-from pbayes.tables.encoding import Column, encode, learn_columns, n_codes, with_new_values
+from pbayes.tables.encoding import (
+    Column,
+    checked_kinds,
+    encode,
+    learn_columns,
+    n_codes,
+    with_new_values,
+)
 from pbayes.tables.frames import Frame, as_array, as_frame
 from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes
 
@@ -172,13 +179,17 @@ def next_batch(
     sample_weight: Any = None,
     base_proba: Any = None,
     n_bins: int = 4,
+    column_types: Mapping[str, str] | None = None,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     whole = align(X, model.columns, model.named)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
     start = model._start(whole.n_rows, base_proba)[kept]
-    columns = tuple(with_new_values(column, frame, weight, n_bins) for column in model.columns)
+    kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
+    columns = tuple(
+        with_new_values(c, frame, weight, n_bins, kinds.get(c.name)) for c in model.columns
+    )
     return _encoded(frame, columns, model.classes, labels, weight, start)
 
 

@@ -47,7 +47,8 @@ class Audit:
         repaired. The columns: ``condition``, ``class``, ``support``; the class's share of those
         rows as ``predicted`` by the audited model and as ``observed``; the repair's odds
         ``multiplier``, given the other repairs, with its 90% interval ``lower`` to ``upper``; the
-        ``log_bayes_factor``, and that less the log of the number searched, ``corrected``.
+        ``log_bayes_factor``, and that less the log of the number searched, ``corrected``. With
+        pairs, that number is twice the candidates of the finding's own degree.
     repair
         Those patches as a model: ``repair.predict_proba(X, base_proba)``.
     n_searched

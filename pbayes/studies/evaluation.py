@@ -19,7 +19,7 @@ from pbayes.studies import scoring
 from pbayes.studies.baselines import BASELINES
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
-from pbayes.tables.labels import encode_labels
+from pbayes.tables.labels import match_labels
 
 MODEL = "patches"
 _BASELINE_BINS = 4
@@ -83,8 +83,9 @@ def evaluate(
     """
     if not isinstance(estimator, BasePatchClassifier):
         raise InputError(f"evaluate takes a patch classifier, not {type(estimator).__name__}.")
-    types = estimator.get_params()["column_types"]
-    data = training_set(X, y, sample_weight, n_bins=_BASELINE_BINS, column_types=types)
+    settings = estimator.get_params()
+    types, n_bins = settings["column_types"], check_integer("n_bins", settings["n_bins"], 2, 1000)
+    data = training_set(X, y, sample_weight, n_bins=n_bins, column_types=types)
     data = _one_row_for_each_count(data)
     seed = as_seed(random_state)
     folds = stratified_folds(data.labels, check_integer("n_folds", n_folds, 2), seed)
@@ -103,9 +104,9 @@ def evaluate(
         if progress:
             progress(f"Fold {number} of {len(folds)}")
         for name, (classes, found) in _predict_fold(estimator, data, train, test).items():
-            known = np.isin(classes, data.classes)  # a declared class may have no row at all
-            positions = encode_labels(classes[known], data.classes)
-            proba[name][np.ix_(test, positions)] = found[:, known]
+            positions, _ = match_labels(classes, data.classes)
+            known = positions >= 0  # a declared class may have no row at all
+            proba[name][np.ix_(test, positions[known])] = found[:, known]
     return Evaluation(
         scores=_scores(proba, data),
         proba=proba,
@@ -126,6 +127,13 @@ def _one_row_for_each_count(data: TrainingSet) -> TrainingSet:
             f"The weights count {data.weight.sum():,.0f} rows, and evaluate's limit is "
             f"{limits.MAX_COUNTED_ROWS:,}. Scale them down; if they are not counts, to a mean of 1."
         )
+    warnings.warn(
+        "The weights are whole numbers, so they are taken as counts of separate cases, and spread "
+        "over the folds. If they are not counts, that flatters every model: divide them by their "
+        "mean.",
+        PbayesWarning,
+        stacklevel=3,
+    )
     rows = np.repeat(np.arange(len(data.labels)), data.weight.astype(np.intp))
     return data.take(rows, weight=np.ones(len(rows)))
 

@@ -28,7 +28,7 @@ class VoteSettings:
     rule: str
     cut: str
     ties: str
-    feedback: str
+    feedback: str | None
     seed: int
 
 
@@ -71,10 +71,13 @@ class Vote:
     def run(self) -> voting.Run:
         """The pass over the batch, with classes as the numbers in `ballots`."""
         settings, ballots = self.settings, self.ballots
+        labels = (
+            np.full(len(ballots.opinions), np.nan) if ballots.labels is None else ballots.labels
+        )
         return voting.run(
             ballots.opinions,
             settings.n_clusters,
-            ballots.labels if settings.feedback == "labels" else None,
+            labels if settings.feedback == "labels" else None,
             settings.ordering,
             settings.ordinal,
             settings.rule,
@@ -157,10 +160,12 @@ def hold_vote(
     classes
         All the classes, from lowest to highest. By default, those that voters have named.
     """
-    check_choice("feedback", settings.feedback, FEEDBACK)
+    feedback = _choose_feedback(table, settings.feedback, saved)
     voters = list(table.opinions) if saved is None else _match_voters(table, settings, saved)
     seen = list(table.named_classes.union(saved.classes if saved else ()))
     names = [spell(name) or "" for name in classes] or [seen[i] for i in class_order(seen)]
+    if saved and not classes and len(seen) == len(saved.classes):
+        names = saved.classes  # in the order that an earlier batch gave them
     if unlisted := sorted(set(seen).difference(names)):
         raise InputError(f"Voters have also named {listed(unlisted)}. Add each with --class.")
 
@@ -176,16 +181,28 @@ def hold_vote(
     if ballots.labels is not None and np.isnan(ballots.labels).all():
         ballots = replace(ballots, labels=None)
         warnings.warn(
-            f"The column {table.label!r} is empty, so the vote runs without labels.",
+            f"The column {table.label!r} is empty, so it can neither score the vote nor teach it.",
             PbayesWarning,
             stacklevel=2,
         )
-    settings = replace(
-        settings,
-        n_clusters=min(settings.n_clusters, n_rows),
-        feedback="decisions" if ballots.labels is None else settings.feedback,
-    )
+    settings = replace(settings, n_clusters=min(settings.n_clusters, n_rows), feedback=feedback)
     return Vote(table, settings, voters, names, ballots, saved)
+
+
+def _choose_feedback(table: OpinionTable, given: str | None, saved: SavedWeights | None) -> str:
+    """By default the labels, or the vote's own decisions if there is no column of labels."""
+    if given is None and table.label is None and saved:
+        warnings.warn(
+            "There are no labels, so the saved weights now learn from the vote's own decisions. "
+            "Confirm that with --feedback decisions, or keep the file as it is with --no-save.",
+            PbayesWarning,
+            stacklevel=3,
+        )
+    feedback = given or ("decisions" if table.label is None else "labels")
+    check_choice("feedback", feedback, FEEDBACK)
+    if feedback == "labels" and table.label is None:
+        raise InputError("--feedback labels needs a column of labels. Name it with --label.")
+    return feedback
 
 
 def _match_voters(table: OpinionTable, settings: VoteSettings, saved: SavedWeights) -> list[str]:

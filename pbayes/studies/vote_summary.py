@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pbayes.errors import counted
 from pbayes.studies.vote import Vote
 
 Table = tuple[list[str], list[list[str]]]
@@ -18,25 +19,16 @@ def describe(vote: Vote) -> list[str]:
         target = "the vote's own decisions"
     lines = [
         f"{counted(len(vote.ballots.opinions), 'example')}, {counted(len(vote.voters), 'voter')}, "
-        f"{counted(len(vote.classes), 'class', 'es')}; "
+        f"{counted(len(vote.classes), 'class')}; "
         f"{counted(settings.n_clusters, 'cluster')} in {settings.ordering} order.",
         f"The {settings.rule} rule counts conflicts against {target}.",
     ]
     if saved is not None:
         lines.append(
             f"The weights carry on from {counted(saved.examples, 'example')} in "
-            f"{counted(saved.batches, 'batch', 'es')}."
+            f"{counted(saved.batches, 'batch')}."
         )
     return lines
-
-
-def counted(count: int, noun: str, ending: str = "s") -> str:
-    """A count and its noun.
-
-    >>> counted(1, "voter"), counted(1200, "batch", "es")
-    ('1 voter', '1,200 batches')
-    """
-    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def voter_table(vote: Vote) -> Table:

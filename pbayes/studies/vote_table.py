@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.frames import Frame, as_frame
-from pbayes.tables.values import Values
+from pbayes.tables.names import match_name
+from pbayes.tables.numerals import Kind, kind_of
+from pbayes.tables.values import Values, spell
 
 _LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
 _ID_NAMES = {"example", "id", "index", "item", "row", "task"}
@@ -23,13 +25,25 @@ Column = NDArray[np.object_]  # each cell's spelling, or None
 
 @dataclass(frozen=True)
 class OpinionTable:
-    """A table's columns by role. Cells are spelled values, or None where they are empty."""
+    """A table's columns by role. Cells are spelled values, ids as written, or None if empty."""
 
     opinions: dict[str, Column]
     ids: dict[str, Column]
     label: str | None
     labels: Column | None
     named_classes: set[str]
+
+
+@dataclass(frozen=True)
+class IdNames:
+    """Holds the columns that the user calls ids, and any with such a name and no other role."""
+
+    given: Sequence[str]
+    others: Sequence[str]
+
+    def __contains__(self, name: Any) -> bool:
+        is_guessed = _is_called_id(name) and not match_name(name, self.others)
+        return is_guessed or match_name(name, self.given) is not None
 
 
 def read_opinions(
@@ -40,7 +54,7 @@ def read_opinions(
     Parameters
     ----------
     table
-        Any frame.
+        A pandas frame.
     label
         The column of true classes. By default, one called "label", if there is one.
     voters
@@ -70,7 +84,7 @@ def read_opinions(
     _check_classes(frame, voters, label, named)
     return OpinionTable(
         {name: _spelled(frame[name]) for name in voters},
-        {name: _spelled(frame[name]) for name in ids},
+        {name: _as_written(table[name]) for name in ids},
         label,
         None if label is None else _spelled(frame[label]),
         named,
@@ -79,6 +93,10 @@ def read_opinions(
 
 def _spelled(values: Values) -> Column:
     return np.array([*values.levels, None], dtype=object)[values.codes]
+
+
+def _as_written(cells: Any) -> Column:
+    return np.array([(c or None) if isinstance(c, str) else spell(c) for c in cells], dtype=object)
 
 
 def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[list[str], list[str]]:
@@ -121,6 +139,10 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
         _warn(
             f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
             "choose the voters with --voter."
+        )
+    if gaps := sorted(level for level in users if kind_of(level) is Kind.ABSENT):
+        _warn(
+            f"{listed(gaps)} counts as a class. If it marks an abstention, name it with --missing."
         )
     gists = Counter(map(_gist, users))
     if alike := sorted(level for level in users if _gist(level) and gists[_gist(level)] > 1):

@@ -1,6 +1,6 @@
 """What the readers share: the caller's request, and rows of text held compactly."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -26,7 +26,7 @@ class Request:
     rows: int | None = None
     numeric: Collection[str] = ()
     text: Collection[str] = ()
-    verbatim: Collection[str] = ()
+    verbatim: Container[str] = ()
 
     def batch_rows(self, width: int) -> int:
         """How many rows to parse at a time."""

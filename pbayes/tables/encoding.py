@@ -93,7 +93,7 @@ def learn_columns(
     column_types: Mapping[str, str] | None = None,
 ) -> tuple[Column, ...]:
     """Decide each column's kind, and find its levels or its cuts at weighted quantiles."""
-    kinds = _checked_kinds(column_types or {}, frame.names)
+    kinds = checked_kinds(column_types or {}, frame.names)
     row_names = [name for name in frame.names if name not in kinds and _names_rows(name, frame)]
     if row_names:
         warnings.warn(
@@ -112,18 +112,23 @@ def learn_columns(
 
 
 def with_new_values(
-    column: Column, frame: Frame, weight: NDArray[np.float64], n_bins: int
+    column: Column, frame: Frame, weight: NDArray[np.float64], n_bins: int, kind: str | None
 ) -> Column:
-    """The column, with new levels added. One that has been empty so far is learned now."""
-    if column.kind != "nominal":
+    """The column, with new levels added.
+
+    One that has had neither levels nor cuts is learned now, as the ``kind`` that the user set.
+    """
+    if column.kind == "ignore" or column.cuts:
         return column
     if not column.levels:
-        return _learn_column(column.name, frame[column.name], weight, n_bins, None)
+        kind = "numeric" if column.kind == "numeric" else kind
+        return _learn_column(column.name, frame[column.name], weight, n_bins, kind)
     levels = {*column.levels, *frame[column.name].levels}
     return replace(column, levels=_sorted_levels(column.name, list(levels)))
 
 
-def _checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    """The types that the user set, by the columns' names."""
     if not isinstance(column_types, Mapping):
         raise InputError("column_types must be a dict from column name to type.")
     column_types = {column_name(label, names): kind for label, kind in column_types.items()}

@@ -1,7 +1,7 @@
 """Read a table from a file, whole or in chunks: find its format, and call that reader."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain
@@ -107,7 +107,14 @@ def read_table(
     if missing is not None:
         missing = tuple(map(str, missing)) if _is_several(missing) else (str(missing),)
     options = ReadOptions(format, sep, decimal, encoding, header, skip_rows, sheet, missing)
-    [table] = _frames(source, options, Request())
+    return read_whole(source, options)
+
+
+def read_whole(
+    source: SourceLike, options: ReadOptions, verbatim: Container[str] = ()
+) -> pd.DataFrame:
+    """`read_table`, with some columns left as they are written."""
+    [table] = _frames(source, options, Request(verbatim=verbatim))
     return table
 
 

@@ -15,13 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes.tables.amounts import read_amount
+from pbayes.tables.numerals import is_plain
 
-# Numbers as programs write them. "007" and "1E5" are left as text: they are usually codes.
-_PLAIN_NUMBER = re.compile(
-    r"[+-]?(?:(?:0|[1-9]\d{0,400})(?:[eE][+-]\d+)?"
-    r"|(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d+)?)",
-    re.ASCII,
-)
 _ANY_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)", re.ASCII | re.I)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?", re.ASCII)
 
@@ -74,7 +69,7 @@ def _spell_float(number: float) -> str:
 
 def _spell_text(text: str) -> str | None:
     text = unicodedata.normalize("NFC", text.strip())
-    if _PLAIN_NUMBER.fullmatch(text):
+    if is_plain(text):
         if text.lstrip("+-").isdigit():
             return str(int(text))  # exact, however long
         return _spell_float(float(text))
@@ -96,7 +91,7 @@ def number(level: str) -> float:
 
 def is_plain_number(level: str) -> bool:
     """Whether a spelled value is a number as programs write them, and not a code like "007"."""
-    return level in ("inf", "-inf") or _PLAIN_NUMBER.fullmatch(level) is not None
+    return level in ("inf", "-inf") or is_plain(level)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
 from pbayes._jax import IN_BOUNDS, bucket, eager_float64, is_traced, pytree
-from pbayes.errors import PbayesWarning
+from pbayes.errors import InputError, PbayesWarning
 from pbayes.voting._loops import pad_rows
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.clusters import CUTS, cut_in_order, loads
@@ -112,13 +112,14 @@ def run(
     classes : array-like, optional
         All the classes, from lowest to highest; by default, those that some member names. Needed
         for ordinal text, and by the Bayesian rules for traced opinions or a carried state.
+        Numbers keep their own order.
     cut
         ``"midpoint"`` gives the paper's Table 2; ``"threshold"`` follows its step 3.2.
     ties
         A tie goes to the class of the ``"first-member"`` that backs one of the tied classes, or
         to the ``"lowest-class"``.
     disagreement
-        Another measure than the one that ``ordinal`` chooses.
+        Another measure than the one that ``ordinal`` chooses. It gives the square, a variance.
     state
         `Run.state` of an earlier batch, to carry on from.
     max_clusters
@@ -150,6 +151,11 @@ def run(
     check_choice("tie rule", ties, TIES)
     rule = find_rule(rule)
     n_rounds = count_rounds(n_clusters, max_clusters)
+    if state is not None and rule.needs_classes and classes is None:
+        raise InputError(
+            f"The state of {type(rule).__name__} belongs to certain classes, in a certain order, "
+            "and a batch may lack some. Pass the same classes= to every run."
+        )
     ballots = read_ballots(opinions, labels, classes, ordinal)
     state = first_state(rule, ballots, state)
     n_examples, key = len(ballots.opinions), as_key(random_state)

@@ -35,7 +35,8 @@ def shares(
     classes
         All the classes, in the order of the result's columns.
     state
-        `Run.state`, from a run with the same rule and classes. By default, the initial state.
+        `Run.state`, from a run with the same rule, and the same classes in the same order. By
+        default, the initial state.
 
     Examples
     --------

@@ -81,6 +81,19 @@ def test_columns_that_name_rows_go_with_the_decisions(vote):
     assert written[["source", "id"]].equals(table[["source", "id"]])
 
 
+def test_ids_stay_as_they_are_written(vote):
+    names = [f"1.{number}" for number in range(1, 31)]
+    table = batch().assign(step=names, item_id=names)
+    assert result(vote(table, "--id", "step", "--json"))["ids"] == {"step": names, "item_id": names}
+
+
+def test_saved_weights_never_learn_from_decisions_unannounced(vote):
+    learned = result(vote(batch(), "--weights", "w.json", "--json"))["weights"]
+    empty = vote(batch(1).assign(label=None), "--weights", "w.json", "--json")
+    assert json.loads(empty.out)["weights"] == learned
+    assert "own decisions" in vote(batch(1)[VOTERS], "--weights", "w.json").err
+
+
 def test_labels_can_be_kept_for_scoring_alone(vote):
     found = result(vote(batch(), "--feedback", "decisions", "--json"))
     assert_allclose(found["weights"], voting.run(batch()[VOTERS], 20).weights[-1])
@@ -92,7 +105,9 @@ def test_weights_resume_by_name_whatever_the_column_order(vote, rule):
     vote(batch(0), "--rule", rule, "--weights", "w.json")
     found = result(vote(batch(1).iloc[:, ::-1], "--weights", "w.json", "--json"))
     first = voting.run(batch(0)[VOTERS], 20, batch(0)["label"], rule=rule)
-    second = voting.run(batch(1)[VOTERS], 20, batch(1)["label"], rule=rule, state=first.state)
+    second = voting.run(
+        batch(1)[VOTERS], 20, batch(1)["label"], rule=rule, classes=NAMES, state=first.state
+    )
     assert found["weight_history"] == second.weights.tolist()
     saved = json.loads(Path("w.json").read_text())
     assert (saved["examples"], saved["batches"]) == (60, 2)
@@ -177,7 +192,8 @@ def test_text_stays_text_in_the_terminal_the_csv_and_the_report(vote):
             "name it with --label",
         ),
         (lambda t: t.assign(label="other"), "No member names any label"),
-        (lambda t: t.assign(label=None), "runs without labels"),
+        (lambda t: t.assign(label=None), "neither score the vote nor teach it"),
+        (lambda t: t.assign(ann=t["ann"].replace("cat", "NA")), "'NA' counts as a class"),
         (lambda t: t.assign(ann=t["ann"].str.upper()), "count as different classes"),
         (lambda t: t.assign(ann="x"), "No other column has any value of 'ann'"),
     ],
@@ -200,7 +216,11 @@ def test_likely_mistakes_are_warned_of(vote, change, message):
         (["--rule", "best"], "Choose from 'bounded'"),
         (["--ordering", "up"], "Choose from 'descending'"),
         (["--feedback", "none"], "Choose from 'labels'"),
-        (["--seed", 10**30], "whole number"),
+        (["--seed", 10**30], "--seed"),
+        (
+            ["--feedback", "labels", "--voter", "ann", "--voter", "bob", "--id", "label"],
+            "needs a column",
+        ),
         (["--no-save"], "existing file"),
         (["-o", "opinions.csv"], "already used"),
         (["--weights", "absent/w.json"], "no folder"),

@@ -110,10 +110,13 @@ def test_partial_fit_keeps_earlier_patches_and_learns_new_levels():
     assert model.model_ is kept
 
 
-def test_a_column_that_starts_empty_gets_its_type_when_it_fills():
-    model = PatchClassifier().partial_fit({"n": [np.nan] * 4}, [0, 1, 0, 1])
-    model.partial_fit({"n": np.arange(100) / 7}, np.arange(100) // 50)
-    assert len(model.model_.patches) == 1 + 4
+@pytest.mark.parametrize(
+    ("types", "n_new"), [({}, 4), ({"n": "numeric"}, 4), ({"n": "nominal"}, 12)]
+)
+def test_a_column_that_starts_empty_gets_its_type_when_it_fills(types, n_new):
+    model = PatchClassifier(column_types=types).partial_fit({"n": [np.nan] * 4}, [0, 1, 0, 1])
+    model.partial_fit({"n": np.arange(100) % 12 / 7}, np.arange(100) // 50)
+    assert len(model.model_.patches) == 1 + n_new
 
 
 @pytest.mark.parametrize("labels", [[2019, 2020, 2021], [0, 1, 2]])

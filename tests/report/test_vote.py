@@ -9,7 +9,7 @@ from pbayes.studies.vote import VoteSettings, hold_vote
 from pbayes.studies.vote_table import read_opinions
 from tests.voting import cases
 
-SETTINGS = VoteSettings(4, "descending", True, "bounded", "midpoint", "first-member", "labels", 0)
+SETTINGS = VoteSettings(4, "descending", True, "bounded", "midpoint", "first-member", None, 0)
 
 
 @pytest.fixture

@@ -44,7 +44,8 @@ def test_classes_rarer_than_the_folds():
 
 def test_a_table_of_counts_is_scored_case_by_case():
     X, y = {"a": ["x", "x", "y", "y"]}, ["p", "q", "p", "q"]
-    result = pbayes.evaluate(PatchClassifier(), X, y, sample_weight=[90, 10, 10, 90])
+    with pytest.warns(PbayesWarning, match="taken as counts"):
+        result = pbayes.evaluate(PatchClassifier(), X, y, sample_weight=[90, 10, 10, 90])
     np.testing.assert_allclose(result.scores["error"], 0.1)
     np.testing.assert_allclose(result.scores["error_se"], np.sqrt(0.1 * 0.9 / 200))
 
@@ -66,3 +67,9 @@ def test_calibration_and_confusion():
     assert 0.015 < error < 0.04  # half the binomial error of the first hundred rows is 0.022
     expected = metrics.confusion_matrix(labels, proba.argmax(axis=1))
     np.testing.assert_array_equal(scoring.confusion(proba, labels, weight), expected)
+
+
+def test_declared_classes_are_matched_by_value():
+    X, y = simulated()
+    result = pbayes.evaluate(PatchClassifier(classes=["0", "1"]), X, 1 * (y == "no"), n_folds=2)
+    np.testing.assert_allclose(result.proba["patches"].sum(axis=1), 1)

@@ -261,6 +261,8 @@ def test_a_carried_state_continues_the_run(rule):
     second = voting.run(opinions[12:], 18, labels[12:], state=first.state, **options)
     assert_allclose(second.weights, whole.weights[12:], rtol=1e-12)
     assert_array_equal(second.decisions, whole.decisions[12:])
+    with pytest.raises(InputError, match="same classes"):
+        voting.run(opinions, 4, labels, rule="dirichlet", state=first.state)
 
 
 def test_the_literal_rule_reports_leaving_its_range():
