@@ -1,3 +1,4 @@
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,12 @@ from pbayes.cli.app import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+#: Programs read these, so every test that asks a command for JSON checks that none has gone.
+JSON_KEYS = dict(
+    line.split(": ")
+    for line in (Path(__file__).parent / "fixtures/json-keys.txt").read_text().splitlines()
+)
+
 
 @pytest.fixture(scope="session")
 def data_dir():
@@ -21,6 +28,17 @@ def data_dir():
     folder = Path(os.environ["PBAYES_DATA_DIR"]).resolve()
     assert (folder / "vote.arff").is_file(), f"PBAYES_DATA_DIR: no UCI data sets in {folder}"
     return folder
+
+
+def objects_in(value, path):
+    """Each object in some JSON, with the path to it."""
+    if isinstance(value, dict):
+        yield path, value
+        for key, item in value.items():
+            yield from objects_in(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value[:1]:
+            yield from objects_in(item, path)
 
 
 @dataclass
@@ -39,7 +57,12 @@ def cli(capsys, monkeypatch):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main([str(arg) for arg in args])
-        return Finished(stop.value.code or 0, *capsys.readouterr())
+        done = Finished(stop.value.code or 0, *capsys.readouterr())
+        if "--json" in args and not done.code:
+            command = " ".join(args[: 2 if args[0] == "reproduce" else 1])
+            for path, keys in objects_in(json.loads(done.out), command):
+                assert set(JSON_KEYS.get(path, "").split()) <= set(keys), f"{path} lost a key"
+        return done
 
     return run
 

@@ -26,6 +26,7 @@ reproduce = typer.Typer(
     rich_markup_mode=None,
 )
 
+_IN_PERCENT = ("accuracy", "error", "gain", "out_of_range", "printed", "train_size")
 _TITLES = {"patches": "Patch learning, reproduced", "voting": "Clustered voting, reproduced"}
 
 DataDir = Annotated[
@@ -142,7 +143,7 @@ class _Output:
             show_json(
                 {"paper": self.paper, "quick": self.quick, "seed": self.seed}
                 | {"version": pbayes.__version__, "claims": list(map(_as_record, findings))}
-                | {name: records(table) for name, table in tables.items()}
+                | {name: records(_in_shares(name, table)) for name, table in tables.items()}
             )
         else:
             say(title, "bold")
@@ -154,6 +155,12 @@ class _Output:
             reproduction.write_reproduction(self.report, title, sections)
         if self.figures:
             reproduction.write_figures(self.figures, sections)
+
+
+def _in_shares(name: str, table: "pd.DataFrame") -> "pd.DataFrame":
+    """The papers and the pages give percentages, but all JSON gives shares of 1."""
+    columns = [] if name == "ratios" else [c for c in table if c.removesuffix("_se") in _IN_PERCENT]
+    return table.assign(**{column: table[column] / 100 for column in columns})
 
 
 def _as_record(finding: "Finding") -> dict[str, Any]:

@@ -69,7 +69,9 @@ def _errors(errors: pd.DataFrame, ratios: pd.DataFrame) -> Table:
 def _curves(curves: pd.DataFrame) -> Table:
     rows = [
         (name, f"{percent:.2g}%", f"{size:,}", *map(plus_minus, own["error"], own["error_se"]))
-        for (name, percent, size), own in curves.groupby(["data", "percent", "rows"], sort=False)
+        for (name, percent, size), own in curves.groupby(
+            ["data", "train_size", "n_train"], sort=False
+        )
     ]
     return Table(("Data", "Share", "Rows", *curves["method"].unique()), rows)
 
@@ -81,7 +83,7 @@ def curves_figure(curves: pd.DataFrame) -> Figure:
     for axes, (name, points) in zip(figure.subplots(1, len(by_set)), by_set, strict=True):
         for method, own in points.groupby("method", sort=False):
             style = "-" if method.startswith("PL") else "--"
-            plot_with_band(axes, own["percent"], own["error"], own["error_se"], method, style)
+            plot_with_band(axes, own["train_size"], own["error"], own["error_se"], method, style)
         axes.set(title=name, xscale="log", yscale="log")
         axes.set(xlabel="Training rows, % of the data set", ylabel="Error on the other rows, %")
         plain_log_ticks(axes.xaxis)

@@ -75,7 +75,7 @@ def _baselines(baselines: pd.DataFrame) -> Table:
 
 
 def _gains(accuracy: pd.DataFrame) -> Table:
-    shown = accuracy[accuracy["clusters"].isin(_CLUSTERS_SHOWN)]
+    shown = accuracy[accuracy["n_clusters"].isin(_CLUSTERS_SHOWN)]
     rows = [
         (*key, *map(plus_minus, own["gain"], own["gain_se"]), f"{own['out_of_range'].mean():.0f}%")
         for key, own in shown.groupby(["setting", "ordering"], sort=False)
@@ -105,7 +105,7 @@ def accuracy_figure(accuracy: pd.DataFrame) -> Figure:
     for place, (setting, points) in enumerate(by_setting, 1):
         axes = figure.add_subplot(n_rows, n_columns, place)
         for ordering, own in points.groupby("ordering", sort=False):
-            plot_with_band(axes, own["clusters"], own["accuracy"], own["gain_se"], ordering)
+            plot_with_band(axes, own["n_clusters"], own["accuracy"], own["gain_se"], ordering)
         equal = points["accuracy"].iloc[0]
         axes.axhline(equal, color="#555555", linestyle=":", linewidth=1, label="equal vote")
         axes.set(title=setting, xscale="log", xlabel="Clusters, K", ylabel="Accuracy, %")

@@ -59,7 +59,9 @@ def _curves(found: Measured) -> pd.DataFrame:
         for method, runs in methods.items()
         for point in zip(found.percents, found.sizes[name], *mean_and_se(runs), strict=True)
     ]
-    return pd.DataFrame(rows, columns=["data", "method", "percent", "rows", "error", "error_se"])
+    return pd.DataFrame(
+        rows, columns=["data", "method", "train_size", "n_train", "error", "error_se"]
+    )
 
 
 def _weka_folds(found: Measured) -> pd.DataFrame:

@@ -29,7 +29,7 @@ def _accuracy(found: Mapping[str, Trials]) -> pd.DataFrame:
         for k in CLUSTERS
     ]
     measures = ["accuracy", "accuracy_se", "gain", "gain_se", "out_of_range"]
-    return pd.DataFrame(rows, columns=["setting", "ordering", "clusters", *measures])
+    return pd.DataFrame(rows, columns=["setting", "ordering", "n_clusters", *measures])
 
 
 def _baselines(found: Mapping[str, Trials]) -> pd.DataFrame:

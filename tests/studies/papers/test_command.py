@@ -46,8 +46,8 @@ def test_voting(cli, tmp_path, data_dir):
     result = reproduced(cli, tmp_path, "voting", "--data-dir", data_dir)
     assert list(result)[4:] == ["claims", "example", "baselines", "accuracy", "weights"]
     baselines = {row["baseline"]: row["accuracy"] for row in result["baselines"]}
-    assert baselines["largest class"] == pytest.approx(100 * (164 - 5) / (303 - 25))
-    one_cluster = [row["accuracy"] for row in result["accuracy"] if row["clusters"] == 1]
+    assert baselines["largest class"] == pytest.approx((164 - 5) / (303 - 25))
+    one_cluster = [row["accuracy"] for row in result["accuracy"] if row["n_clusters"] == 1]
     assert one_cluster == pytest.approx([baselines["equal vote"]] * 6)
     other = cli("reproduce", "voting", "--quick", "--json", "--seed", 1, "--data-dir", data_dir)
     assert json.loads(other.out)["accuracy"] != result["accuracy"]
@@ -59,8 +59,9 @@ def test_patches(cli, tmp_path, data_dir, monkeypatch):
     assert list(result)[4:] == ["claims", "errors", "ratios", "weka_folds", "curves"]
     vote = {row["method"]: row for row in result["errors"] if row["data"] == "vote"}
     assert list(vote) == ["NB", "AODE", "Lg", "Lg tuned", "PL1", "PL2", "Bayesian"]
-    assert [row["printed"] for row in vote.values()] == [9.9, 5.7, 3.9, None, 3.9, 3.2, None]
-    assert all(0 < row["error"] < 15 for row in vote.values())  # the larger class alone: 39
+    printed = [row["printed"] for row in vote.values()]
+    assert printed == pytest.approx([0.099, 0.057, 0.039, None, 0.039, 0.032, None])
+    assert all(0 < row["error"] < 0.15 for row in vote.values())  # the larger class alone: 0.39
     assert len({row["log_loss"] for row in vote.values()}) == 7
 
 

@@ -73,7 +73,7 @@ def test_each_claim_follows_the_results(example, sign):
 def test_gains_have_paired_errors():
     found = invented(1)
     found = replace(found, in_range=found.in_range & (np.arange(100) >= 25)[:, None, None])
-    table = voting_tables.tables({"only": found})["accuracy"].set_index(["ordering", "clusters"])
+    table = voting_tables.tables({"only": found})["accuracy"].set_index(["ordering", "n_clusters"])
     row = table.loc["ascending", 10]
     assert row[["gain", "out_of_range"]].tolist() == pytest.approx([-4, 25], abs=0.05)
     assert row[["accuracy_se", "gain_se"]].tolist() == pytest.approx([0.5, 0.014], rel=0.2)
