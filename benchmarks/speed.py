@@ -6,7 +6,7 @@
     python benchmarks/speed.py scaling   what ten times the rows cost each estimator
 
 Every fit starts from a pandas frame, so encoding is included. A first call includes compilation,
-with no cache on disk. A warm time is the least of several.
+with no cache on disk. A warm time is the least of several; in `fit` the contenders take turns.
 """
 
 import argparse
@@ -62,17 +62,19 @@ def simulated(n_rows, n_columns=30):
 def fit():
     without_disk_cache()
     print("| | Data | First call | Warm | Logistic regression | Ratio |\n|---|---|--:|--:|--:|--:|")
-    for degree, repeats in ((1, 7), (2, 2)):
+    for degree, repeats in ((1, 15), (2, 5)):
         ratios = []
         for name in ("kr-vs-kp", "mushroom", "splice"):
             X, y = protocol.load(name)
-            first, warm = first_and_warm(partial(pbayes.PatchClassifier(degree).fit, X, y), repeats)
+            own = partial(pbayes.PatchClassifier(degree).fit, X, y)
             pairs = [PolynomialFeatures(interaction_only=True, include_bias=False)] * (degree - 1)
             peer = make_pipeline(OneHotEncoder(), *pairs, LogisticRegression(max_iter=1000))
-            times = []
-            for threads in (1, None):  # the peer gets whichever suits it
-                with threadpool_limits(threads):
-                    times += [seconds(partial(peer.fit, X, y)) for _ in range(repeats)]
+            first, warm, times = seconds(own), np.inf, []
+            for _ in range(repeats):
+                for threads in (None, 1):  # the peer gets whichever suits it
+                    with threadpool_limits(threads):
+                        times.append(seconds(partial(peer.fit, X, y)))
+                    warm = min(warm, seconds(own))
             ratios.append(min(times) / warm)
             print(
                 f"| PL{degree} | {name} | {first:.1f} s | {warm:.3f} s | {min(times):.3f} s "
@@ -176,7 +178,7 @@ def scaling():
     print("|---|--:|--:|--:|--:|--:|")
     for name, (model, n_rows, n_columns) in estimators.items():
         times = []
-        for size, repeats in ((n_rows, 2), (10 * n_rows, 1)):
+        for size, repeats in ((n_rows, 2), (10 * n_rows, 2)):
             X, y = simulated(size, n_columns)
             X = X.apply(lambda column: column.cat.codes) if name == "Voting" else X
             times.append(first_and_warm(partial(model.fit, X, y), repeats)[1])

@@ -36,7 +36,7 @@ _TRIALS = CellRows(*_ARRAYS)
 @jax.jit
 def _fitted(rows: CellRows, prior: Prior) -> Summary:
     """As `PatchClassifier` would solve them."""
-    return Summary(*solver_for(prior, ESTIMATES["projection"], INTERVAL_MASS)(rows))
+    return solver_for(prior, ESTIMATES["projection"], INTERVAL_MASS)(rows)
 
 
 @jax.jit

@@ -2,8 +2,8 @@
 
 import numbers
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import combinations
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from pbayes.tables.values import number_keys
 Integers = NDArray[np.integer]
 
 ORDERS = ("informative", "given", "random")
+_CELLS_AT_ONCE = 1 << 16
 
 
 class Group(NamedTuple):
@@ -100,26 +101,43 @@ def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
 
 
 def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Iterator[Group]:
-    """For every ``size`` columns, the combinations of their values that occur."""
-    used, has_gaps = data.used, data.codes.min() < 0
+    """For every column or, with ``size`` 2, every pair of columns, the values that occur."""
+    used, order = data.used, list(order)
+    has_gaps, step = data.codes[order].min() < 0, max(_CELLS_AT_ONCE // len(data.labels), 1)
 
     @cache
     def condition(position: int, code: int) -> Condition:
         return from_codes(used[position], [code])
 
-    for positions in combinations(order, size):
-        shape = [n_codes(used[position]) for position in positions]
-        key = data.codes[positions[0]].astype(np.intp)
-        for position, width in zip(positions[1:], shape[1:], strict=True):
-            key = key * width + data.codes[position]
+    def groups(first: int | None, seconds: list[int]) -> Iterator[Group]:
+        """Several groups' cells are numbered in one pass, by keys that lie apart."""
+        widths = np.array([n_codes(used[position]) for position in seconds])
+        n_keys = widths * (1 if first is None else n_codes(used[first]))
+        offsets = np.cumsum(n_keys) - n_keys
+        key = data.codes[seconds] + offsets[:, None]
+        if first is not None:
+            key += data.codes[first] * widths[:, None]
         if has_gaps:
-            key[data.codes[list(positions)].min(axis=0) < 0] = -1
-        present, cell = number_keys(key)
-        parts = [
-            [condition(position, code) for code in column.tolist()]
-            for position, column in zip(positions, np.unravel_index(present, shape), strict=True)
-        ]
-        yield Group(parts[0] if size == 1 else list(map(And, *parts)), cell)
+            key[(data.codes[seconds] < 0) | (first is not None and data.codes[first] < 0)] = -1
+        present, place = number_keys(key.ravel())
+        starts = np.searchsorted(present, offsets)
+        cells = place.reshape(key.shape) - starts[:, None].astype(place.dtype)
+        cells = np.maximum(cells, -1) if has_gaps else cells
+
+        group = np.searchsorted(offsets, present, side="right") - 1
+        of_first, of_second = np.divmod(present - offsets[group], widths[group])
+        found = list(map(condition, np.take(seconds, group).tolist(), of_second.tolist()))
+        if first is not None:
+            found = list(map(And, map(partial(condition, first), of_first.tolist()), found))
+        for cell, (start, end) in zip(cells, pairwise([*starts.tolist(), len(found)]), strict=True):
+            yield Group(found[start:end], cell)
+
+    partners: Any = (
+        [(None, order)] if size == 1 else [(a, order[i + 1 :]) for i, a in enumerate(order)]
+    )
+    for first, seconds in partners:
+        for start in range(0, len(seconds), step):
+            yield from groups(first, seconds[start : start + step])
 
 
 def own_groups(data: TrainingSet, conditions: Sequence[Condition]) -> list[Group]:

@@ -189,7 +189,7 @@ class PatchClassifier(BasePatchClassifier):
             for label in ranked[: len(summary.theta)].tolist():
                 condition += positions
                 target += [label] * len(positions)
-            tables.append(np.reshape(summary, (len(summary), -1)))
+            tables.append(np.array(summary).reshape(len(summary), -1))
             priors += [prior] * summary.theta.size
         summaries = Summary(*np.concatenate(tables, axis=1))._asdict()
         patches = join_patches([model.patches, make_patches(condition, target, **summaries)])

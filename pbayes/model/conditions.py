@@ -128,6 +128,9 @@ class Missing(Term):
         return values.codes[rows] < 0
 
 
+_TERMS = frozenset({Equals, In, Below, AtLeast, Missing})
+
+
 @dataclass(frozen=True, slots=True, init=False)
 class And(Condition):
     """All of these conditions hold. With none, it is true of every row."""
@@ -135,7 +138,8 @@ class And(Condition):
     parts: tuple[Term, ...]
 
     def __init__(self, *parts: Condition) -> None:
-        object.__setattr__(self, "parts", sum(map(terms, parts), ()))
+        are_terms = _TERMS.issuperset(map(type, parts))  # as for each of a fit's many pairs
+        object.__setattr__(self, "parts", parts if are_terms else sum(map(terms, parts), ()))
 
     def __str__(self) -> str:
         phrases: list[str] = []
@@ -159,7 +163,7 @@ def terms(condition: Condition) -> tuple[Term, ...]:
     """The conditions on single columns that must all hold."""
     if isinstance(condition, And):
         return condition.parts
-    if type(condition) in (Equals, In, Below, AtLeast, Missing) and isinstance(condition, Term):
+    if type(condition) in _TERMS and isinstance(condition, Term):
         return (condition,)
     raise InputError(f"{condition!r} is not a condition. Build one from pbayes.conditions.")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool
 from numpy.polynomial import chebyshev, polynomial
 from scipy.special import ndtri
 
@@ -31,11 +31,12 @@ _GRID = _SPACING * (np.arange(16) - 7.5)
 
 
 class Narrow(NamedTuple):
-    """Some fields of a `ThetaPosterior`, which mean nothing where they are not ``trusted``."""
+    """Each cell's projection, interval and evidence. They mean nothing where not ``trusted``."""
 
     trusted: Bool[Array, " cells"]
     projected_theta: PerPatch
-    theta_interval: Float[Array, "cells 2"]
+    lower: PerPatch
+    upper: PerPatch
     mean_alpha: PerPatch
     log_bayes_factor: PerPatch
 
@@ -79,13 +80,14 @@ def solve_narrow(rows: CellRows, prior: Prior, interval_mass: float) -> Narrow:
         projected -= value / slope
     has_converged = (slope > 1e-8 * averaged) & (jnp.abs(value) < 3e-3 * slope)
 
-    ends, is_regular = _central_interval([moment / total for moment in moments], interval_mass)
+    low, high, is_regular = _central_interval([moment / total for moment in moments], interval_mass)
     is_contained = jnp.maximum(density[0], density[-1]) < _NEGLIGIBLE * total
     is_contained &= jnp.abs(centre) + 5 * deviation < _REACH
     return Narrow(
         trusted=is_contained & is_regular & has_converged,
         projected_theta=sign * projected,
-        theta_interval=(sign * (centre + deviation * jnp.where(is_mirrored, ends[::-1], ends))).T,
+        lower=sign * (centre + deviation * jnp.where(is_mirrored, high, low)),
+        upper=sign * (centre + deviation * jnp.where(is_mirrored, low, high)),
         mean_alpha=mean_alpha,
         log_bayes_factor=peak + jnp.log(total * deviation * _SPACING),
     )
@@ -97,7 +99,7 @@ def _polynomial(coefficients: list[PerPatch], theta: AtTheta) -> AtTheta:
 
 def _central_interval(
     moments: list[PerPatch], probability: float
-) -> tuple[Float[Array, "2 cells"], Bool[Array, " cells"]]:
+) -> tuple[PerPatch, PerPatch, Bool[Array, " cells"]]:
     """The ends by Cornish and Fisher's expansion, from the first four moments on the grid.
 
     Also whether the posterior is near enough to a normal for that, and wide enough for the grid.
@@ -107,12 +109,8 @@ def _central_interval(
     deviation = jnp.sqrt(variance)
     skew = (third - 3 * mean * variance - mean**3) / deviation**3
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-    z = ndtri(0.5 + probability * np.array([[-0.5], [0.5]]))
-    z = (
-        z
-        + skew * (z**2 - 1) / 6
-        + kurtosis * (z**3 - 3 * z) / 24
-        - skew**2 * (2 * z**3 - 5 * z) / 36
-    )
-    is_resolved = 1.2 * deviation > _SPACING
-    return mean + deviation * z, is_resolved & (jnp.abs(skew) < 0.5) & (jnp.abs(kurtosis) < 0.8)
+    z = float(ndtri(0.5 + probability / 2))
+    shift = skew * ((z**2 - 1) / 6)
+    reach = z + kurtosis * ((z**3 - 3 * z) / 24) - skew**2 * ((2 * z**3 - 5 * z) / 36)
+    is_regular = (1.2 * deviation > _SPACING) & (jnp.abs(skew) < 0.5) & (jnp.abs(kurtosis) < 0.8)
+    return mean + deviation * (shift - reach), mean + deviation * (shift + reach), is_regular

@@ -35,9 +35,30 @@ class BetaPrior:
 
     def log_density(self, theta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The log of α^a (1 − α)^b / B(a, b), which includes the Jacobian α (1 − α)."""
-        log_beta = gammaln(self.a) + gammaln(self.b) - gammaln(self.a + self.b)
+        return _normalised(self).log_density(theta)
+
+
+@pytree
+class _NormalisedBeta:
+    """A `BetaPrior` with its constant worked out."""
+
+    a: Any
+    b: Any
+    log_beta: Any
+
+    def log_density(self, theta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         log_alpha, log_rest = log_sigmoids(theta)
-        return self.a * log_alpha + self.b * log_rest - log_beta
+        return self.a * log_alpha + self.b * log_rest - self.log_beta
+
+
+def ready_for_loops(prior: Prior) -> Prior:
+    """The same prior, with what does not depend on θ computed now, and so only once."""
+    return _normalised(prior) if type(prior) is BetaPrior else prior
+
+
+def _normalised(prior: BetaPrior) -> _NormalisedBeta:
+    log_beta = gammaln(prior.a) + gammaln(prior.b) - gammaln(prior.a + prior.b)
+    return _NormalisedBeta(prior.a, prior.b, log_beta)
 
 
 @pytree

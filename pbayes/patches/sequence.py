@@ -26,7 +26,7 @@ Integers = NDArray[np.integer]
 Scores = Float[Array, "classes rows"]
 
 _LARGEST_SCORE = 300.0  # exp of twice this is still a float64
-_NUMBERS_PER_CALL = 1 << 20
+_BYTES_PER_CALL = 1 << 24
 
 
 class PatchSequence:
@@ -90,8 +90,8 @@ class PatchSequence:
     def _batches(self, groups: Iterator[Integers]) -> Iterator[tuple[Integers, list[int]]]:
         """Tables of cells that all have one shape, each with the sizes of its groups."""
         n_classes, n_rows = self._scores.shape
-        per_group = n_rows + len(Summary._fields) * n_classes * self._n_cells
-        capacity = int(np.clip(_NUMBERS_PER_CALL // per_group, 1, 64))
+        per_group = n_rows + 8 * len(Summary._fields) * n_classes * self._n_cells
+        capacity = int(np.clip(_BYTES_PER_CALL // per_group, 1, 32))
         while cells := list(islice(groups, capacity)):
             batch = np.full((capacity, n_rows), -1, np.min_scalar_type(-self._n_cells))
             batch[: len(cells), : len(cells[0])] = cells
@@ -165,22 +165,24 @@ def _add_group(
     def patch(against: Array, target: Array | int) -> Array:
         is_own = (jnp.arange(len(counts)) == target)[:, None]
         hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
-        return solver(CellRows(against, weight, cell, hits, misses))
+        return jnp.stack(solver(CellRows(against, weight, cell, hits, misses)))
 
-    def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         target, own, after = this
         summary = patch((before + after) / own, target)
-        return before + own * _exp(keep * summary[0]).at[cell].get(**IN_BOUNDS), summary
+        factor = _exp(keep * summary[0])  # used twice, or XLA would compute it for each row
+        return before + own * factor.at[cell].get(**IN_BOUNDS), (summary, jnp.log(factor))
 
     if count_targets(len(scores)) == 1:
         results = patch(_exp(scores[1] - scores[0]), 0)[None]
+        theta = jnp.pad(keep * results[:, 0], ((0, 1), (0, 0)))
     else:
         odds = _exp(scores - fold(jnp.maximum, scores))
         # The other classes are summed as those before and those after: a subtraction would cancel.
         nothing = jnp.zeros_like(weight)
         _, after = jax.lax.scan(lambda total, x: (total + x, total), nothing, odds, reverse=True)
-        _, results = jax.lax.scan(patch_class, nothing, (jnp.arange(len(odds)), odds, after))
-    theta = jnp.pad(keep * results[:, 0], ((0, len(scores) - len(results)), (0, 0)))
+        classes = (jnp.arange(len(odds)), odds, after)
+        _, (results, theta) = jax.lax.scan(patch_class, nothing, classes)
     return scores + jnp.where(is_covered, theta.at[:, cell].get(**IN_BOUNDS), 0), results
 
 

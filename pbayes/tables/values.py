@@ -177,6 +177,8 @@ def number_keys(key: NDArray[np.integer]) -> tuple[NDArray[np.integer], NDArray[
     occurs = np.zeros(int(key.max(initial=0)) + 2, bool)  # -1 reaches the spare place at the end
     occurs[key] = True
     present = np.flatnonzero(occurs[:-1])
+    if len(present) == len(occurs) - 1:
+        return present, _narrow(key, len(present))
     position = _narrow(np.full(len(occurs), -1), len(present))
     position[present] = np.arange(len(present))
     return present, position[key]
@@ -212,7 +214,9 @@ def _respell(
         -1 if level is None else levels.setdefault(level, len(levels))
         for level in map(spell, distinct)
     ]
-    return Values(_narrow(np.array([*merged, -1]), len(levels))[codes], list(levels), categorical)
+    if len(levels) < len(merged):
+        codes = _narrow(np.array([*merged, -1]), len(levels))[codes]
+    return Values(_narrow(codes, len(levels)), list(levels), categorical)
 
 
 def _narrow(codes: NDArray[np.integer], count: int) -> NDArray[np.integer]:

@@ -73,7 +73,9 @@ def test_the_shortcut_is_accurate_wherever_it_trusts_itself(prior, least_trusted
         assert found.projected_theta[i] == pytest.approx(exact.projected_theta, abs=3e-4)
         assert found.mean_alpha[i] == pytest.approx(exact.mean_alpha, abs=5e-5)
         assert found.log_bayes_factor[i] == pytest.approx(exact.log_bayes_factor, 1e-4, 3e-4)
-        np.testing.assert_allclose(found.theta_interval[i], exact.theta_interval, atol=3e-3)
+        np.testing.assert_allclose(
+            [found.lower[i], found.upper[i]], exact.theta_interval, atol=3e-3
+        )
 
 
 @pytest.mark.parametrize("n_rows", [100, 5 * 4096])  # the second are summed in chunks
