@@ -14,7 +14,7 @@ from bayesian import SIMULATED
 from scipy.special import expit
 
 import pbayes
-from pbayes.patches.lists import prior
+from pbayes.sampler import prior
 
 N_TRAIN, N_TEST, N_PATCHES = 500, 500, 16
 

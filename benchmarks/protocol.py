@@ -13,8 +13,8 @@ import numpy as np
 
 import pbayes
 from pbayes.estimators.folds import stratified_folds
-from pbayes.studies import scoring
-from pbayes.studies.papers import datasets, printed
+from pbayes.experiments.papers import datasets, printed
+from pbayes.tools import scoring
 
 #: The error rates that the patch paper prints, by data set and method.
 TABLE_1 = printed.ERRORS

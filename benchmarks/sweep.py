@@ -19,9 +19,9 @@ from protocol import load
 import pbayes
 from pbayes import voting
 from pbayes.estimators.folds import stratified_folds
-from pbayes.studies.sweeps.runner import run_sweep
-from pbayes.studies.sweeps.spec import read_spec
-from pbayes.studies.voting_ensembles import prototype_ensembles
+from pbayes.experiments.sweeps.runner import run_sweep
+from pbayes.experiments.sweeps.spec import read_spec
+from pbayes.experiments.voting_ensembles import prototype_ensembles
 
 PRIORS = [(k, k) for k in (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 16)]
 CLUSTERS = [1, 2, 3, 5, 10, 15, 20, 30, 40, 80]

@@ -15,19 +15,19 @@ if TYPE_CHECKING:
     from pbayes.estimators.bayesian import BayesianPatchClassifier as BayesianPatchClassifier
     from pbayes.estimators.sequential import PatchClassifier as PatchClassifier
     from pbayes.estimators.voting import ClusteredVotingClassifier as ClusteredVotingClassifier
+    from pbayes.experiments.sweeps.results import SweepResults as SweepResults
+    from pbayes.experiments.sweeps.store import load_sweep as load_sweep
+    from pbayes.experiments.voting_ensembles import prototype_ensembles as prototype_ensembles
+    from pbayes.io.read import read_table as read_table
     from pbayes.model.explanations import RowExplanation as RowExplanation
     from pbayes.model.explanations import Rule as Rule
     from pbayes.model.fitted import PatchModel as PatchModel
     from pbayes.model.storage import load as load
     from pbayes.report.sweep import sweep as sweep
-    from pbayes.studies.auditing import audit as audit
-    from pbayes.studies.compaction import compact as compact
-    from pbayes.studies.evaluation import evaluate as evaluate
-    from pbayes.studies.sweeps.results import SweepResults as SweepResults
-    from pbayes.studies.sweeps.store import load_sweep as load_sweep
-    from pbayes.studies.validation import validate as validate
-    from pbayes.studies.voting_ensembles import prototype_ensembles as prototype_ensembles
-    from pbayes.tables.read import read_table as read_table
+    from pbayes.tools.auditing import audit as audit
+    from pbayes.tools.compaction import compact as compact
+    from pbayes.tools.evaluation import evaluate as evaluate
+    from pbayes.tools.validation.compare import validate as validate
 
 _HOMES = {
     "BayesianPatchClassifier": "estimators.bayesian",
@@ -38,16 +38,16 @@ _HOMES = {
     "PbayesWarning": "errors",
     "RowExplanation": "model.explanations",
     "Rule": "model.explanations",
-    "SweepResults": "studies.sweeps.results",
-    "audit": "studies.auditing",
-    "compact": "studies.compaction",
-    "evaluate": "studies.evaluation",
+    "SweepResults": "experiments.sweeps.results",
+    "audit": "tools.auditing",
+    "compact": "tools.compaction",
+    "evaluate": "tools.evaluation",
     "load": "model.storage",
-    "load_sweep": "studies.sweeps.store",
-    "prototype_ensembles": "studies.voting_ensembles",
-    "read_table": "tables.read",
+    "load_sweep": "experiments.sweeps.store",
+    "prototype_ensembles": "experiments.voting_ensembles",
+    "read_table": "io.read",
     "sweep": "report.sweep",
-    "validate": "studies.validation",
+    "validate": "tools.validation.compare",
 }
 _MODULES = ("checks", "conditions", "exact", "patches", "voting")
 

@@ -1,4 +1,4 @@
-"""The conventions that all JAX kernels share: precision, result types and padded shapes."""
+"""The conventions that all JAX kernels share: precision and result types."""
 
 import dataclasses
 import functools
@@ -50,19 +50,6 @@ def pytree(cls: type[T]) -> type[T]:
 def static(default: Any = dataclasses.MISSING) -> Any:
     """A field of a `pytree` that is part of its structure, so that a new value recompiles."""
     return dataclasses.field(default=default, metadata={"static": True})
-
-
-def bucket(size: int, smallest: int = 8, steps: int = 2) -> int:
-    """The padded size for ``size`` items, so that similar problems share one compilation.
-
-    Buckets go from each power of two to the next in ``steps`` equal steps.
-
-    >>> [bucket(n) for n in (1, 9, 13, 100, 129)], bucket(129, steps=4)
-    ([8, 12, 16, 128, 192], 160)
-    """
-    size = max(int(size), smallest)
-    step = max((1 << (size - 1).bit_length()) // (2 * steps), 1)
-    return -(-size // step) * step
 
 
 @custom_vmap

@@ -1,6 +1,9 @@
-"""What pbayes raises and warns with."""
+"""What pbayes raises and warns with, and the phrases and checks that its messages share."""
 
+import difflib
+import numbers
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -30,3 +33,27 @@ def counted(number: float, noun: str) -> str:
     """
     ending = "" if number == 1 else "es" if noun.endswith(("ch", "ss")) else "s"
     return f"{number:,.0f} {noun}{ending}" if number % 1 == 0 else f"{number:,.1f} {noun}{ending}"
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence with the known names that are nearest to a wrong one, or else with all of them.
+
+    >>> suggestion("Priors", ["prior", "degree"])
+    "Did you mean 'prior'?"
+    >>> suggestion("depth", ["prior", "seed"])
+    "Choose from 'prior', 'seed'."
+    """
+    by_folded_name = {option.casefold(): option for option in known}
+    matches = difflib.get_close_matches(str(name).casefold(), by_folded_name)
+    if matches:
+        return f"Did you mean {listed(by_folded_name[match] for match in matches)}?"
+    return f"Choose from {listed(by_folded_name.values(), 20)}."
+
+
+def check_integer(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """Refuse a setting that is not a whole number in range."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or value < low or (high is not None and value > high):
+        span = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be a whole number, {span}, not {value!r}.")
+    return int(value)

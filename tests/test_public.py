@@ -10,7 +10,7 @@ import pbayes
 from pbayes.cli.app import app
 from pbayes.model.explanations import Contribution
 from pbayes.model.patches import Draws, Patches
-from pbayes.studies.joint import JointComparison
+from pbayes.tools.validation.joint import JointComparison
 from tests.oracles import FIXTURES
 
 MODULES = ["", ".checks", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]

@@ -10,14 +10,14 @@ from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.model.conditions import terms
 from pbayes.model.families import Family
 from pbayes.model.patches import INTERVAL_MASS
-from pbayes.patches.cells import CellRows
+from pbayes.patches._fast.cells import CellRows
+from pbayes.patches._fast.panels import solve
+from pbayes.patches._fast.solvers import Summary, solver_for
 from pbayes.patches.estimates import ESTIMATES, PointEstimate, as_estimate
-from pbayes.patches.panels import solve
 from pbayes.patches.priors import BetaPrior, Prior, as_prior
 from pbayes.patches.quadrature import ThetaPosterior
 from pbayes.patches.roots import value_and_slope
 from pbayes.patches.single import posterior
-from pbayes.patches.solvers import Summary, solver_for
 from pbayes.tables.encoding import learn_columns
 from pbayes.tables.frames import as_frame
 

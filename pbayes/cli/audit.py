@@ -18,7 +18,7 @@ from pbayes.errors import InputError, counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pbayes.studies.auditing import Audit
+    from pbayes.tools.auditing import Audit
 
 _PREDICTED = re.compile(r"(y_?)?pred(iction|icted)?([_ ].*)?|(lower|upper)_.+", re.IGNORECASE)
 
@@ -57,7 +57,7 @@ def audit(
 
     runtime.start_jax()
     from pbayes.report import tabular
-    from pbayes.studies import auditing
+    from pbayes.tools import auditing
 
     result = auditing.audit(
         *(X, y, base),

@@ -49,7 +49,7 @@ def evaluate(
 
     runtime.start_jax()
     from pbayes.report import tabular
-    from pbayes.studies import evaluation, scoring
+    from pbayes.tools import evaluation, scoring
 
     estimator = classifier(kind, sequence, types.of(X, y), seed, verbose=False)
     result = evaluation.evaluate(

@@ -59,7 +59,7 @@ def fit(
     model = estimator.fit(X, y, sample_weight=sample_weight).model_
     fidelity = None
     if compact:
-        from pbayes.studies import compaction
+        from pbayes.tools import compaction
 
         found = compaction.compact(
             model, X, compact, sample_weight=sample_weight, random_state=seed

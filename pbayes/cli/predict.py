@@ -83,7 +83,7 @@ def chunks_for(
     model: "PatchModel", data: str, reading: ReadOptions, verbatim: Collection[str] = ()
 ) -> Iterator["pd.DataFrame"]:
     """Read a table in chunks, taking each of the model's columns as it was taken in training."""
-    from pbayes.tables.read import read_chunks
+    from pbayes.io.read import read_chunks
     from pbayes.tables.values import is_plain_number
 
     used = [column for column in model.columns if column.kind != "ignore"]

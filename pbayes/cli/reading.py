@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pbayes.cli.options import option_group, optional
+from pbayes.io.options import ReadOptions
 from pbayes.tables.names import find_column
-from pbayes.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ reads_table = option_group("reading", ReadOptions, _OPTIONS)
 
 def load(data: str, reading: ReadOptions) -> "pd.DataFrame":
     """Read a DATA argument."""
-    from pbayes.tables.read import read_table
+    from pbayes.io.read import read_table
 
     return read_table(data, **vars(reading))
 

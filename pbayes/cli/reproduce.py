@@ -17,8 +17,8 @@ from pbayes.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pbayes.experiments.papers.claims import Finding
     from pbayes.report.reproduction import Section
-    from pbayes.studies.papers.claims import Finding
 
 reproduce = typer.Typer(
     help="Run a paper's experiments again, and judge each of its claims.",
@@ -62,9 +62,9 @@ def patches(
     output = _Output("patches", quick, seed, as_json, report, figures)
     output.prepare(data_dir, checkpoint)
     runtime.start_jax()
+    from pbayes.experiments.papers import datasets, patch_claims, patch_tables
+    from pbayes.experiments.papers import patch_experiment as experiment
     from pbayes.report import patch_paper
-    from pbayes.studies.papers import datasets, patch_claims, patch_tables
-    from pbayes.studies.papers import patch_experiment as experiment
 
     plan = experiment.QUICK if quick else experiment.FULL
     data = datasets.load(plan.data_sets, data_dir, note)
@@ -89,9 +89,9 @@ def voting(
     output = _Output("voting", quick, seed, as_json, report, figures)
     output.prepare(data_dir)
     runtime.start_jax()
+    from pbayes.experiments.papers import datasets, voting_claims, voting_tables
+    from pbayes.experiments.papers import voting_experiment as experiment
     from pbayes.report import voting_paper
-    from pbayes.studies.papers import datasets, voting_claims, voting_tables
-    from pbayes.studies.papers import voting_experiment as experiment
 
     plan = experiment.QUICK if quick else experiment.FULL
     trials = experiment.run_trials(datasets.load(plan.data_sets, data_dir, note), plan, seed, note)

@@ -54,11 +54,11 @@ def sweep(
         train_size = [0.1, 0.3, 1.0]
     """  # noqa: D301 - the help needs a real \b to keep these lines
     runtime.start_jax()
+    from pbayes.experiments.sweeps.choices import at_key
+    from pbayes.experiments.sweeps.results import choose_baseline
+    from pbayes.experiments.sweeps.runner import manifest_of, run_sweep
+    from pbayes.experiments.sweeps.spec import read_spec
     from pbayes.report import sweep as report
-    from pbayes.studies.sweeps.choices import at_key
-    from pbayes.studies.sweeps.results import choose_baseline
-    from pbayes.studies.sweeps.runner import manifest_of, run_sweep
-    from pbayes.studies.sweeps.spec import read_spec
 
     checked = read_spec(spec)
     setting, _, value = (compare or "").partition("=")

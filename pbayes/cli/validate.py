@@ -13,7 +13,7 @@ from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 from pbayes.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from pbayes.studies.validation import Validation
+    from pbayes.tools.validation.compare import Validation
 
 _MOST_CHECKS_SHOWN = 20
 
@@ -50,7 +50,7 @@ def validate(
     X, y, sample_weight = split_table(load(data, reading), target, weight)
 
     runtime.start_jax()
-    from pbayes.studies import validation
+    from pbayes.tools.validation import compare as validation
 
     result = validation.validate(
         sequential(sequence, types.of(X, y), seed),

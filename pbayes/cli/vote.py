@@ -18,7 +18,7 @@ from pbayes.errors import InputError
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
-    from pbayes.studies.vote import Vote
+    from pbayes.tools.vote.combine import Vote
 
 _DEFAULT_CLUSTERS = 20
 _DECISIONS_SHOWN = 20
@@ -126,10 +126,10 @@ def vote(
         raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
     check_outputs(weights, output, report, inputs=(opinions,))
     runtime.start_jax()
-    from pbayes.studies.vote import VoteSettings, hold_vote
-    from pbayes.studies.vote_table import IdNames, read_opinions
-    from pbayes.studies.vote_weights import load_weights
-    from pbayes.tables.read import read_whole
+    from pbayes.io.read import read_whole
+    from pbayes.tools.vote.combine import VoteSettings, hold_vote
+    from pbayes.tools.vote.table import IdNames, read_opinions
+    from pbayes.tools.vote.weights import load_weights
 
     frame = read_whole(opinions, reading, IdNames(ids or (), [*(voters or ()), label or ""]))
     table = read_opinions(
@@ -161,7 +161,7 @@ def vote(
 
 
 def _write_decisions(result: "Vote", path: Path) -> None:
-    from pbayes.studies.vote_summary import decision_rows
+    from pbayes.tools.vote.summary import decision_rows
 
     rows = ([csv_cell(cell) for cell in row] for row in decision_rows(result))
     with atomic_write(path) as stream:
@@ -169,7 +169,7 @@ def _write_decisions(result: "Vote", path: Path) -> None:
 
 
 def _show(result: "Vote", has_output: bool) -> None:
-    from pbayes.studies import vote_summary
+    from pbayes.tools.vote import summary as vote_summary
 
     tables = vote_summary.voter_table(result), vote_summary.accuracy_table(result)
     say("\n".join(vote_summary.describe(result)))

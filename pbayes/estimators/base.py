@@ -1,6 +1,5 @@
 """What the two patch classifiers share: everything that follows from a fitted `PatchModel`."""
 
-import numbers
 import os
 from typing import Any
 
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes.errors import InputError
 from pbayes.model.fitted import PatchModel
 from pbayes.model.schema import align
 from pbayes.tables.frames import Frame
@@ -61,12 +59,3 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = True
         tags.input_tags.string = True
         return tags
-
-
-def check_integer(name: str, value: Any, low: int, high: int | None = None) -> int:
-    """Refuse a setting that is not a whole number in range."""
-    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not is_whole or value < low or (high is not None and value > high):
-        span = f"at least {low}" if high is None else f"from {low} to {high}"
-        raise InputError(f"{name} must be a whole number, {span}, not {value!r}.")
-    return int(value)

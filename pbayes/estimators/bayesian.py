@@ -14,14 +14,14 @@ from rich.console import Console
 from rich.progress import Progress
 from sklearn.utils.validation import check_is_fitted
 
+from pbayes import sampler
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, PbayesWarning
-from pbayes.estimators.base import BasePatchClassifier, check_integer
+from pbayes.errors import InputError, PbayesWarning, check_integer
+from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.bayesian_draws import model_from_run
 from pbayes.estimators.bayesian_terms import Terms
 from pbayes.estimators.training import training_set
 from pbayes.model.patches import INTERVAL_MASS
-from pbayes.patches import lists
 
 #: A chain whose predictions are farther than this from the average of all gets a warning.
 _MAX_DISAGREEMENT = 0.1
@@ -145,8 +145,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
 
         terms = Terms(data)
         with _progress(n_sweeps, self.verbose) as progress:
-            run = lists.sample(
-                lists.make_problem(
+            run = sampler.sample(
+                sampler.make_problem(
                     terms.vocabulary, data.labels, n_classes, data.weight, data.start
                 ),
                 seed,
@@ -188,7 +188,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         the prior ``scale`` of θ, ``n_rules`` (the patches that cover some training row), the
         mean ``training_loss``, and, given ``X``, the ``probability`` of each class on its rows.
         """
-        from pbayes.exact.chains import to_arviz
+        from pbayes._arviz import to_arviz
 
         check_is_fitted(self)
         if X is None:

@@ -8,7 +8,7 @@ from pbayes.estimators.bayesian_terms import Terms
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import summarise_draws
-from pbayes.patches.lists import Run
+from pbayes.sampler import Run
 
 
 def model_from_run(run: Run, terms: Terms, data: TrainingSet) -> PatchModel:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import Condition, conjunction, from_codes
-from pbayes.patches.lists import Vocabulary
+from pbayes.sampler import Vocabulary
 from pbayes.tables.encoding import Column, is_ordered, n_codes
 
 #: Of a nominal column, only this many values, the most frequent, get a term.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from pbayes._arrays import Integers
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, listed
 from pbayes.estimators.training import TrainingSet
@@ -17,8 +18,6 @@ from pbayes.model.conditions import And, Condition, from_codes, terms
 from pbayes.tables import limits
 from pbayes.tables.encoding import n_codes
 from pbayes.tables.values import number_keys
-
-Integers = NDArray[np.integer]
 
 ORDERS = ("informative", "given", "random")
 _CELLS_AT_ONCE = 1 << 16

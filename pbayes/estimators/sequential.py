@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, check_integer, listed
 from pbayes.estimators import candidates
-from pbayes.estimators.base import BasePatchClassifier, check_integer
+from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.candidates import Group
 from pbayes.estimators.replay import replay
 from pbayes.estimators.training import TrainingSet, next_batch, training_set
@@ -18,11 +18,11 @@ from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import INTERVAL_MASS, count_targets, join_patches, make_patches
+from pbayes.patches._fast.sequence import PatchSequence
+from pbayes.patches._fast.solvers import Summary
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_pair_prior, as_prior
-from pbayes.patches.sequence import PatchSequence
 from pbayes.patches.single import Posterior, posterior
-from pbayes.patches.solvers import Summary
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import as_labels, encode_labels
 

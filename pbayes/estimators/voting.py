@@ -14,8 +14,7 @@ from sklearn.utils import Bunch, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbayes import voting
-from pbayes.errors import InputError, listed
-from pbayes.estimators.base import check_integer
+from pbayes.errors import InputError, check_integer, listed
 from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.training import row_labels
 from pbayes.estimators.voting_members import all_classes, ask, ask_out_of_fold

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from pbayes._arviz import to_arviz
 from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError
-from pbayes.exact.chains import sample_chain, to_arviz
+from pbayes.exact.chains import sample_chain
 from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior, as_prior

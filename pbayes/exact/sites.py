@@ -8,7 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 
-from pbayes.patches.logarithms import log_sigmoids
+from pbayes.patches._fast.logarithms import log_sigmoids
 from pbayes.patches.priors import BetaPrior, DistributionPrior, as_prior
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pbayes._arrays import Floats
 from pbayes.model.conditions import Condition
-from pbayes.model.patches import Floats
 from pbayes.tables.frames import Frame
 
 if TYPE_CHECKING:

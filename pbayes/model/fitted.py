@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.model.conditions import Condition
 from pbayes.model.matching import Masks, Scorer
-from pbayes.model.patches import INTERVAL_MASS, Draws, Floats, Patches
+from pbayes.model.patches import INTERVAL_MASS, Draws, Patches
 from pbayes.model.schema import align, find_unseen, warn_unseen
 from pbayes.model.scores import base_scores, softmax
 from pbayes.tables.encoding import Column

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from pbayes._arrays import Floats, Integers
 from pbayes.model.conditions import Condition
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.integer]
 
 #: The probability inside every credible interval that a model stores.
 INTERVAL_MASS = 0.9

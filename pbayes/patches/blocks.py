@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Integers = NDArray[np.integer]
+from pbayes._arrays import Integers
 
 
 class Layout(NamedTuple):

@@ -13,11 +13,8 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from pbayes._jax import bucket
+from pbayes._arrays import Floats, Integers, bucket
 from pbayes.patches.projection import minimise
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.integer]
 
 RIDGE = 0.01  # as from a normal prior on θ with deviation 10
 _SHORTLIST = 100

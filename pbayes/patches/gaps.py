@@ -9,7 +9,7 @@ import numpy as np
 from jax.nn import sigmoid
 from jaxtyping import Array, Float
 
-from pbayes._jax import bucket
+from pbayes._arrays import bucket
 from pbayes.patches.blocks import Layout, pack
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.likelihood import BlockRows, Rows, safe_log, sum_by_patch

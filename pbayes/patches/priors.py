@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from pbayes._jax import is_traced, pytree, static
 from pbayes.errors import InputError
-from pbayes.patches.logarithms import log_sigmoids
+from pbayes.patches._fast.logarithms import log_sigmoids
 
 
 @runtime_checkable

@@ -10,7 +10,8 @@ import optax
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
 
-from pbayes._jax import bucket, eager_float64, is_traced, pytree
+from pbayes._arrays import bucket
+from pbayes._jax import eager_float64, is_traced, pytree
 from pbayes.errors import InputError
 from pbayes.patches.single import as_logit
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
 
-from pbayes._jax import bucket, eager_float64, is_traced, pytree
+from pbayes._arrays import bucket
+from pbayes._jax import eager_float64, is_traced, pytree
 from pbayes.errors import InputError
 from pbayes.patches.likelihood import Rows, safe_log
 from pbayes.patches.priors import Prior, as_prior

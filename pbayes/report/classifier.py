@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import counted
 from pbayes.model.explanations import Rule
 from pbayes.model.fitted import PatchModel
 from pbayes.report import tabular
 from pbayes.report.page import COLOURS, picture, plain_log_ticks, plot_style, shortened, write_page
 from pbayes.report.tabular import Table
-from pbayes.studies import scoring
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import as_weights, match_labels
+from pbayes.tools import scoring
 
 _MOST_RULES = 30
 _MOST_CLASSES = 30
@@ -24,10 +25,10 @@ _MOST_CLASSES = 30
 class Predictions(NamedTuple):
     """Probabilities by model, the main one first, and a sentence that says on which rows."""
 
-    proba: Mapping[str, scoring.Floats]
+    proba: Mapping[str, Floats]
     classes: Sequence[Any]
-    labels: scoring.Integers
-    weight: scoring.Floats
+    labels: Integers
+    weight: Floats
     caption: str
 
 

@@ -17,7 +17,7 @@ SETTINGS_NOTE = (
 
 
 def sections(tables: Mapping[str, pd.DataFrame], n_folds: int, n_runs: int) -> list[Section]:
-    """The results, from the tables of `pbayes.studies.papers.patch_experiment`."""
+    """The results, from the tables of `pbayes.experiments.papers.patch_experiment`."""
     curves = tables["curves"]
     return [
         Section(

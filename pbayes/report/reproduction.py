@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from pbayes._files import atomic_write
+from pbayes.experiments.papers.claims import RULE, Check, Finding
 from pbayes.report.page import picture, plot_style, write_page
 from pbayes.report.tabular import Table
-from pbayes.studies.papers.claims import RULE, Check, Finding
 
 _QUICK = "This is the small version. It shows that the command works, not whether a claim holds."
 

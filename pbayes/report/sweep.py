@@ -11,12 +11,12 @@ import pandas as pd
 
 from pbayes._files import atomic_write
 from pbayes.errors import counted
+from pbayes.experiments.sweeps.results import SweepResults
+from pbayes.experiments.sweeps.runner import run_sweep
+from pbayes.experiments.sweeps.spec import read_spec
 from pbayes.report.page import picture, plot_style, write_page
 from pbayes.report.sweep_figures import SHOWN, curve_axis, setting_figure
 from pbayes.report.tabular import Table
-from pbayes.studies.sweeps.results import SweepResults
-from pbayes.studies.sweeps.runner import run_sweep
-from pbayes.studies.sweeps.spec import read_spec
 
 _MOST_ROWS_ON_A_PAGE = 500
 _BASELINES = {

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from pbayes.experiments.sweeps.results import SweepResults
 from pbayes.report.page import COLOURS, plain_log_ticks, shortened
-from pbayes.studies.sweeps.results import SweepResults
 
 #: The metrics that are plotted and printed.
 SHOWN = {"error": "Error", "log_loss": "Log loss"}

@@ -11,7 +11,7 @@ from pbayes.report import tabular
 from pbayes.report.page import COLOURS, picture, plain_log_ticks, plot_style, shortened, write_page
 
 if TYPE_CHECKING:
-    from pbayes.studies.validation import Validation
+    from pbayes.tools.validation.compare import Validation
 
 _MOST_PANELS = 12
 _ESTIMATES = {

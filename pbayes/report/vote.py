@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from pbayes.errors import PbayesWarning
 from pbayes.report.page import COLOURS, picture, plot_style, shortened, write_page
-from pbayes.studies import vote_summary
-from pbayes.studies.vote import Vote
+from pbayes.tools.vote import summary as vote_summary
+from pbayes.tools.vote.combine import Vote
 
 _PAPERS_ORDERINGS = ("descending", "ascending", "original")
 _MOST_BARS = 2_000

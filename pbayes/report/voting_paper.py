@@ -22,7 +22,7 @@ _CLUSTERS_SHOWN = (5, 10, 20, 80)
 
 
 def sections(tables: Mapping[str, pd.DataFrame], n_ensembles: int) -> list[Section]:
-    """The results, from the tables of `pbayes.studies.papers.voting_experiment`."""
+    """The results, from the tables of `pbayes.experiments.papers.voting_experiment`."""
     accuracy, weights = tables["accuracy"], tables["weights"]
     return [
         Section(

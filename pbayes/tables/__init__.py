@@ -1,1 +1,1 @@
-"""Read files, and turn frames into codes and back. No JAX."""
+"""Frames into codes: one spelling for each value, the kinds of columns, and labels. No JAX."""

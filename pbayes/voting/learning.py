@@ -12,13 +12,13 @@ from jaxtyping import Float
 
 from pbayes._jax import eager_float64, pytree
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError
+from pbayes.errors import InputError, check_integer
 from pbayes.voting.ballots import read_array, read_ballots
 from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.ordering import descending
 from pbayes.voting.relaxation import rank_scores, relax
 from pbayes.voting.rules import Bounded
-from pbayes.voting.settings import FEEDBACK, check_choice, check_clusters, check_count
+from pbayes.voting.settings import FEEDBACK, check_choice, check_clusters
 
 _KNOTS = 9
 _ENSEMBLES_PER_STEP = 16
@@ -104,7 +104,7 @@ def learn(
         The seed for drawing ensembles.
     """
     check_choice("feedback", feedback, FEEDBACK)
-    check_count("n_steps", n_steps)
+    check_integer("n_steps", n_steps, 1)
     shape = np.shape(opinions)
     if len(shape) != 3 or np.shape(labels) not in (shape[:2], shape[1:2]):
         raise InputError(

@@ -13,7 +13,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
-from pbayes._jax import IN_BOUNDS, bucket, eager_float64, is_traced, pytree
+from pbayes._arrays import bucket
+from pbayes._jax import IN_BOUNDS, eager_float64, is_traced, pytree
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.voting._loops import pad_rows
 from pbayes.voting.ballots import read_ballots

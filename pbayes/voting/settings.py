@@ -17,12 +17,6 @@ from pbayes.voting.protocol import WeightRule
 FEEDBACK = ("labels", "decisions")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but a whole number from ``least`` up."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
-
-
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Refuse a name that is not among the choices."""
     if not isinstance(value, str) or value not in choices:

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from pbayes._jax import bucket, eager_float64, is_traced
+from pbayes._arrays import bucket
+from pbayes._jax import eager_float64, is_traced
 from pbayes.errors import InputError
 from pbayes.voting._loops import pad_rows
 from pbayes.voting.ballots import read_ballots

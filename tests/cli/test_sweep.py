@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import pbayes
-from tests.studies.sweeps.conftest import quick_compilation  # noqa: F401
-from tests.studies.sweeps.specs import VOTING_TOML, opinion_table
+from tests.experiments.sweeps.conftest import quick_compilation  # noqa: F401
+from tests.experiments.sweeps.specs import VOTING_TOML, opinion_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples/learning_curves.toml"
 

@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pbayes
 from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
-from pbayes.exact.chains import arviz
-from pbayes.patches.lists import chains
+from pbayes._arviz import arviz
+from pbayes.sampler import chains
 
 # One size of list and few bins, so that nearly all of these tests share two compilations.
 SMALL = {"n_patches": 8, "n_bins": 3, "random_state": 0}

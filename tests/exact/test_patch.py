@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import logit
 
 from pbayes import InputError, exact, patches
-from pbayes.exact.chains import arviz
+from pbayes._arviz import arviz
 from tests.oracles import CASES
 
 UNIFORM = [case for case in CASES if case["prior"] == [1, 1]]

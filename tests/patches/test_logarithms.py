@@ -2,7 +2,7 @@ import jax
 import numpy as np
 from scipy.special import expit, log_expit
 
-from pbayes.patches.logarithms import log, log_sigmoids
+from pbayes.patches._fast.logarithms import log, log_sigmoids
 
 
 def test_they_equal_numpys_and_scipys():

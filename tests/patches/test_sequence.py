@@ -4,14 +4,14 @@ import pytest
 from scipy.special import expit, rel_entr
 
 from pbayes import patches
+from pbayes.patches._fast.cells import CellRows
+from pbayes.patches._fast.narrow import solve_narrow
+from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.blocks import Layout, pack
-from pbayes.patches.cells import CellRows
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.likelihood import Rows
-from pbayes.patches.narrow import solve_narrow
 from pbayes.patches.priors import as_prior
-from pbayes.patches.sequence import PatchSequence
 from tests.oracles import CASES
 
 

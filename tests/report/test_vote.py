@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 from pbayes import PbayesWarning, voting
 from pbayes.report.vote import cluster_figure, weight_figure, write_vote_report
-from pbayes.studies.vote import VoteSettings, hold_vote
-from pbayes.studies.vote_table import read_opinions
+from pbayes.tools.vote.combine import VoteSettings, hold_vote
+from pbayes.tools.vote.table import read_opinions
 from tests.voting import cases
 
 SETTINGS = VoteSettings(4, "descending", True, "bounded", "midpoint", "first-member", None, 0)

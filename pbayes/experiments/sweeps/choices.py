@@ -1,0 +1,136 @@
+"""Read the values that a spec gives for a setting, and label them."""
+
+import difflib
+import numbers
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pbayes.errors import InputError, listed
+from pbayes.experiments.sweeps.grid import Choice
+
+Reader = Callable[[Any], Choice]
+
+
+class Setting(NamedTuple):
+    """A key of a spec's grid.
+
+    Attributes
+    ----------
+    read
+        Checks and labels one value.
+    default
+        The value where the spec has none.
+    takes_names
+        Whether the values may come as a table from name to value.
+    is_one
+        Whether a list is one value, and not several.
+    """
+
+    read: Reader
+    default: Any
+    takes_names: bool = False
+    is_one: Callable[[list[Any]], bool] = lambda values: False
+
+
+@contextmanager
+def at_key(key: str) -> Iterator[None]:
+    """Begin the message of any `InputError` with the key that caused it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A sentence with the nearest known name, or else with all of them.
+
+    >>> suggestion("priors", ["prior", "degree"])
+    "Did you mean 'prior'?"
+    """
+    near = difflib.get_close_matches(str(name), known, n=1, cutoff=0.7)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from {listed(known, 20)}."
+
+
+def check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = "") -> None:
+    """Refuse a key that is not known."""
+    for key in table:
+        if key not in known:
+            raise InputError(f"{prefix}{key}: there is no such key. {suggestion(key, known)}")
+
+
+def is_list(given: Any) -> bool:
+    """Whether this is a list of any usual kind. A named tuple is a value, such as a prior."""
+    return type(given) in (list, tuple, range) or (isinstance(given, np.ndarray) and given.ndim > 0)
+
+
+def are_numbers(values: list[Any]) -> bool:
+    """Whether there are values, and all are numbers."""
+    is_number = (isinstance(x, numbers.Real) and not isinstance(x, bool) for x in values)
+    return bool(values) and all(is_number)
+
+
+def read_axis(given: Any, setting: Setting) -> tuple[Choice, ...]:
+    """The choices in one value, a list of values, or a table from name to value."""
+    if isinstance(given, Mapping) and setting.takes_names:
+        choices = [named(name, setting.read(value)) for name, value in given.items()]
+    elif is_list(given) and not setting.is_one(list(given)):
+        choices = [setting.read(value) for value in given]
+    else:
+        choices = [setting.read(given)]
+    return checked_labels(choices)
+
+
+def named(name: Any, choice: Choice) -> Choice:
+    """A choice under the user's own name."""
+    return choice._replace(label=str(name), digest=choice.digest or str(choice.label))
+
+
+def checked_labels(choices: list[Choice]) -> tuple[Choice, ...]:
+    """Refuse labels that repeat, or that a spreadsheet or a terminal would not take as text."""
+    if not choices:
+        raise InputError("The list is empty. Give at least one value.")
+    seen = set()
+    for label, *_ in choices:
+        if label in seen:
+            raise InputError(f"{label!r} occurs twice. Leave one out, or give each a name.")
+        seen.add(label)
+        if isinstance(label, str) and not (re.match(r"[^\s=+@-]", label) and label.isprintable()):
+            raise InputError(
+                f"{label!r} cannot stand in a table of results. Give it a name of printable "
+                "characters that begins with none of = + - @."
+            )
+    return tuple(choices)
+
+
+def whole_number(low: int, high: int) -> Reader:
+    """Reads a whole number in a range."""
+
+    def read(value: Any) -> Choice:
+        is_whole = are_numbers([value]) and isinstance(value, numbers.Integral)
+        if not is_whole or not low <= value <= high:
+            raise InputError(f"{value!r} is not a whole number from {low:,} to {high:,}.")
+        return Choice(int(value), int(value))
+
+    return read
+
+
+def one_of(names: Collection[str]) -> Reader:
+    """Reads one of some names."""
+
+    def read(value: Any) -> Choice:
+        if not isinstance(value, str) or value not in names:
+            raise InputError(f"{value!r} is not known. {suggestion(value, names)}")
+        return Choice(value, value)
+
+    return read
+
+
+def truth(value: Any) -> Choice:
+    """Read true or false."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{value!r} is not true or false. Write it without quotes.")
+    return Choice(bool(value), bool(value))

@@ -1,0 +1,90 @@
+"""The opinions that a voting cell votes on: from a file, or from members drawn for its seed."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import scale as standardised
+
+from pbayes._arrays import Floats
+from pbayes.errors import InputError, listed
+from pbayes.estimators.training import training_set
+from pbayes.experiments.sweeps.sources import Source, labelled_table
+from pbayes.experiments.voting_ensembles import draw_ensemble, rows_by_class
+from pbayes.tables import limits
+from pbayes.tools.vote.table import read_opinions
+from pbayes.voting.ballots import read_ballots
+
+_REMEMBERED_BYTES = 64 << 20
+
+
+class GivenOpinions:
+    """A table with a column for each voter and one of labels. It is the same for every seed."""
+
+    def __init__(self, source: Source, ordinal: bool) -> None:
+        table = read_opinions(source.frame, source.target, source.voters, list(source.types))
+        if table.labels is None or all(label is None for label in table.labels):
+            raise InputError("A sweep needs labels to score by. Name their column with target.")
+        opinions = np.column_stack(list(table.opinions.values()))
+        self._ballots = read_ballots(opinions, table.labels, source.classes or None, ordinal)
+        self.classes: Floats = self._ballots.classes
+
+    def shape(self, prototypes: tuple[int, ...]) -> tuple[int, int]:
+        """The numbers of examples and of members."""
+        return self._ballots.opinions.shape
+
+    def ballots(self, seed: int, prototypes: tuple[int, ...], scale: bool) -> tuple[Floats, Floats]:
+        """The opinions and the labels."""
+        return self._ballots.opinions, self._ballots.labels
+
+
+class PrototypeMembers:
+    """The paper's nearest-neighbour members, drawn afresh from a table for each seed."""
+
+    def __init__(self, source: Source, ordinal: bool) -> None:
+        frame, labels, types = labelled_table(source)
+        data = training_set(frame, labels, n_bins=2, column_types=types)
+        names = np.column_stack([data.classes] * 2)  # as two members who name every class
+        with_order = read_ballots(names, None, source.classes or None, ordinal)
+        self.classes: Floats = with_order.classes
+        self._labels, self._as_number = data.labels, with_order.opinions[:, 0]
+
+        parts = []
+        for column, codes in zip(data.used, data.codes, strict=True):
+            values = frame[column.name]
+            is_quantity = not values.categorical and np.isfinite(values.numbers).all()
+            if is_quantity and types.get(column.name) != "nominal" and len(values.distinct):
+                numbers = values.row_numbers
+                parts.append(np.nan_to_num(numbers, nan=np.nanmedian(numbers))[:, None])
+            elif column.kind == "numeric":
+                raise InputError(
+                    f"{column.name!r} holds an infinite number, which has no distance."
+                )
+            elif len(codes) * len(column.levels) > limits.MAX_CELLS // len(data.used):
+                raise InputError(f"{listed([column.name])} has too many values. Leave it out.")
+            else:
+                parts.append(codes[:, None] == np.unique(codes))
+        self._features = np.hstack(parts, dtype=float)
+
+    def shape(self, prototypes: tuple[int, ...]) -> tuple[int, int]:
+        """The numbers of examples and of members."""
+        n_kept = sum(prototypes) * len(rows_by_class(self._labels, sum(prototypes)))
+        if n_kept == len(self._labels):
+            raise InputError("The members keep every row, so none is left to vote on. Keep fewer.")
+        return len(self._labels) - n_kept, len(prototypes)
+
+    @cached_property
+    def ballots(self) -> Any:
+        """The opinions and the labels, given a seed, the prototypes, and whether to scale."""
+        return lru_cache(max(1, _REMEMBERED_BYTES // (64 * len(self._labels))))(self._draw)
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        return standardised(self._features)
+
+    def _draw(self, seed: int, prototypes: tuple[int, ...], scale: bool) -> tuple[Floats, Floats]:
+        features = self._scaled if scale else self._features
+        opinions, labels = draw_ensemble(
+            features, self._labels, prototypes, np.random.default_rng(seed)
+        )
+        return self._as_number[opinions], self._as_number[labels]

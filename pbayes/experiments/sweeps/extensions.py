@@ -1,0 +1,177 @@
+"""Read the values that researchers extend: priors, estimates, weight rules and orderings.
+
+Built-in ones with parameters are written like calls, as in ``"hedge(step=2)"``. A user's own
+object is traced once here, so that it fails before any work and is known by what it computes.
+"""
+
+import ast
+import dataclasses
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from pbayes import voting
+from pbayes.errors import InputError
+from pbayes.experiments.sweeps.choices import are_numbers, one_of, suggestion
+from pbayes.experiments.sweeps.grid import Choice
+from pbayes.patches import BetaPrior, NormalPrior, ThetaPosterior
+from pbayes.patches.estimates import ESTIMATES
+from pbayes.patches.priors import as_prior
+from pbayes.tables.values import spell
+from pbayes.voting.ordering import ORDERINGS
+from pbayes.voting.rules import RULES, find_rule
+from pbayes.voting.settings import check_order
+
+_PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior}
+_RULES: dict[str, type] = {name: type(rule) for name, rule in RULES.items()}
+_POSTERIOR_ARRAYS = {"theta": 64, "mass": 64, "density": 64, "theta_interval": 2}
+_last_computed: dict[Hashable, str] = {}
+
+
+def read_prior(given: Any) -> Choice:
+    """``"beta(a, b)"``, ``"normal(scale)"``, or whatever `PatchClassifier` takes."""
+    prior = as_prior(_called(given, _PRIORS) if isinstance(given, str) else given)
+    if name := _name_among(prior, _PRIORS):
+        return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
+    digest = _digest(lambda prior, theta: prior.log_density(theta), (3,), prior, np.zeros(3))
+    _notice_edits(jax.tree.structure(prior), digest)
+    return Choice(_name_of(given), prior, digest, is_own=True)
+
+
+def read_estimate(given: Any) -> Choice:
+    """The name of a point estimate, or a function."""
+    if not callable(given):
+        return one_of(ESTIMATES)(given)._replace(value=ESTIMATES[given])
+    names = [field.name for field in dataclasses.fields(ThetaPosterior)]
+    arrays: list[Any] = [np.zeros(_POSTERIOR_ARRAYS.get(name, ())) for name in names]
+    posterior = ThetaPosterior(*arrays)
+    estimate, digest = _hashable(given), _digest(given, (), posterior)
+    _notice_edits(estimate, digest)
+    return Choice(_name_of(given), estimate, digest, is_own=True)
+
+
+def read_rule(given: Any) -> Choice:
+    """The name of a weight rule, with any parameters, or a `WeightRule`."""
+    rule = find_rule(_called(given, _RULES) if isinstance(given, str) else given)
+    if name := _name_among(rule, _RULES):
+        rule = type(rule)(*map(_parameter, vars(rule), vars(rule).values()))
+        changed = [
+            f"{key}={_written(value)}"
+            for key, value in vars(rule).items()
+            if not np.array_equal(value, getattr(RULES[name], key))
+        ]
+        return Choice(f"{name}({', '.join(changed)})" if changed else name, rule)
+    return Choice(_name_of(given), rule, is_own=True)  # `rule_digest` needs the members
+
+
+def rule_digest(rule: voting.WeightRule, n_members: int, classes: Any) -> str:
+    """Check a rule for an ensemble. The digest is empty for a built-in one."""
+    rule.init(n_members, len(classes) if rule.needs_classes else None)
+    if _name_among(rule, _RULES):
+        return ""
+
+    def one_round(rule: voting.WeightRule, tally: voting.Tally, opinions: Any) -> Any:
+        state = rule.init(n_members, len(classes) if rule.needs_classes else None)
+        state = rule.update(state, tally)
+        weights = rule.weights(state)
+        return weights * rule.support(state, opinions, classes).sum() * rule.in_range(weights)
+
+    shapes: list[tuple[int, ...]] = [(), (n_members,), (n_members,)]
+    shapes += [(len(classes),), (n_members, len(classes), len(classes))] * rule.needs_classes
+    tally = voting.Tally(*map(np.zeros, shapes))  # type: ignore[arg-type]
+    digest = _digest(one_round, (n_members,), rule, tally, np.zeros(n_members))
+    _notice_edits((jax.tree.structure(rule), n_members, *classes.tolist()), digest)
+    return digest
+
+
+def read_ordering(given: Any) -> Choice:
+    """The name of an ordering, or an `Ordering`."""
+    if not callable(given):
+        return one_of(ORDERINGS)(given)._replace(value=ORDERINGS[given])
+    variance, key = np.array([0.5, 0, 0.25, 0.5, 0.125]), jax.random.key(0)
+    digest = _digest(given, variance.shape, variance, key)
+    _notice_edits(_hashable(given), digest)
+    check_order(given(jax.numpy.asarray(variance), key), len(variance))
+    return Choice(_name_of(given), _hashable(given), digest, is_own=True)
+
+
+def _called(text: str, makers: Mapping[str, type]) -> Any:
+    """The object that ``name`` or ``name(arguments)`` stands for. Nothing is executed."""
+    name, bracket, rest = (part.strip() for part in text.partition("("))
+    maker = makers.get(name.lower())
+    if maker is None:
+        raise InputError(f"{name!r} is not known. {suggestion(name, makers)}")
+    try:
+        call: Any = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
+        ordered = [ast.literal_eval(argument) for argument in call.args]
+        by_name = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        values = [*ordered, *by_name.values()]
+        if isinstance(call.func, ast.Name) and all(
+            are_numbers(value if isinstance(value, list) else [value]) for value in values
+        ):
+            return maker(*ordered, **by_name)
+    except (SyntaxError, ValueError, TypeError, AttributeError):
+        pass
+    form = ", ".join(f"{field.name}={field.default:g}" for field in dataclasses.fields(maker))
+    raise InputError(f"{text!r} cannot be read. Give numbers, as in '{name.lower()}({form})'.")
+
+
+def _parameter(name: str, value: Any) -> Any:
+    """As floats, so that rules which differ only in their numbers can be stacked."""
+    if name != "initial" and np.ndim(value):
+        raise InputError(f"{name} must be one number. To try several, list a rule for each.")
+    try:
+        return np.asarray(value, float).tolist() if np.ndim(value) == 0 else np.array(value, float)
+    except (TypeError, ValueError):
+        raise InputError(f"A rule's parameters must be numbers, not {value!r}.") from None
+
+
+def _name_among(value: Any, makers: Mapping[str, type]) -> str | None:
+    return next((name for name, maker in makers.items() if type(value) is maker), None)
+
+
+def _name_of(value: Any) -> str:
+    return getattr(value, "__name__", type(value).__name__).strip("<>")
+
+
+def _written(value: Any) -> str:
+    return f"[{', '.join(map(_written, value))}]" if np.ndim(value) else str(spell(float(value)))
+
+
+def _hashable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiled kernel is looked up by its functions, so they need a hash."""
+    try:
+        hash(function)
+    except TypeError:
+        return partial(function)
+    return function
+
+
+def _notice_edits(known_as: Hashable, digest: str) -> None:
+    """Drop JAX's compilations if an object now computes something else, as by a global variable.
+
+    JAX knows a function by its identity and a pytree by its structure, and would reuse them.
+    """
+    computation = digest.partition("-")[0]
+    if _last_computed.get(known_as, computation) != computation:
+        jax.clear_caches()
+    _last_computed[known_as] = computation
+
+
+def _digest(function: Callable[..., Any], shape: Hashable, *arguments: Any) -> str:
+    """Two hashes: of what a function of this result shape computes, and of its first argument."""
+    try:
+        with jax.enable_x64(True):
+            lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*arguments)
+    except Exception as error:  # the user's code can raise anything
+        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise InputError(f"It fails under jax.jit ({reason}). Write it in JAX.") from error
+    if (found := getattr(lowered.out_info, "shape", None)) != shape:
+        raise InputError(f"It must give an array of shape {shape}, but gives {found}.")
+    numbers = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(arguments[0]))
+    parts = (lowered.as_text().encode(), numbers)
+    return "-".join(hashlib.sha256(part).hexdigest()[:32] for part in parts)

@@ -1,0 +1,185 @@
+"""Patch learning as the cells of a sweep: its settings, and each batch's arrays."""
+
+import math
+import numbers
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pbayes.errors import InputError
+from pbayes.estimators import candidates
+from pbayes.estimators.sequential import PatchClassifier
+from pbayes.experiments.sweeps import patch_kernels
+from pbayes.experiments.sweeps.choices import (
+    Setting,
+    are_numbers,
+    at_key,
+    is_list,
+    one_of,
+    whole_number,
+)
+from pbayes.experiments.sweeps.extensions import read_estimate, read_prior
+from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, structure
+from pbayes.experiments.sweeps.patch_kernels import Estimate, Rows, widest
+from pbayes.experiments.sweeps.sources import Source
+from pbayes.experiments.sweeps.splits import Splits, n_training_rows
+from pbayes.model.patches import count_targets
+from pbayes.patches.estimates import ESTIMATES, PointEstimate
+from pbayes.patches.priors import as_pair_prior
+
+_SPLIT = ("seed", "fold", "train_size", "n_bins")
+_PROJECTION = ESTIMATES["projection"]
+_FOLDS_TRIED = 3
+_WORK_OF_A_COMPILATION = 5e7  # on a CPU, both take some seconds
+
+
+def _read_size(size: Any) -> Choice:
+    is_count = isinstance(size, numbers.Integral)
+    if are_numbers([size]) and (size > 1 if is_count else 0 < size <= 1):
+        size = int(size) if is_count else float(size)
+        return Choice(size, size)
+    raise InputError(
+        f"{size!r} is not a size. Give a share of the training rows, such as 0.25 or 1.0 for all, "
+        "or a whole number of rows from 2."
+    )
+
+
+def _read_order(order: Any) -> Choice:
+    if is_list(order):
+        return Choice(f"columns({', '.join(map(str, order))})", tuple(order))
+    return one_of(candidates.ORDERS)(order)
+
+
+def _read_pair_prior(prior: Any) -> Choice:
+    is_auto = isinstance(prior, str) and prior == "auto"
+    return Choice("auto", "auto") if is_auto else read_prior(prior)
+
+
+_DEFAULT = PatchClassifier()
+
+FORMS = {"table": ("nominal", "numeric", "ignore")}
+SETTINGS = {
+    "degree": Setting(whole_number(1, 2), _DEFAULT.degree),
+    "estimate": Setting(read_estimate, _DEFAULT.estimate, takes_names=True),
+    "prior": Setting(read_prior, _DEFAULT.prior, takes_names=True, is_one=are_numbers),
+    "pair_prior": Setting(
+        _read_pair_prior, _DEFAULT.pair_prior, takes_names=True, is_one=are_numbers
+    ),
+    "order": Setting(_read_order, _DEFAULT.order, takes_names=True),
+    "n_passes": Setting(whole_number(1, 1000), _DEFAULT.n_passes),
+    "n_bins": Setting(whole_number(2, 1000), _DEFAULT.n_bins),
+    "train_size": Setting(_read_size, 1.0),
+}
+
+
+def load(source: Source, grid: Grid) -> "PatchProblem":
+    """Check the grid against a table."""
+    splits = Splits(source, len(grid.axes["fold"]))
+    fewest = splits.n_rows - math.ceil(splits.n_rows / splits.n_folds)
+    if (largest := max(grid.values("train_size"))) > fewest:
+        raise InputError(
+            f"grid.train_size: {largest:,} is more than the {fewest:,} rows that a fold leaves to "
+            "train on. Give fewer, or a share such as 1.0."
+        )
+    widths, degree = {}, max(grid.values("degree"))
+    smallest = min(grid.values("train_size"), key=lambda size: n_training_rows(size, fewest))
+    for n_bins in grid.values("n_bins"):
+        whole = splits.whole(n_bins)
+        widths[n_bins] = widest(whole.codes, degree)
+        for fold in range(min(splits.n_folds, _FOLDS_TRIED)):  # few rows can give more levels
+            split = splits.split(grid.values("seed")[0], fold, smallest, n_bins)
+            widths[n_bins] = widest(split.data.codes, degree, widths[n_bins])
+        with at_key("grid.degree"):
+            patches_each = count_targets(splits.n_classes) * max(grid.values("n_passes"))
+            candidates.count_cells(whole, degree, patches_each)
+    with at_key("grid.order"):
+        for order in grid.values("order"):
+            candidates.column_order(whole, order, 0)
+    return PatchProblem(splits, widths, grid)
+
+
+class PatchProblem:
+    """Cross-validation of `PatchClassifier` on one table.
+
+    Parameters
+    ----------
+    widths
+        The most cells in a group, by number of bins. The rare batch with more is compiled anew.
+    """
+
+    def __init__(self, splits: Splits, widths: dict[int, int], grid: Grid) -> None:
+        self._splits, self._widths = splits, widths
+        self._degree = max(grid.values("degree"))
+        self._others = tuple(x for x in grid.values("estimate") if x is not _PROJECTION)
+        self._padded_rows = self._share_shapes(grid)
+
+    def kind(self, name: str, value: Any) -> Hashable:
+        """Priors of one form can share a batch, and so can sizes that are padded alike."""
+        if name in ("prior", "pair_prior"):
+            return structure(as_pair_prior(value, self._splits.n_columns))
+        if name == "estimate":
+            return value is _PROJECTION
+        if name == "train_size":
+            return self._padded_rows[value]
+        return value if name in ("degree", "n_passes", "n_bins") else None
+
+    def demand(self, cells: Cells) -> Demand:
+        """The memory is the same for both degrees, as they share a kernel."""
+        splits, n_rows = self._splits, self._padded_rows[cells.shared("train_size")]
+        width = self._widths[cells.shared("n_bins")]
+        return Demand(
+            patch_kernels.memory(n_rows, splits.n_columns, splits.n_classes, width),
+            n_rows * self._work_for_a_row(cells.shared("degree"), cells.shared("n_passes")),
+        )
+
+    def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
+        """Split and encode the table for each cell."""
+        rows = cells.stack(self._rows, "order", *_SPLIT)
+        priors = [cells.stack(lambda prior: prior, "prior")]
+        if cells.shared("degree") == 2 and self._splits.n_columns > 1:
+            priors.append(cells.stack(self._pair_prior, "pair_prior", *_SPLIT))
+        among = self._sharing(cells.shared("estimate"))
+        estimate = Estimate(among, cells.stack(among.index, "estimate"))
+        width = widest(rows.codes, self._degree, self._widths[cells.shared("n_bins")])
+        n_passes = cells.shared("n_passes")
+        return partial(patch_kernels.fit_and_test, rows, priors, estimate, width, n_passes)
+
+    def _sharing(self, estimate: PointEstimate) -> tuple[PointEstimate, ...]:
+        """The estimates in a kernel with this one. The projection has a faster one to itself."""
+        return (estimate,) if estimate is _PROJECTION else self._others
+
+    def _work_for_a_row(self, degree: int, n_passes: int) -> int:
+        """The patches that it meets."""
+        n_columns = self._splits.n_columns
+        n_groups = n_columns + math.comb(n_columns, 2) * (degree - 1)
+        return n_groups * count_targets(self._splits.n_classes) * n_passes
+
+    def _share_shapes(self, grid: Grid) -> dict[float, int]:
+        """The rows for each training size: as for a larger size, if that beats a compilation."""
+        splits, sizes = self._splits, grid.values("train_size")
+        n_train = splits.n_rows - splits.n_rows // splits.n_folds
+        n_test = math.ceil(splits.n_rows / splits.n_folds)
+        needed = {size: n_training_rows(size, n_train) + n_test for size in sizes}
+        work = self._work_for_a_row(self._degree, max(grid.values("n_passes")))
+        padded, n_rows = {}, min(splits.n_distinct, max(needed.values()))
+        for place, size in enumerate(sorted(sizes, key=needed.__getitem__, reverse=True)):
+            n_cells = grid.size * (1 - place / len(sizes))  # of this size or a smaller one
+            if (n_rows - needed[size]) * work * n_cells > _WORK_OF_A_COMPILATION:
+                n_rows = needed[size]
+            padded[size] = n_rows
+        return padded
+
+    def _pair_prior(self, prior: Any, *split: Any) -> Any:
+        return as_pair_prior(prior, len(self._splits.split(*split).data.codes))
+
+    def _rows(self, order: Any, seed: int, fold: int, size: float, n_bins: int) -> Rows:
+        data, tested, ranked = self._splits.split(seed, fold, size, n_bins)
+        n_rows, (n_used, n_real) = self._padded_rows[size], data.codes.shape
+        codes = np.full((self._splits.n_columns, n_rows), -1, data.codes.dtype)
+        codes[:n_used, :n_real] = data.codes[candidates.column_order(data, order, seed)]
+        by_row = np.zeros((3, n_rows), np.int32)
+        by_row[:, :n_real] = np.argsort(ranked)[data.labels], data.weight, tested
+        labels, trained, tested = by_row
+        return Rows(codes, labels, trained, tested, ranked)

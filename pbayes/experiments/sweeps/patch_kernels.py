@@ -1,0 +1,164 @@
+"""A batch of patch cells on the devices. Each stage is written for one cell."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
+
+from pbayes._arrays import bucket
+from pbayes._jax import any_in_batch, pytree, static
+from pbayes.experiments.sweeps.devices import over_cells, to_devices
+from pbayes.patches import PointEstimate, Prior, ThetaPosterior
+from pbayes.patches._fast.sequence import patched_scores
+from pbayes.tools.scoring import SMALLEST_PROBABILITY
+
+Scores = Float[Array, "classes rows"]
+
+# Scores this near are tied. Otherwise rounding, which varies with the batch, would pick the class.
+_TIE = 1e-9
+
+
+class Rows(NamedTuple):
+    """One cell's table. A row of padding is neither trained on nor tested.
+
+    Attributes
+    ----------
+    codes
+        The columns in the order in which they get their patches; -1 meets no condition.
+    labels
+        Positions in `ranked`.
+    trained, tested
+        How many training rows, and how many test rows, each row stands for.
+    ranked
+        The positions of the sorted classes, in the order in which they get their patches.
+    """
+
+    codes: Int[Any, "columns rows"]
+    labels: Int[Any, " rows"]
+    trained: Int[Any, " rows"]
+    tested: Int[Any, " rows"]
+    ranked: Int[Any, " classes"]
+
+
+@pytree
+class Estimate:
+    """One of several estimates. They share a posterior, so one kernel serves them all."""
+
+    among: tuple[PointEstimate, ...] = static()
+    chosen: Int[Any, ""] = 0
+
+    @property
+    def function(self) -> PointEstimate:
+        """A lone estimate stays itself, so that the kernel can take its shortcuts for it."""
+
+        def chosen(posterior: ThetaPosterior) -> Array:
+            return jnp.array([estimate(posterior) for estimate in self.among], float)[self.chosen]
+
+        return chosen if len(self.among) > 1 else self.among[0]
+
+
+def widest(codes: NDArray[np.integer], degree: int, known: int = 0) -> int:
+    """The most combinations of codes in ``degree`` columns, of one table or of a stack of them.
+
+    A width that is ``known`` is kept if it is enough, and otherwise grows in steps.
+
+    >>> codes = np.array([[0, 4], [-1, 1], [0, 2]])
+    >>> widest(codes, 1), widest(codes, 2), widest(codes, 2, known=20), widest(codes, 2, known=9)
+    (5, 15, 20, 16)
+    """
+    sizes = np.sort(codes.max(axis=-1, initial=0).astype(int) + 1, axis=-1)
+    needed = int(sizes[..., -degree:].prod(axis=-1).max())
+    return bucket(needed) if 0 < known < needed else max(known, needed)
+
+
+def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
+    """A bound on the bytes that one cell takes."""
+    n_cells = min(width, n_rows)
+    per_row = n_columns + 8 * n_classes + 48
+    return 8 * (n_rows * per_row + n_cells * (1280 + 8 * n_classes))
+
+
+def fit_and_test(
+    rows: Rows, priors: Sequence[Prior], estimate: Estimate, width: int, n_passes: int
+) -> dict[str, Array]:
+    """The metrics of a stack of cells, given the prior of single values and, for PL2, of pairs.
+
+    One kernel serves both degrees and any number of passes. No group has over ``width`` cells.
+    """
+    are_pairs = [np.full(len(rows.labels), degree == 2) for degree in (1, 2)]
+    rows, priors, estimate, are_pairs = to_devices((rows, priors, estimate, are_pairs))
+    scores = over_cells(_even_odds)(rows)
+    for _ in range(n_passes):
+        for prior, stage in zip(priors, are_pairs, strict=False):
+            scores = over_cells(_add_patches, width=width)(scores, rows, prior, estimate, stage)
+    return over_cells(_metrics)(scores, rows)
+
+
+def _even_odds(rows: Rows) -> Scores:
+    return jnp.zeros((len(rows.ranked), len(rows.labels)))
+
+
+def _add_patches(
+    scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, are_pairs: Array, width: int
+) -> Scores:
+    """Add a patch for every value, or for every pair of values.
+
+    A pair's cells are made when its turn comes, as all of them might not fit in memory. A single
+    column is taken as its pair with a last, constant one.
+    """
+    n_columns, weight = len(rows.codes), rows.trained.astype(scores.dtype)
+    codes = jnp.pad(rows.codes.astype(jnp.int32 if width < 2**31 else jnp.int64), ((0, 1), (0, 0)))
+    sizes = codes.max(axis=1) + 1
+    are_pairs = any_in_batch(are_pairs)  # which keeps the bounds of the loops out of the batch
+
+    def add_column(i: Array, scores: Scores) -> Scores:
+        def add_pair(j: Array, scores: Scores) -> Scores:
+            cell = jnp.where((codes[i] < 0) | (codes[j] < 0), -1, codes[i] * sizes[j] + codes[j])
+            cell, n_cells = narrowed(cell[None], width)
+            return patched_scores(
+                scores, rows.labels, weight, cell, prior, estimate.function, n_cells
+            )
+
+        first = jnp.where(are_pairs, i + 1, n_columns)
+        return jax.lax.fori_loop(first, n_columns + 1 - are_pairs, add_pair, scores)
+
+    return jax.lax.fori_loop(0, n_columns, add_column, scores)
+
+
+def narrowed(cell: Int[Array, "groups rows"], width: int) -> tuple[Array, int]:
+    """Where there are more cells than rows, number each by its first place among the sorted rows.
+
+    >>> cell, width = narrowed(jnp.array([[70, -1, 8, 70]]), 100)
+    >>> cell.tolist(), width
+    ([[2, -1, 1, 2]], 4)
+    """
+    if width <= cell.shape[1]:
+        return cell, width
+    place = jax.vmap(jnp.searchsorted)(jnp.sort(cell, axis=1), cell)
+    return jnp.where(cell < 0, -1, place), cell.shape[1]
+
+
+def _metrics(scores: Scores, rows: Rows) -> dict[str, Array]:
+    is_best = scores >= scores.max(axis=0) - _TIE
+    predicted = jnp.where(is_best, rows.ranked[:, None], len(scores)).min(axis=0)
+    log_proba = jnp.take_along_axis(jax.nn.log_softmax(scores, axis=0), rows.labels[None], 0)[0]
+    loss = -jnp.maximum(log_proba, math.log(SMALLEST_PROBABILITY))
+    is_wrong = predicted != rows.ranked[rows.labels]
+
+    def mean(values: Array, counts: Array) -> Array:
+        total = (values * counts).sum().astype(scores.dtype)
+        return jnp.where(jnp.isfinite(scores).all(), total / counts.sum(), jnp.nan)
+
+    return {
+        "n_train": rows.trained.sum(),
+        "n_test": rows.tested.sum(),
+        "error": mean(is_wrong, rows.tested),
+        "log_loss": mean(loss, rows.tested),
+        "train_error": mean(is_wrong, rows.trained),
+        "train_log_loss": mean(loss, rows.trained),
+    }

@@ -1,0 +1,91 @@
+"""Run the cells of a spec that are not done yet, and save each batch as it ends."""
+
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import Any
+
+import numpy as np
+
+from pbayes.errors import PbayesWarning, counted
+from pbayes.experiments.sweeps.batches import plan, read_memory
+from pbayes.experiments.sweeps.cluster import connect
+from pbayes.experiments.sweeps.progress import Progress
+from pbayes.experiments.sweeps.results import SweepResults, gather
+from pbayes.experiments.sweeps.spec import Spec
+from pbayes.experiments.sweeps.store import Manifest, Store
+from pbayes.experiments.sweeps.workers import LocalWorkers
+
+
+def run_sweep(
+    spec: Spec,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    scheduler: Any = None,
+    memory: int | str | None = None,
+    extend: bool = False,
+    progress: Callable[[str], None] | None = None,
+) -> SweepResults:
+    """See `pbayes.sweep`, which also writes the tables and plots."""
+    tell = progress or (lambda text: None)
+    budget = None if memory is None else read_memory(memory)
+    manifest = manifest_of(spec)
+    store = None if output is None else Store(output, manifest, extend)
+    finished = store.finished() if store else []
+    is_done = np.zeros(spec.grid.size, bool)
+    for batch in finished:
+        is_done[batch.numbers] = True
+    if finished:
+        tell(f"{is_done.sum():,} of {len(is_done):,} cells were done before.")
+
+    if not is_done.all():
+        pool: Any = nullcontext(LocalWorkers()) if scheduler is None else connect(scheduler, tell)
+        with pool as workers:
+            budget = (budget or workers.hardware.memory) // workers.n_batches
+            batches = plan(spec, is_done, workers.hardware, budget)
+            if store:
+                store.begin()
+            tell(
+                f"Running {counted(int((~is_done).sum()), 'cell')} in "
+                f"{counted(len(batches), 'batch')}. Each new shape is compiled first."
+            )
+            meter = Progress(batches, len(is_done), tell)
+            with closing(workers.run(spec, batches)) as ending:
+                for planned, batch in ending:
+                    if store:
+                        store.save(batch)
+                    finished.append(batch)
+                    meter.advance(planned)
+    results = gather(spec.method, manifest.grid, finished)
+    _warn_of_doubts(results)
+    return results
+
+
+def manifest_of(spec: Spec) -> Manifest:
+    """What a folder must remember of a spec, to know it again."""
+    axes = spec.grid.axes
+    digests = {
+        name: {str(choice.label): choice.digest for choice in choices if choice.digest}
+        for name, choices in axes.items()
+    }
+    grid = {name: [choice.label for choice in choices] for name, choices in axes.items()}
+    return Manifest(spec.method, grid, {name: found for name, found in digests.items() if found})
+
+
+def _warn_of_doubts(results: SweepResults) -> None:
+    table, doubts = results.table, []
+    if count := int(table["error"].isna().sum()):
+        doubts.append(
+            f"A patch's θ is not finite in {counted(count, 'cell')}, whose metrics are missing. "
+            "Check the estimate and the prior."
+        )
+    if "in_range" in table and (count := int((~table["in_range"]).sum())):
+        doubts.append(
+            f"The weights left their range in {counted(count, 'cell')} (see in_range), where later "
+            "decisions mean little. The 'bounded' rule keeps them inside it."
+        )
+    if len({str(found.get("versions", {}).get("pbayes")) for found in results.environments}) > 1:
+        doubts.append("The cells come from more than one version of pbayes: see environments.")
+    for doubt in doubts:
+        warnings.warn(doubt, PbayesWarning, stacklevel=4)

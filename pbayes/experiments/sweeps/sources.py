@@ -1,0 +1,121 @@
+"""The data sets of a spec: where each is, how to read it, and a digest of what was read."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pbayes.errors import InputError, listed
+from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
+from pbayes.io.builtin import BUILT_IN
+from pbayes.io.options import ReadOptions
+from pbayes.io.read import read_table
+from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.labels import labelled_rows
+from pbayes.tables.names import find_column
+from pbayes.tables.values import is_plain_number
+
+_READING = tuple(field.name for field in fields(ReadOptions))
+_TYPES = ("nominal", "numeric", "ignore")
+
+#: The keys that say what a data set holds, and the further keys that go with each.
+Forms = Mapping[str, Collection[str]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One data set, as read.
+
+    Attributes
+    ----------
+    form
+        "table" for features and a class, or "opinions" for voters and a label.
+    target
+        The column of classes, if the spec names one.
+    types
+        "nominal", "numeric" or "ignore", for the columns whose type the spec sets.
+    voters, classes
+        As the spec lists them, if it does.
+    """
+
+    name: str
+    form: str
+    frame: Frame
+    target: str | None
+    types: dict[str, str]
+    voters: list[str]
+    classes: list[str]
+
+    def digest(self) -> str:
+        """A hash of the cells and of their roles. A file's path and layout do not count."""
+        roles = [self.form, self.target, self.types, self.voters, self.classes]
+        digest = hashlib.sha256(json.dumps(roles, sort_keys=True).encode())
+        for name in self.frame.names:
+            values = self.frame[name]
+            order = np.argsort(np.array(values.levels, object))
+            digest.update(json.dumps([name, values.categorical, sorted(values.levels)]).encode())
+            digest.update(np.append(np.argsort(order), -1).astype("<i8")[values.codes].tobytes())
+        return digest.hexdigest()
+
+
+def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
+    """Read one entry of ``data``: a path, a frame, or a dict. Paths start at ``folder``."""
+    entry = entry if isinstance(entry, Mapping) else {"table": entry}
+    form = next((form for form in forms if form in entry), None)
+    if form is None:
+        ways = " or ".join(f'{form} = "file.csv"' for form in forms)
+        raise InputError(f"{key}: no file is named. Write {ways}.")
+    check_keys(entry, [form, "name", "target", *forms[form], *_READING], f"{key}.")
+    with at_key(key):
+        frame, name = _read(entry[form], folder, {k: entry[k] for k in _READING if k in entry})
+
+    def columns(role: str) -> list[str]:
+        names = _texts(entry.get(role, []))
+        return [find_column(frame.names, name, f"{key}.{role}") for name in names]
+
+    target = columns("target")
+    if len(target) > 1:
+        raise InputError(f"{key}.target: name one column. For another, add a data set.")
+    types: dict[str, str] = {}
+    for kind in _TYPES:
+        for column in columns(kind):
+            if types.setdefault(column, kind) != kind or column in target:
+                raise InputError(f"{key}.{kind}: {column!r} has another role too. Choose one.")
+    name, classes = str(entry.get("name", name)), _texts(entry.get("classes", []))
+    return Source(name, form, frame, next(iter(target), None), types, columns("voters"), classes)
+
+
+def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Frame, str]:
+    """The frame, and the name that it has by default."""
+    if hasattr(table, "columns") or isinstance(table, Mapping):
+        if options:
+            raise InputError(f"{listed(options)} is for reading a file, but this is a frame.")
+        return as_frame(table), "table"
+    if not isinstance(table, str | os.PathLike):
+        raise InputError(f"Give the path of a file, not a value of type {type(table).__name__}.")
+    path = folder.absolute() / Path(table).expanduser()
+    source = table if table in BUILT_IN and not path.is_file() else path
+    name = Path(path.name.removesuffix(".gz")).stem
+    return as_frame(read_table(source, **options)), name
+
+
+def _texts(given: Any) -> list[str]:
+    return [str(item) for item in given] if is_list(given) else [str(given)]
+
+
+def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
+    """The rows that have a class, their classes, and column types that leave out the target."""
+    frame, target = source.frame, source.target or source.frame.names[-1]
+    rows = labelled_rows(frame[target], target, len(frame.names), source.name)
+    if target in source.types:
+        raise InputError(f"The last column, {target!r}, is the target. Name another with target.")
+    frame = frame if len(rows) == frame.n_rows else frame.take(rows)
+    values = frame[target]
+    are_numbers = all(map(is_plain_number, values.levels))
+    labels = values.row_numbers if are_numbers else np.array(values.levels, object)[values.codes]
+    return frame, labels, source.types | {target: "ignore"}

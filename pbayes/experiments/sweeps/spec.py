@@ -1,0 +1,131 @@
+"""Read and check a whole spec, so that nothing in it can fail once the work has begun."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pbayes.errors import InputError
+from pbayes.experiments.sweeps import patch_cells, voting_cells
+from pbayes.experiments.sweeps.choices import (
+    Setting,
+    at_key,
+    check_keys,
+    checked_labels,
+    is_list,
+    one_of,
+    read_axis,
+    whole_number,
+)
+from pbayes.experiments.sweeps.grid import Choice, Grid, Problem
+from pbayes.experiments.sweeps.sources import read_source
+
+MOST_CELLS = 5_000_000
+
+_METHODS: dict[str, Any] = {"patches": patch_cells, "voting": voting_cells}
+_KEYS = ("method", "data", "seeds", "folds", "grid")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A method, its grid, and a problem for each data set, whose position is its value there."""
+
+    method: str
+    grid: Grid
+    problems: tuple[Problem, ...]
+
+
+def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
+    """Read a TOML file, or a dict with the same keys."""
+    if isinstance(spec, Mapping):
+        return _checked(spec, Path())
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(f"A spec is the path of a TOML file or a dict, not {type(spec).__name__}.")
+    with at_key(os.fspath(spec)):
+        try:
+            content = tomllib.loads(Path(spec).read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            raise InputError("There is no such file. Name a spec, written in TOML.") from None
+        except UnicodeDecodeError:
+            raise InputError("This is not UTF-8 text, as TOML must be. Save it so.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"This is not valid TOML: {error}.") from None
+        return _checked(content, Path(spec).parent)
+
+
+def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
+    with at_key("method"):
+        if "method" not in content:
+            raise InputError('It is missing. Begin with method = "patches" or method = "voting".')
+        name = one_of(_METHODS)(content["method"]).value
+    method, given = _METHODS[name], content.get("grid", {})
+    _check_places(content, given, name)
+    axes = _settings(given, method.SETTINGS) | _repeats(content, name)
+
+    entries = content["data"] if is_list(content["data"]) else [content["data"]]
+    if (size := Grid(axes).size * len(entries)) > MOST_CELLS:
+        raise InputError(
+            f"grid: there are {size:,} cells, and the limit is {MOST_CELLS:,}. Use fewer values "
+            "or seeds, or split the sweep."
+        )
+    keys = [f"data[{i + 1}]" if len(entries) > 1 else "data" for i in range(len(entries))]
+    data: list[Choice] = []
+    problems: list[Problem] = []
+    for key, entry in zip(keys, entries, strict=True):
+        source = read_source(entry, folder, method.FORMS, key)
+        with at_key(f"{key} ({source.name})"):
+            problems.append(method.load(source, Grid(axes)))
+        data.append(Choice(source.name, len(data), source.digest()))
+    with at_key("data"):
+        axes = {"data": checked_labels(data)} | axes
+    if name == "voting":
+        with at_key("grid.rule"):
+            axes["rule"] = voting_cells.checked_rules(axes["rule"], problems)
+    return Spec(name, Grid(axes), tuple(problems))
+
+
+def _check_places(content: Mapping[str, Any], given: Any, method: str) -> None:
+    """Refuse keys that are unknown, missing, or known but in the wrong place."""
+    settings = _METHODS[method].SETTINGS
+    if not isinstance(given, Mapping):
+        raise InputError("grid: it must be a table. Write [grid], and the settings below it.")
+    for key in content:
+        if key in settings:
+            raise InputError(f"{key}: this is a setting, so write it below [grid].")
+    for key in given:
+        if key in _KEYS:
+            raise InputError(f"grid.{key}: this is not a setting, so write it above [grid].")
+        if key not in settings and any(key in other.SETTINGS for other in _METHODS.values()):
+            raise InputError(f"grid.{key}: the method {method!r} has no such setting.")
+    check_keys(content, _KEYS)
+    check_keys(given, settings, "grid.")
+    if "data" not in content:
+        raise InputError('data: it is missing. Write data = "file.csv", or a list of files.')
+
+
+def _settings(
+    given: Mapping[str, Any], settings: Mapping[str, Setting]
+) -> dict[str, tuple[Choice, ...]]:
+    axes = {}
+    for key, setting in settings.items():
+        with at_key(f"grid.{key}"):
+            axes[key] = read_axis(given.get(key, setting.default), setting)
+    return axes
+
+
+def _repeats(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice, ...]]:
+    """The axes that results are averaged over."""
+    with at_key("seeds"):
+        seeds = content.get("seeds", 1)
+        if not is_list(seeds):
+            seeds = range(whole_number(1, MOST_CELLS)(seeds).value)
+        axes = {"seed": read_axis(seeds, Setting(whole_number(0, 2**32 - 1), 0))}
+    with at_key("folds"):
+        if method == "patches":
+            n_folds = whole_number(2, MOST_CELLS)(content.get("folds", 10)).value
+            axes["fold"] = tuple(Choice(fold, fold) for fold in range(n_folds))
+        elif "folds" in content:
+            raise InputError("A vote has none: each example is decided before its label is seen.")
+    return axes

@@ -1,0 +1,198 @@
+"""A sweep's folder: what was asked for, and a file for each finished batch. No JAX."""
+
+import hashlib
+import json
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pbayes._files import atomic_write
+from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.experiments.sweeps.results import METRICS, Finished, Label, SweepResults, gather
+
+_FORMAT = "pbayes-sweep"
+_VERSION = 1
+_MANIFEST, _BATCHES = "sweep.json", "batches"
+
+#: What a sweep writes at its end, from the batches.
+OUTPUTS = ("results.csv", "summary.csv", "environments.json", "report.html", "plots")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a folder's results are for.
+
+    Attributes
+    ----------
+    grid
+        The labels along each axis.
+    digests
+        For the data sets, and for values that a label does not spell out, by axis and label.
+    """
+
+    method: str
+    grid: dict[str, list[Label]]
+    digests: dict[str, dict[str, str]]
+
+
+class Store:
+    """A folder that is new, or that holds a part of this same sweep. Opening it writes nothing."""
+
+    def __init__(self, folder: str | os.PathLike[str], manifest: Manifest, extend: bool) -> None:
+        self.folder, self._manifest = Path(folder), manifest
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{folder} is a file. Name a folder for the results.")
+        if (self.folder / _MANIFEST).exists():
+            if change := _change(_read_manifest(self.folder), manifest, extend):
+                raise InputError(f"{folder} holds the results of another sweep. {change}")
+        elif taken := [name for name in (_BATCHES, *OUTPUTS) if (self.folder / name).exists()]:
+            raise InputError(
+                f"{folder} holds {listed(taken)}, which a sweep would replace, but no {_MANIFEST}. "
+                "Name another folder."
+            )
+
+    def begin(self) -> None:
+        """Record what is asked for, before any batch."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        content = {"format": _FORMAT, "version": _VERSION, **vars(self._manifest)}
+        with atomic_write(self.folder / _MANIFEST) as stream:
+            stream.write(json.dumps(content, indent=1) + "\n")
+        (self.folder / _BATCHES).mkdir(exist_ok=True)
+
+    def save(self, batch: Finished) -> None:
+        """Write a batch whole or not at all. Cells go by their labels, so the grid may grow."""
+        grid = self._manifest.grid
+        places = np.unravel_index(batch.numbers, [len(labels) for labels in grid.values()])
+        cells = {
+            name: [labels[i] for i in place.tolist()]
+            for (name, labels), place in zip(grid.items(), places, strict=True)
+        }
+        metrics = {
+            name: [None if x != x else x for x in batch.metrics[name].tolist()]
+            for name in METRICS[self._manifest.method]
+        }
+        name = hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
+        content = {"environment": batch.environment, "cells": cells, "metrics": metrics}
+        with atomic_write(self.folder / _BATCHES / f"{name}.json") as stream:
+            stream.write(json.dumps(content, separators=(",", ":"), allow_nan=False) + "\n")
+
+    def finished(self) -> list[Finished]:
+        """The batches that earlier runs saved."""
+        return _read_batches(self.folder, self._manifest)
+
+
+def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
+    """Read back the results of a sweep, even while it runs or after it was stopped.
+
+    Parameters
+    ----------
+    folder
+        The output of `pbayes.sweep`, or of ``pbayes sweep``.
+
+    Warns
+    -----
+    PbayesWarning
+        If the sweep is not finished.
+    """
+    if not (Path(folder) / _MANIFEST).is_file():
+        raise InputError(f"{folder} has no {_MANIFEST}. Name the folder that a sweep wrote to.")
+    manifest = _read_manifest(Path(folder))
+    results = gather(manifest.method, manifest.grid, _read_batches(Path(folder), manifest))
+    if len(results.table) < results.n_cells:
+        warnings.warn(
+            f"Only {len(results.table):,} of {results.n_cells:,} cells are done, so means may "
+            "cover different runs. Run the sweep again to finish it.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    return results
+
+
+def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
+    """The first difference that forbids carrying on, with its remedy."""
+    remedy = "Undo that, or name another folder."
+    if old.method != new.method:
+        return f"Its method was {old.method!r}. {remedy}"
+    if old.grid.keys() != new.grid.keys():
+        return "It has other settings than this version of pbayes. Name another folder."
+    growth = None
+    for name, labels in old.grid.items():
+        key = {"data": "data", "seed": "seeds", "fold": "folds"}.get(name, f"grid.{name}")
+        before, now = dict.fromkeys(labels), dict.fromkeys(new.grid[name])
+        if name == "fold" and before != now:
+            return f"folds was {len(before)}. {remedy}"
+        if lost := [label for label in before if label not in now]:
+            return f"{key} had {listed(lost)}, which the spec no longer has. {remedy}"
+        was, found = old.digests.get(name, {}), new.digests.get(name, {})
+        if changed := [x for x in map(str, labels) if was.get(x) != found.get(x)]:
+            what = "the content or the roles of the columns" if name == "data" else "the meaning"
+            return f"In {key}, {what} of {listed(changed)} changed. {remedy}"
+        if (added := [label for label in now if label not in before]) and not extend:
+            growth = growth or (
+                f"{key} did not have {listed(added)}. To keep the results and add the new cells, "
+                "pass extend=True (--extend)."
+            )
+    return growth
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / _MANIFEST
+    damaged = InputError(
+        f"{path} is damaged, or not from a sweep. Restore it, or name another folder."
+    )
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise damaged from None
+    if not isinstance(content, dict) or content.get("format") != _FORMAT:
+        raise damaged
+    if content.get("version") != _VERSION:
+        raise InputError(
+            f"{path} has version {content.get('version')!r}, and this pbayes reads version "
+            f"{_VERSION}. Upgrade pbayes."
+        )
+    match content:
+        case {"method": str(method), "grid": dict(grid), "digests": dict(digests)} if (
+            method in METRICS
+            and {"data", "seed"} <= grid.keys()
+            and all(map(_are_labels, grid.values()))
+            and all(isinstance(by_label, dict) for by_label in digests.values())
+        ):
+            return Manifest(method, grid, digests)
+    raise damaged
+
+
+def _are_labels(labels: Any) -> bool:
+    return bool(labels) and isinstance(labels, list) and all(isinstance(x, Label) for x in labels)
+
+
+def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:
+    place_of = {name: {x: i for i, x in enumerate(xs)} for name, xs in manifest.grid.items()}
+    batches, damaged = [], []
+    for path in sorted((folder / _BATCHES).glob("[!.]*.json")):
+        try:
+            batches.append(_read_batch(json.loads(path.read_bytes()), manifest.method, place_of))
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            damaged.append(path)
+    if damaged:
+        warnings.warn(
+            f"In {folder / _BATCHES}, {listed(path.name for path in damaged)} cannot be read, so "
+            "those cells count as not done.",
+            PbayesWarning,
+            stacklevel=3,
+        )
+    return batches
+
+
+def _read_batch(content: Any, method: str, place_of: dict[str, dict[Label, int]]) -> Finished:
+    places = [[place[x] for x in content["cells"][name]] for name, place in place_of.items()]
+    numbers = np.ravel_multi_index(np.array(places), list(map(len, place_of.values())))
+    metrics: dict[str, Any] = {
+        name: np.array(content["metrics"][name], kind).reshape(numbers.shape)
+        for name, kind in METRICS[method].items()
+    }
+    return Finished(np.asarray(numbers), metrics, dict(content["environment"]))

@@ -1,0 +1,82 @@
+"""A batch of voting cells on the devices. Each stage is written for one cell."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pbayes import voting
+from pbayes.experiments.sweeps.devices import over_cells, to_devices
+from pbayes.voting.disagreement import built_in_variance
+from pbayes.voting.plurality import decide, support_for
+
+
+class Ballots(NamedTuple):
+    """One cell's examples, with classes as numbers and NaN for none."""
+
+    opinions: Float[Any, "examples members"]
+    labels: Float[Any, " examples"]
+    classes: Float[Any, " classes"]
+
+
+def memory(n_examples: int, n_members: int, n_classes: int) -> int:
+    """A bound on the bytes that one cell takes. ``n_classes`` is 0 unless the rule needs them."""
+    per_opinion = 12 + min(n_members, 64) + n_classes
+    return 8 * n_members * (n_examples * per_opinion + 8 * n_classes**2)
+
+
+def vote_and_score(
+    ballots: Ballots,
+    rule: voting.WeightRule,
+    n_clusters: Any,
+    seed: Any,
+    *,
+    ordering: voting.Ordering,
+    ordinal: bool,
+    ties: str,
+    **settings: Any,
+) -> dict[str, Array]:
+    """The metrics of a stack of cells. Stages are compiled apart, so that settings share them."""
+    ballots, rule, n_clusters, seed = to_devices((ballots, rule, n_clusters, seed))
+    order = over_cells(_order, ordering=ordering, ordinal=ordinal)(ballots, seed)
+    vote = over_cells(_vote, ordinal=ordinal, ties=ties, **settings)
+    return vote(ballots, rule, n_clusters, order) | over_cells(_baselines, ties=ties)(ballots)
+
+
+def _order(
+    ballots: Ballots, seed: Array, ordering: voting.Ordering, ordinal: bool
+) -> Int[Array, " examples"]:
+    variance = built_in_variance(ballots.opinions, ordinal)
+    return ordering(variance, jax.random.key(seed)).astype(jnp.int32)
+
+
+def _vote(
+    ballots: Ballots,
+    rule: voting.WeightRule,
+    n_clusters: Array,
+    order: Array,
+    feedback: str,
+    **settings: Any,
+) -> dict[str, Array]:
+    opinions, labels, classes = ballots
+    told = labels if feedback == "labels" else None
+    run = voting.run(opinions, n_clusters, told, order, rule=rule, classes=classes, **settings)
+    return {"error": _error(run.decisions, labels), "in_range": run.in_range}
+
+
+def _baselines(ballots: Ballots, ties: str) -> dict[str, Array]:
+    opinions, labels, equal = ballots.opinions.T, ballots.labels, voting.Bounded()
+    support = support_for(equal, equal.init(len(opinions), None), opinions, None)
+    return {
+        "n_test": (~jnp.isnan(labels)).sum(),
+        "equal_vote_error": _error(decide(support, opinions, None, False, ties), labels),
+        "best_member_error": _error(opinions, labels).min(),
+        "majority_error": _error(ballots.classes[:, None], labels).min(),
+    }
+
+
+def _error(answers: Array, labels: Array) -> Array:
+    """The share of the labelled examples that were not answered rightly."""
+    is_labelled = ~jnp.isnan(labels)
+    return ((answers != labels) & is_labelled).sum(axis=-1) / is_labelled.sum()

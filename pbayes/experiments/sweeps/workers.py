@@ -1,0 +1,45 @@
+"""Run batches on this machine."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+
+from joblib import cpu_count
+
+from pbayes.experiments.sweeps import devices
+from pbayes.experiments.sweeps.batches import Batch, prepare
+from pbayes.experiments.sweeps.results import Finished
+from pbayes.experiments.sweeps.spec import Spec
+
+
+class LocalWorkers:
+    """Threads that wait on the devices, while the caller's thread prepares and saves batches.
+
+    Attributes
+    ----------
+    n_batches
+        How many are in memory at once, and so share the budget.
+    """
+
+    def __init__(self) -> None:
+        self.hardware = hardware = devices.hardware()
+        # XLA spreads little of a batch over a CPU's cores, so each core gets batches of its own.
+        self._n_threads = max(1, cpu_count() // hardware.n_devices) if hardware.is_cpu else 1
+        self.n_batches = self._n_threads + 1
+
+    def run(self, spec: Spec, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Finished]]:
+        """Each batch with its results, as it ends."""
+        # Batched LAPACK calls from several threads can deadlock XLA, and own code may make them.
+        has_own = any(choice.is_own for axis in spec.grid.axes.values() for choice in axis)
+        pool = ThreadPoolExecutor(1 if has_own else self._n_threads)
+        pending: dict[Future[Finished], Batch] = {}
+        try:
+            for batch in batches:
+                if len(pending) == self.n_batches:
+                    wait(pending, return_when=FIRST_COMPLETED)
+                for future in [future for future in pending if future.done()]:
+                    yield pending.pop(future), future.result()
+                pending[pool.submit(prepare(spec, batch))] = batch
+            for future in as_completed(pending):
+                yield pending[future], future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)

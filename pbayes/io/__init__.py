@@ -1,0 +1,1 @@
+"""Files into frames: CSV and its kin, ARFF, Parquet and xlsx. No JAX."""

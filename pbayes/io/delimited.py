@@ -1,0 +1,133 @@
+"""Split CSV, TSV and their kin into rows of text.
+
+The standard library's parser does the splitting. That of pandas pads a short row with missing
+values, so that a truncated file would pass for a whole one.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+import pandas as pd
+
+from pbayes.errors import InputError, listed
+from pbayes.io.batches import Request, Row
+from pbayes.io.layout import SAMPLE_ROWS, grid_frames
+from pbayes.io.options import option
+from pbayes.io.source import Source
+from pbayes.tables.numerals import NUMBERS, kind_of
+
+_SEPARATORS = "\t,;|"
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_LOOSE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
+
+
+def frames(
+    lines: Iterator[str], sep: str | None, source: Source, request: Request
+) -> Iterator[pd.DataFrame]:
+    """Read delimited text, finding the separator if none is given."""
+    skipped = source.options.skip_rows or 0
+    head = list(islice(lines, 1))
+    if head and (declared := _SEP_LINE.fullmatch(head[0])):  # Excel's way to name it
+        sep, skipped = sep or declared[1], max(skipped, 1)
+    lines = islice(chain(head, lines), skipped, None)
+    while (line := next(lines, "")).isspace():
+        skipped += 1
+    sample = [line, *islice(lines, SAMPLE_ROWS)]
+    sep = sep or _find_separator(sample, skipped + 1, source)
+    return grid_frames(_rows(chain(sample, lines), sep, skipped + 1, source), sep, source, request)
+
+
+def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterator[Row]:
+    """Parse records, the first of which starts on line ``number``.
+
+    The parser's strict mode refuses padding after a quote, and its lenient mode lets an unclosed
+    quote swallow rows. So it runs leniently, and its records are checked here.
+    """
+    s = re.escape(sep)
+    pad = "" if sep == " " else " *+" if sep == "\t" else r"[ \t]*+"
+    quoted, bare = rf' *+"((?:[^"]++|"")*+)"{pad}', rf'(?! *")[^{s}\r\n]*+'
+    nickname = rf' *+"[^"{s}\r\n]*+"[^"{s}\r\n][^{s}\r\n]*+'  # as in: "Weird Al" Yankovic
+    end = r"[\r\n]*+\Z"
+    well_formed = re.compile(rf"(?:(?:{quoted}|{bare})(?:{s}|{end}))++\Z")
+    loose = re.compile(rf"(?:{quoted}|({bare}|{nickname}))(?:({s})|{end})")
+    held: list[str] = []
+
+    def hold(line: str) -> str:
+        held.append(line)
+        return line
+
+    for line in lines:
+        if '"' not in line and sep != " ":  # nothing to parse, and twice as fast
+            yield number, line.rstrip("\r\n").split(sep)
+            number += 1
+            continue
+        held.clear()
+        record = map(hold, chain([line], lines))
+        try:
+            cells = next(csv.reader(record, delimiter=sep, skipinitialspace=True))
+        except csv.Error:
+            raise source.error(
+                f"a quoted cell runs on for more than {csv.field_size_limit():,} characters. "
+                "Close its quote, or shorten it.",
+                number,
+            ) from None
+        if not well_formed.match("".join(held)):
+            cells = _split_loosely("".join(held), loose)
+            if not cells:
+                raise source.error(
+                    f"a quote is not closed in {listed([line.strip()])}. The file may be cut "
+                    'short. Within quotes, write a quote twice ("").',
+                    number,
+                )
+        yield number, cells
+        number += len(held)
+
+
+def _split_loosely(record: str, cell: re.Pattern[str]) -> list[str]:
+    """Split a record in which a cell starts with a quoted word. Empty if a quote stays open."""
+    cells, position = [], 0
+    while match := cell.match(record, position):
+        quoted, bare, separator = match.groups()
+        cells.append(bare if quoted is None else quoted.replace('""', '"'))
+        if not separator:
+            return cells
+        position = match.end()
+    return []
+
+
+def _find_separator(lines: list[str], number: int, source: Source) -> str:
+    """The separator that cuts the most rows into the same number of cells."""
+    texts = [line.strip() for line in lines if line.strip()]
+    with_commas = [text for text in texts if "," in text]
+    if with_commas[:1] != texts[:1] and all(kind_of(text) in NUMBERS for text in with_commas):
+        lines = [line.replace(",", "") for line in lines]  # one named column of numbers
+    shares = {sep: _regular_share(lines, sep, source) for sep in _SEPARATORS}
+    best = [sep for sep, share in shares.items() if share == max(shares.values()) > 0]
+    if not best:
+        present = [sep for sep in _SEPARATORS if sep in lines[0]]
+        return (present or [";" if with_commas else ","])[0]
+    if len(best) > 1 and "," in best and not any(map(_LOOSE_COMMA.search, texts)):
+        best.remove(",")  # only ever between digits
+    if len(best) > 1 and best[0] != "\t":
+        raise source.error(
+            f"either of {listed(best)} may separate the cells of {listed(texts[:1])}. "
+            f"Choose with {option('sep', best[0])} or {option('sep', best[1])}.",
+            number,
+        )
+    return best[0]
+
+
+def _regular_share(lines: list[str], sep: str, source: Source) -> float:
+    """The share of the lines' rows that have the commonest width, if most are split at all."""
+    widths: Counter[int] = Counter()
+    unread = iter(lines)
+    with suppress(InputError):  # the wrong separator, or the sample ends within quotes
+        for _, cells in _rows(unread, sep, 0, source):
+            widths[len(cells)] += any(map(str.strip, cells))
+    total = widths.total() + sum(1 for _ in unread)
+    split = [count for width, count in widths.items() if width > 1]
+    return max(split) / total if 3 * sum(split) >= total > 0 else 0

@@ -1,0 +1,253 @@
+"""Find the table in a grid of text: under its titles, with or without a header.
+
+Delimited files and worksheets share these rules. Each guess that drops or renames something
+is reported, with the option that overrides it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
+from statistics import median_high, mode
+
+import pandas as pd
+
+from pbayes.errors import listed
+from pbayes.io.batches import Request, Row, batched, unique_names
+from pbayes.io.inference import typed_frames
+from pbayes.io.options import option
+from pbayes.io.source import Source
+from pbayes.tables.numerals import NUMBERS, Kind, kind_of
+
+SAMPLE_ROWS = 200
+_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
+
+
+def grid_frames(
+    rows: Iterable[Row], sep: str | None, source: Source, request: Request
+) -> Iterator[pd.DataFrame]:
+    """Read the table in some rows. Without a separator they are a sheet's, and never ragged."""
+    filled = _filled(rows, sep, source)
+    sample = list(islice(filled, SAMPLE_ROWS))
+    if not sample:
+        skipped = f" after {option('skip_rows')}" if source.options.skip_rows else ""
+        raise source.error(f"the file is empty{skipped}. Check the export that made it.")
+    request.check_size(source, 0, max(_extent(cells) for _, cells in sample))
+    if source.options.skip_rows is None and source.options.header is not False:
+        sample = _below_titles(sample, source)
+    has_header = source.options.header
+    if has_header is None:
+        has_header = _has_header(sample, source)
+
+    top = [cell.strip() for cell in sample[0][1]]
+    used = {i for _, cells in sample for i, cell in enumerate(cells) if cell.strip()}
+    if sep is None:
+        top += [""] * (max(used) + 1 - len(top))
+    kept = [i for i in range(len(top)) if i in used or (not has_header and i < max(used))]
+    names = unique_names([top[i] if has_header else "" for i in kept], source)
+    unnamed = [name for name, i in zip(names[1:], kept[1:], strict=True) if not top[i]]
+    if has_header and unnamed:  # an unnamed first column is usual: it holds the row names
+        source.warn(
+            f"the header leaves some columns unnamed, so they are called {listed(unnamed)}. "
+            f"If the names are on a later line, reach it with {option('skip_rows')}.",
+            sample[0][0],
+        )
+
+    if has_header and _is_units(sample[1:]):
+        source.warn(
+            f"this row ({listed(_texts(sample[1]), 3)}) has no numbers where the others do, but "
+            "is read as data. If it gives units or notes, delete it.",
+            sample[1][0],
+        )
+
+    body: Iterable[Row] = chain(sample[has_header:], filled)
+    if has_header and len(kept) > 1:
+        body = _without_repeats(body, top, source)
+    widest = None if sep is None else max(len(top), mode(len(cells) for _, cells in sample))
+    batches = batched(_squared(body, kept, widest, sample[0], source), len(kept), source, request)
+    return typed_frames(names, batches, sep, source, request)
+
+
+def _filled(rows: Iterable[Row], sep: str | None, source: Source) -> Iterator[Row]:
+    """Drop the blank rows. One with separators, between full rows, may be a record: say so once."""
+    n_full, blank_line, warned = 0, None, sep is None
+    for line, cells in rows:
+        if not any(map(str.strip, cells)):
+            blank_line = blank_line or (line if len(cells) > 1 and n_full > 1 else None)
+            continue
+        if blank_line and not warned:
+            warned = True
+            source.warn("every cell is empty. Such rows are left out, and not counted.", blank_line)
+        if n_full < 2:
+            n_full += sum(map(bool, cells)) > 1  # titles have one cell
+        yield line, cells
+
+
+def _extent(cells: list[str]) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
+
+
+def _texts(row: Row) -> list[str]:
+    return [cell.strip() for cell in row[1] if cell.strip()]
+
+
+def _below_titles(sample: list[Row], source: Source) -> list[Row]:
+    """Drop comments, titles, export details and names of column groups from the top.
+
+    Such a line has few cells, and stands alone, above a blank line, or above a plain header.
+    """
+    width = median_high(_extent(cells) for _, cells in sample[len(sample) // 2 :])
+    start = 0
+    for position, ((line, cells), below) in enumerate(pairwise(sample), 1):
+        texts, rest = _texts((line, cells)), sample[position + 1 :]
+        fits = len(cells) == len(sample[-1][1]) or _extent(cells) == width
+        if texts[0].startswith("#") and not fits:
+            start = position
+            continue
+        if len(texts) > max(2, (width + 1) // 2) or kind_of(texts[0]) in NUMBERS:
+            break
+        is_short = _extent(cells) < width
+        is_apart = below[0] > line + 1 + "".join(cells).count("\n")
+        if (
+            (is_short and len(texts) == 1 and start == position - 1)
+            or (is_short and is_apart and rest and len(_texts(below)) > len(texts))
+            or (len(texts) < width and _is_header(below, rest, width))
+        ):
+            start = position
+        elif not is_short:
+            break
+    if start:
+        source.warn(
+            f"the table starts here, so the lines above are left out, from "
+            f"{listed(_texts(sample[0])[:1])} on. To choose the start, pass {option('skip_rows')}.",
+            sample[start][0],
+        )
+    return sample[start:]
+
+
+def _columns(rows: list[Row], width: int) -> list[Counter[str]]:
+    """The stripped texts in each column, counted."""
+    return [Counter(cells[i].strip() for _, cells in rows if i < len(cells)) for i in range(width)]
+
+
+def _is_numeric(column: Iterable[str], markers: Iterable[str] = ("", "?")) -> bool:
+    kinds = {kind_of(text) for text in column if text not in markers}
+    return Kind.TEXT not in kinds and not NUMBERS.isdisjoint(kinds)
+
+
+def _is_header(row: Row, below: list[Row], width: int) -> bool:
+    """Whether a row plainly names every column: all words, and some of them over numbers."""
+    names = _texts(row)
+    if len(set(names)) < width or any(kind_of(name) is not Kind.TEXT for name in names):
+        return False
+    return any(map(_is_numeric, _columns(below, width)))
+
+
+def _is_units(rows: list[Row]) -> bool:
+    """Whether the first row is unlike any below, and without numbers over several of them."""
+    if len(rows) < 3 or any(kind_of(text) in NUMBERS for text in _texts(rows[0])):
+        return False
+    cells = [cell.strip() for cell in rows[0][1]]
+    pairs = [p for p in zip(cells, _columns(rows[1:], len(cells)), strict=True) if p[0] not in "?"]
+    is_new = not any(cell in column for cell, column in pairs)
+    return is_new and sum(_is_numeric(column) for _, column in pairs) > 1
+
+
+def _has_header(sample: list[Row], source: Source) -> bool:
+    """The first row names the columns, unless it has numbers where the others have numbers."""
+    markers, line = source.options.markers, sample[0][0]
+    top = [cell.strip() for cell in sample[0][1]]
+    others = [row for row in sample[1:] if list(map(str.strip, row[1])) != top]
+    over_numbers: list[str] = []
+    over_text: list[tuple[str, Counter[str]]] = []
+    for head, column in zip(top, _columns(others, len(top)), strict=True):
+        if head in markers:
+            continue
+        if _is_numeric(column, markers) or (not others and kind_of(head) in NUMBERS):
+            over_numbers.append(head)
+        else:
+            over_text.append((head, column))
+    numbers = [head for head in over_numbers if kind_of(head) in NUMBERS]
+    words = [h for h in over_numbers if kind_of(h) is Kind.TEXT and any(map(str.isalpha, h))]
+    recurring = sum(head in column for head, column in over_text)
+    start = f"the first row ({listed(_texts(sample[0]), 3)})"
+    if words or not numbers or (not recurring and _counts_up(numbers)):
+        if len(numbers) > len(words) or (not words and 2 * recurring > len(over_text)):
+            source.warn(
+                f"{start} looks like data, but is taken as the column names. "
+                f"Pass {option('header', False)} if it is data, or else {option('header', True)}.",
+                line,
+            )
+        return True
+    has_levels = any(2 * len(column) <= column.total() for _, column in over_text)
+    if has_levels and not recurring and all(kind_of(head) is Kind.WHOLE for head in numbers):
+        raise source.error(
+            f"{start} may be column names or data. "
+            f"Choose with {option('header', True)} or {option('header', False)}.",
+            line,
+        )
+    source.warn(
+        f"{start} is taken as data, and the columns are called 'column_1' and so on. "
+        f"Pass {option('header', True)} if it names them, or else {option('header', False)}.",
+        line,
+    )
+    return False
+
+
+def _counts_up(numbers: list[str]) -> bool:
+    """Whether they run 0, 1, 2 like the default names of pandas, or through successive years."""
+    first = int(numbers[0]) if numbers[0].isdecimal() else -1
+    is_run = numbers == [str(first + i) for i in range(len(numbers))]
+    return is_run and len(numbers) > 1 and (first == 0 or 1900 <= first <= 2100)
+
+
+def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> Iterator[Row]:
+    """Drop the copies of the header that come from joining files or printing pages."""
+    names, warned = header[: _extent(header)], False
+    for line, cells in rows:
+        if cells[0].strip() != names[0] or [c.strip() for c in cells[: _extent(cells)]] != names:
+            yield line, cells
+        elif not warned:
+            warned = True
+            source.warn("the header comes again. Its copies are left out.", line)
+
+
+def _squared(
+    rows: Iterable[Row], kept: list[int], widest: int | None, top: Row, source: Source
+) -> Iterator[Row]:
+    """Check the width of each row, and keep the columns that are in use."""
+    narrowest, in_use = kept[-1] + 1, set(kept)
+    line, cells = 0, [""]
+    for line, cells in rows:
+        if not len(cells) == len(kept) == narrowest:
+            if widest is None:
+                cells = cells + [""] * (narrowest - len(cells))
+            elif not narrowest <= len(cells) <= widest or _extent(cells) > len(top[1]):
+                raise source.error(_ragged(cells, top), line)
+            if stray := [c for i, c in enumerate(cells) if i not in in_use and c.strip()]:
+                raise source.error(
+                    f"{listed(stray[:1])} stands in a column that has no name and is empty in "
+                    "the first rows. Name the column, or clear the cell.",
+                    line,
+                )
+            cells = [cells[i] for i in kept]
+        yield line, cells
+    if cells[0].strip().rstrip(":").lower() in _TOTALS:
+        source.warn(
+            f"the last row starts with {cells[0].strip()!r}, and is read as data. "
+            "If it sums up the others, delete it.",
+            line,
+        )
+
+
+def _ragged(cells: list[str], top: Row) -> str:
+    cause = (
+        "The file may be cut short, or the row lacks a separator"
+        if len(cells) < len(top[1])
+        else "Put quotes around text that holds the separator"
+    )
+    return (
+        f"the row has {len(cells)} cell{'s' * (len(cells) != 1)} ({listed(cells, 3)}), but line "
+        f"{top[0]} has {len(top[1])}. {cause}. If the separator or the start of the table was "
+        f"mistaken, pass {option('sep')} or {option('skip_rows')}."
+    )

@@ -1,0 +1,1 @@
+"""The tuned path. Its results are tested against `pbayes.patches.equations`."""

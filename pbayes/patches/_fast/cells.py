@@ -1,0 +1,126 @@
+"""The rows of a group of patches, each row in one cell: the sums that the tuned path needs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from pbayes._jax import IN_BOUNDS, pytree
+from pbayes.patches._fast.logarithms import log
+from pbayes.patches.likelihood import PerPatch, safe_log
+
+_LARGEST_THETA = 700.0  # its exponential is still a float64
+_CHUNK = 4096
+
+
+@pytree
+class CellRows:
+    """Each sum costs one division for each row and θ, and needs float64.
+
+    Every sum uses e^θ both inside and outside: used once, XLA would compute it anew for each row.
+
+    Attributes
+    ----------
+    against
+        The base's odds against the patch's class.
+    weight
+        Zero for a row that no patch covers.
+    cell
+        The patch of each row.
+    hits, misses
+        The weight of each patch's rows that are of its class, and of the others.
+    """
+
+    against: Float[Array, " rows"]
+    weight: Float[Array, " rows"]
+    cell: Int[Array, " rows"]
+    hits: Float[Array, " cells"]
+    misses: Float[Array, " cells"]
+
+    @property
+    def support(self) -> PerPatch:
+        """The weight of each patch's rows, and just above zero for a patch without any."""
+        return jnp.maximum(self.hits + self.misses, 1e-300)
+
+    def shares(self, theta: PerPatch) -> tuple[PerPatch, PerPatch, PerPatch]:
+        """The shares of hits and of misses expected after the patch, and the slope of the first.
+
+        They can be differentiated once in θ, with no further pass over the rows.
+        """
+        fixed = jax.lax.stop_gradient(theta)
+        factor = _factor(fixed)
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            scale = 1 / (_by_row(factor, cell) + against)
+            missed = weight * (against * scale)
+            return [weight * scale, missed, missed * scale]
+
+        hit, miss, slope = self._sums(terms)
+        hit, slope = factor * hit, factor * slope
+        moved = slope * (theta - fixed)
+        return (hit + moved) / self.support, (miss - moved) / self.support, slope / self.support
+
+    def log_expected(self, theta: PerPatch) -> tuple[PerPatch, PerPatch]:
+        """See `Outcomes`."""
+        hit, miss, _ = self.shares(theta)
+        return safe_log(self.support * hit), safe_log(self.support * miss)
+
+    def expected_hits(self, theta: Float[Any, "*cells nodes"]) -> Float[Array, "cells nodes"]:
+        """The weight of the hits expected after the patch, at several θ in one pass.
+
+        Those can be each cell's own, or the same for all.
+        """
+        factor = _factor(theta)
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            own = factor if theta.ndim == 1 else _by_row(factor, cell)
+            return [weight[:, None] / (own + against[:, None])]
+
+        return factor * self._sums(terms)[0]
+
+    def gain(self, theta: PerPatch) -> PerPatch:
+        """The log likelihood, less that without the patch."""
+        factor = _factor(theta)
+
+        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+            return [weight * log((_by_row(factor, cell) + against) / (1 + against))]
+
+        return self.hits * jnp.log(factor) - self._sums(terms)[0]
+
+    def mirrored(self, which: Bool[Array, " cells"]) -> Self:
+        """In these cells, the same rows with hits and misses exchanged, as for −θ."""
+        return replace(
+            self,
+            against=jnp.where(_by_row(which, self.cell), 1 / self.against, self.against),
+            hits=jnp.where(which, self.misses, self.hits),
+            misses=jnp.where(which, self.hits, self.misses),
+        )
+
+    def _sums(self, terms: Callable[[Array, Array, Array], list[Array]]) -> list[Array]:
+        """Each cell's sums. Many rows are taken in chunks, whose terms stay in a CPU's cache."""
+
+        def sums(*rows: Array) -> list[Array]:
+            return [
+                jnp.zeros_like(term, shape=(len(self.hits), *term.shape[1:]))
+                .at[rows[2]]
+                .add(term, **IN_BOUNDS)
+                for term in terms(*rows)
+            ]
+
+        rows = (self.against, self.weight, self.cell)
+        is_worthwhile = len(self.cell) > 4 * _CHUNK and len(self.hits) <= _CHUNK // 8
+        if not is_worthwhile or len(self.cell) % _CHUNK or jax.default_backend() != "cpu":
+            return sums(*rows)
+        by_chunk = jax.lax.map(lambda chunk: sums(*chunk), [x.reshape(-1, _CHUNK) for x in rows])
+        return [part.sum(axis=0) for part in by_chunk]
+
+
+def _by_row(values: Array, cell: Array) -> Array:
+    return values.at[cell].get(**IN_BOUNDS)
+
+
+def _factor(theta: Array) -> Array:
+    return jnp.exp(jnp.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))

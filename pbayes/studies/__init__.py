@@ -1,1 +1,0 @@
-"""Experiments on models and tables: results as data, without printing or plotting."""

@@ -1,0 +1,1 @@
+"""`pbayes.validate`: point estimates beside the exact Bayesian average."""

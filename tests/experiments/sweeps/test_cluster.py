@@ -1,0 +1,98 @@
+"""A Dask cluster gives what this process gives. Everything listens on loopback only."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import pbayes
+from pbayes.experiments.sweeps import cluster
+from pbayes.experiments.sweeps.runner import run_sweep
+from pbayes.experiments.sweeps.spec import read_spec
+from pbayes.experiments.sweeps.store import Store
+from tests.experiments.sweeps.specs import voting_spec
+
+ROOT = Path(__file__).parents[3]
+
+pytestmark = pytest.mark.filterwarnings("ignore:A single cell may take more memory")
+
+
+@pytest.fixture
+def scheduler():
+    """A real scheduler, without workers, that is reached over TCP."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, **loopback, scheduler_kwargs={"dashboard": False}) as running:
+        yield running.scheduler_address
+
+
+@pytest.fixture
+def start_worker(scheduler, tmp_path):
+    started = []
+
+    def start():
+        options = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        options += ["--no-nanny", "--nthreads", "1", "--local-directory", tmp_path / "dask"]
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, *options]
+        started.append(subprocess.Popen(command, cwd=ROOT))
+        return started[-1]
+
+    yield start
+    for worker in started:
+        worker.kill()
+        worker.wait()
+
+
+def test_dask_equals_local_though_a_worker_is_killed(
+    scheduler, start_worker, tmp_path, monkeypatch
+):
+    def by_value(variance, key):  # which the workers cannot import
+        return (variance + 0.1 * jax.random.uniform(key, variance.shape)).argsort()
+
+    spec = read_spec(voting_spec(ordering=by_value) | {"seeds": 30})
+    workers = {worker.pid: worker for worker in (start_worker(), start_worker())}
+    saved, at_risk, save = [], [], Store.save
+
+    with Client(scheduler, set_as_default=False) as watcher:
+        watcher.wait_for_workers(2, timeout=300)
+        pids = watcher.run(os.getpid)
+
+        def save_and_kill(store, batch):
+            save(store, batch)
+            saved.extend(batch.numbers)
+            if len(saved) == 1:
+                address, tasks = max(watcher.processing().items(), key=lambda pair: len(pair[1]))
+                workers[pids[address]].kill()
+                at_risk.extend(tasks)
+
+        monkeypatch.setattr(Store, "save", save_and_kill)
+        results = run_sweep(spec, tmp_path / "out", scheduler=scheduler, memory=1)
+        assert len(watcher.nthreads()) == 1
+
+    assert at_risk
+    assert sorted(saved) == list(range(90))
+    pd.testing.assert_frame_equal(results.table, run_sweep(spec, memory=1).table, check_exact=True)
+    assert results.table["error"].nunique() > 3
+
+
+def test_a_scheduler_without_workers_is_reported(scheduler, tmp_path):
+    def stop(line):
+        raise KeyboardInterrupt(line)
+
+    with pytest.raises(KeyboardInterrupt, match="no workers"):
+        pbayes.sweep(voting_spec(), tmp_path / "out", scheduler=scheduler, progress=stop)
+
+
+def test_an_absent_scheduler_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as held:  # ours, and not listening
+        held.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
+        with pytest.raises(pbayes.InputError, match="Cannot reach a Dask scheduler"):
+            pbayes.sweep(voting_spec(), tmp_path / "out", scheduler=address)
+    assert not (tmp_path / "out").exists()
