@@ -1,148 +1,18 @@
-"""A vote over a table of opinions, set beside the baselines that it has to beat."""
+"""Set up a vote: match a table's voters and classes to those of the saved weights."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pbayes import voting
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.values import factorize, spell
-from pbayes.tools.vote.table import Column, OpinionTable
+from pbayes.tools.vote.result import Vote, VoteSettings
+from pbayes.tools.vote.table import OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
-from pbayes.voting.ballots import Ballots, class_order, read_ballots
+from pbayes.voting.ballots import class_order, read_ballots
 from pbayes.voting.settings import FEEDBACK, check_choice
-
-
-@dataclass(frozen=True)
-class VoteSettings:
-    """The arguments of `pbayes.voting.run`, and what conflicts are counted against."""
-
-    n_clusters: int
-    ordering: str
-    ordinal: bool
-    rule: str
-    cut: str
-    ties: str
-    feedback: str | None
-    seed: int
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """Shares of the labelled rows that are answered rightly; an abstention is not right.
-
-    The best voter and the majority class are chosen with hindsight, on these same rows.
-    """
-
-    labelled: int
-    clustered_vote: float
-    equal_vote: float
-    best_voter: float
-    best_voter_name: str
-    majority_class: float
-    majority_class_name: str
-
-
-@dataclass(frozen=True)
-class Vote:
-    """One batch's vote. Its results are computed when first asked for.
-
-    Attributes
-    ----------
-    voters, classes
-        Those of the table, and any more that the saved weights know.
-    saved
-        What earlier batches left.
-    """
-
-    table: OpinionTable
-    settings: VoteSettings
-    voters: list[str]
-    classes: list[str]
-    ballots: Ballots
-    saved: SavedWeights | None
-
-    @cached_property
-    def run(self) -> voting.Run:
-        """The pass over the batch, with classes as the numbers in `ballots`."""
-        settings, ballots = self.settings, self.ballots
-        labels = (
-            np.full(len(ballots.opinions), np.nan) if ballots.labels is None else ballots.labels
-        )
-        return voting.run(
-            ballots.opinions,
-            settings.n_clusters,
-            labels if settings.feedback == "labels" else None,
-            settings.ordering,
-            settings.ordinal,
-            settings.rule,
-            classes=ballots.classes,
-            cut=settings.cut,
-            ties=settings.ties,
-            state=self.saved and self.saved.state_for(self.voters, self.classes),
-            random_state=settings.seed,
-        )
-
-    @property
-    def decisions(self) -> Column:
-        """The class decided for each row, or None where nobody answered."""
-        return self.ballots.decode(self.run.decisions)
-
-    @property
-    def answered(self) -> NDArray[np.integer]:
-        """How many rows each voter answered."""
-        return (~np.isnan(self.ballots.opinions)).sum(axis=0)
-
-    @cached_property
-    def voter_accuracy(self) -> NDArray[np.float64] | None:
-        """Each voter's accuracy on the labelled rows that it answered; NaN if there are none."""
-        opinions, labels = self.ballots.opinions, self.ballots.labels
-        if labels is None:
-            return None
-        tried = (~np.isnan(opinions[~np.isnan(labels)])).sum(axis=0)
-        return (opinions == labels[:, None]).sum(axis=0) / np.where(tried > 0, tried, np.nan)
-
-    @cached_property
-    def clustered_accuracy(self) -> float | None:
-        """The share of the labelled rows that the vote decided rightly."""
-        labels = self.ballots.labels
-        if labels is None:
-            return None
-        return float(np.mean((self.run.decisions == labels)[~np.isnan(labels)]))
-
-    @cached_property
-    def accuracy(self) -> Accuracy | None:
-        """The vote's accuracy and the baselines', where there are labels."""
-        equal = replace(self.with_settings(n_clusters=1, rule="bounded"), saved=None)
-        if self.clustered_accuracy is None or equal.clustered_accuracy is None:
-            return None
-        truth = factorize(self.table.labels)
-        counts = np.bincount(truth.codes[truth.codes >= 0])
-        hits = (self.ballots.opinions == self.ballots.labels[:, None]).sum(axis=0)
-        return Accuracy(
-            labelled=int(counts.sum()),
-            clustered_vote=self.clustered_accuracy,
-            equal_vote=equal.clustered_accuracy,
-            best_voter=hits.max() / counts.sum(),
-            best_voter_name=self.voters[hits.argmax()],
-            majority_class=counts.max() / counts.sum(),
-            majority_class_name=truth.levels[counts.argmax()],
-        )
-
-    def with_settings(self, **changes: Any) -> "Vote":
-        """The same batch, from the same start, under other settings."""
-        return replace(self, settings=replace(self.settings, **changes))
-
-    def carried_on(self) -> SavedWeights:
-        """What the next batch should start from."""
-        examples, batches = (self.saved.examples, self.saved.batches) if self.saved else (0, 0)
-        counts = examples + len(self.ballots.opinions), batches + 1
-        return SavedWeights(self.settings.rule, self.voters, self.classes, self.run.state, *counts)
 
 
 def hold_vote(
@@ -190,7 +60,7 @@ def hold_vote(
 
 
 def _choose_feedback(table: OpinionTable, given: str | None, saved: SavedWeights | None) -> str:
-    """By default the labels, or the vote's own decisions if there is no column of labels."""
+    """What conflicts are counted against: by default the labels, or else the vote's decisions."""
     if given is None and table.label is None and saved:
         warnings.warn(
             "There are no labels, so the saved weights now learn from the vote's own decisions. "
@@ -206,6 +76,7 @@ def _choose_feedback(table: OpinionTable, given: str | None, saved: SavedWeights
 
 
 def _match_voters(table: OpinionTable, settings: VoteSettings, saved: SavedWeights) -> list[str]:
+    """The voters of the saved weights, followed by those that are new in the table."""
     if settings.rule != saved.rule:
         raise InputError(
             f"The saved weights follow the rule {saved.rule!r}, not {settings.rule!r}. "

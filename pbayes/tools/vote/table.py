@@ -36,7 +36,7 @@ class OpinionTable:
 
 @dataclass(frozen=True)
 class IdNames:
-    """Holds the columns that the user calls ids, and any with such a name and no other role."""
+    """The names of id columns: those `given`, and any like "id" that is not among the `others`."""
 
     given: Sequence[str]
     others: Sequence[str]
@@ -100,13 +100,13 @@ def _as_written(cells: Any) -> Column:
 
 
 def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[list[str], list[str]]:
-    users = Counter(level for name in frame.names for level in frame[name].levels)
+    n_columns_with = Counter(level for name in frame.names for level in frame[name].levels)
 
     def names_rows(name: str) -> bool:
         if _is_called_id(name):
             return True
         levels = frame[name].levels
-        n_private = sum(users[level] == 1 for level in levels)
+        n_private = sum(n_columns_with[level] == 1 for level in levels)
         return frame.n_rows >= _FEWEST_ROWS_TO_GUESS and n_private > frame.n_rows / 2
 
     ids = [name for name in names if names_rows(name)]
@@ -132,24 +132,26 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
     if not named:
         raise InputError("Every opinion is missing. At least one voter must name a class.")
     truths = set() if label is None else set(frame[label].levels)
-    users = Counter(level for name in voters for level in frame[name].levels) + Counter(truths)
     said = {name: frame[name].levels for name in voters}
-    apart = [name for name in voters if said[name] and all(users[x] == 1 for x in said[name])]
+    n_columns_with = Counter(level for name in voters for level in said[name]) + Counter(truths)
+    shared = {level for level, count in n_columns_with.items() if count > 1}
+    apart = [name for name in voters if said[name] and shared.isdisjoint(said[name])]
     if apart and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
         _warn(
             f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
             "choose the voters with --voter."
         )
-    if gaps := sorted(level for level in users if kind_of(level) is Kind.ABSENT):
+    if gaps := sorted(level for level in n_columns_with if kind_of(level) is Kind.ABSENT):
         _warn(
             f"{listed(gaps)} counts as a class. If it marks an abstention, name it with --missing."
         )
-    gists = Counter(map(_gist, users))
-    if alike := sorted(level for level in users if _gist(level) and gists[_gist(level)] > 1):
+    simple = {level: _simplified(level) for level in n_columns_with}
+    n_spellings = Counter(filter(None, simple.values()))
+    if alike := sorted(level for level in simple if n_spellings[simple[level]] > 1):
         _warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
 
 
-def _gist(level: str) -> str:
+def _simplified(level: str) -> str:
     """A class without the case, the width, the quotes or the full stop that a writer may add."""
     return unicodedata.normalize("NFKC", level).casefold().strip("\"'`* ").rstrip(".!。")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes._files import atomic_write
 from pbayes._jax import eager_float64
 from pbayes.errors import InputError
@@ -36,17 +36,17 @@ class SavedWeights:
     Attributes
     ----------
     examples, batches
-        How much it has been through.
+        How many examples and batches the state was learned from.
     """
 
     rule: str
     voters: list[str]
     classes: list[str]
-    state: dict[str, NDArray[np.float64]]
+    state: dict[str, Floats]
     examples: int
     batches: int
 
-    def state_for(self, voters: list[str], classes: list[str]) -> dict[str, NDArray[np.float64]]:
+    def state_for(self, voters: list[str], classes: list[str]) -> dict[str, Floats]:
         """The state, matched by name to more voters and classes. New ones start afresh."""
         fresh = eager_float64(RULES[self.rule].init)(len(voters), len(classes))
         state = {name: np.array(values) for name, values in fresh.items()}
@@ -107,8 +107,8 @@ def _parse(content: dict[str, Any]) -> SavedWeights:
         is_usable = np.isfinite(values).all() and (rule not in _COUNTING_RULES or values.min() >= 0)
         if not is_usable or (rule == "bounded" and not RULES[rule].in_range(values)):
             raise ValueError(f"{name} holds a number that the rule cannot give")
-    counts = content["examples"], content["batches"]
-    return SavedWeights(rule, content["voters"], content["classes"], state, *counts)
+    examples, batches = content["examples"], content["batches"]
+    return SavedWeights(rule, content["voters"], content["classes"], state, examples, batches)
 
 
 def _places(names: list[str], among: list[str]) -> list[int]:

@@ -1,0 +1,141 @@
+"""A vote over a table of opinions, set beside the baselines that it has to beat."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pbayes import voting
+from pbayes._arrays import Floats, Integers
+from pbayes.tables.values import factorize
+from pbayes.tools.vote.table import Column, OpinionTable
+from pbayes.tools.vote.weights import SavedWeights
+from pbayes.voting.ballots import Ballots
+
+
+@dataclass(frozen=True)
+class VoteSettings:
+    """The arguments of `pbayes.voting.run`, and what conflicts are counted against."""
+
+    n_clusters: int
+    ordering: str
+    ordinal: bool
+    rule: str
+    cut: str
+    ties: str
+    feedback: str | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Shares of the labelled rows that are answered rightly; an abstention is not right.
+
+    The best voter and the majority class are chosen with hindsight, on these same rows.
+    """
+
+    labelled: int
+    clustered_vote: float
+    equal_vote: float
+    best_voter: float
+    best_voter_name: str
+    majority_class: float
+    majority_class_name: str
+
+
+@dataclass(frozen=True)
+class Vote:
+    """One batch's vote. Its results are computed when first asked for.
+
+    Attributes
+    ----------
+    voters, classes
+        The names in the table, and any more that the saved weights know.
+    saved
+        The weights that earlier batches left, or None for a first batch.
+    """
+
+    table: OpinionTable
+    settings: VoteSettings
+    voters: list[str]
+    classes: list[str]
+    ballots: Ballots
+    saved: SavedWeights | None
+
+    @cached_property
+    def run(self) -> voting.Run:
+        """The pass over the batch, with classes as the numbers in `ballots`."""
+        settings, ballots, labels = self.settings, self.ballots, self.ballots.labels
+        if labels is None:  # an empty column of labels teaches nothing
+            labels = np.full(len(ballots.opinions), np.nan)
+        return voting.run(
+            ballots.opinions,
+            settings.n_clusters,
+            labels if settings.feedback == "labels" else None,
+            settings.ordering,
+            settings.ordinal,
+            settings.rule,
+            classes=ballots.classes,
+            cut=settings.cut,
+            ties=settings.ties,
+            state=self.saved and self.saved.state_for(self.voters, self.classes),
+            random_state=settings.seed,
+        )
+
+    @property
+    def decisions(self) -> Column:
+        """The class decided for each row, or None where nobody answered."""
+        return self.ballots.decode(self.run.decisions)
+
+    @property
+    def answered(self) -> Integers:
+        """How many rows each voter answered."""
+        return (~np.isnan(self.ballots.opinions)).sum(axis=0)
+
+    @cached_property
+    def voter_accuracy(self) -> Floats | None:
+        """Each voter's accuracy on the labelled rows that it answered; NaN if there are none."""
+        opinions, labels = self.ballots.opinions, self.ballots.labels
+        if labels is None:
+            return None
+        tried = (~np.isnan(opinions[~np.isnan(labels)])).sum(axis=0)
+        return (opinions == labels[:, None]).sum(axis=0) / np.where(tried > 0, tried, np.nan)
+
+    @cached_property
+    def clustered_accuracy(self) -> float | None:
+        """The share of the labelled rows that the vote decided rightly."""
+        labels = self.ballots.labels
+        if labels is None:
+            return None
+        return float(np.mean((self.run.decisions == labels)[~np.isnan(labels)]))
+
+    @cached_property
+    def accuracy(self) -> Accuracy | None:
+        """The vote's accuracy and the baselines', where there are labels."""
+        equal = replace(self.with_settings(n_clusters=1, rule="bounded"), saved=None)
+        if self.clustered_accuracy is None or equal.clustered_accuracy is None:
+            return None
+        truth = factorize(self.table.labels)
+        counts = np.bincount(truth.codes[truth.codes >= 0])
+        hits = (self.ballots.opinions == self.ballots.labels[:, None]).sum(axis=0)
+        return Accuracy(
+            labelled=int(counts.sum()),
+            clustered_vote=self.clustered_accuracy,
+            equal_vote=equal.clustered_accuracy,
+            best_voter=hits.max() / counts.sum(),
+            best_voter_name=self.voters[hits.argmax()],
+            majority_class=counts.max() / counts.sum(),
+            majority_class_name=truth.levels[counts.argmax()],
+        )
+
+    def with_settings(self, **changes: Any) -> "Vote":
+        """The same batch, from the same start, under other settings."""
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def carried_on(self) -> SavedWeights:
+        """The weights that the next batch should start from."""
+        examples = len(self.ballots.opinions) + (self.saved.examples if self.saved else 0)
+        batches = 1 + (self.saved.batches if self.saved else 0)
+        rule, state = self.settings.rule, self.run.state
+        return SavedWeights(rule, self.voters, self.classes, state, examples, batches)
