@@ -3,7 +3,6 @@
 import csv
 import io
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
@@ -19,13 +18,14 @@ from pbayes.cli.options import ModelFile, check_outputs
 from pbayes.cli.output import csv_cell
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, reads_table
-from pbayes.errors import InputError, PbayesWarning
+from pbayes.errors import InputError
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from pbayes.model.fitted import PatchModel
+    from pbayes.tables.frames import Frame
 
 CHUNK_ROWS = 50_000
 _MOST_UNSEEN = 1000  # of each column; they are only kept for the warning
@@ -69,9 +69,7 @@ def predict(
             frame = align(chunk, model.columns, model.named)
             for name, values in find_unseen(frame, model.columns).items():
                 unseen[name].update(values[: _MOST_UNSEEN - len(unseen[name])])
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Values not seen", PbayesWarning)
-                found = _predictions(model, frame, base, interval)
+            found = _predictions(model, frame, base, interval)
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
@@ -106,18 +104,20 @@ def base_proba(model: "PatchModel", table: "pd.DataFrame", options: list[str] | 
     return probabilities.take(table, names)
 
 
-def _predictions(model: "PatchModel", frame: Any, base: Any, interval: bool) -> dict[str, Any]:
-    """The output's columns, by header."""
-    proba = model.predict_proba(frame, base)
-    labels = [csv_cell(str(label)) for label in model.classes]
-    tables = {"p": proba}
+def _predictions(model: "PatchModel", frame: "Frame", base: Any, interval: bool) -> dict[str, Any]:
+    """The columns of the output by their headers, for rows that are aligned with the model."""
+    start = model._start(frame.n_rows, base)
     if interval:
-        tables["lower"], tables["upper"] = model.predict_interval(frame, base)
-    return {"prediction": [labels[i] for i in proba.argmax(axis=1).tolist()]} | {
-        f"{prefix}_{label}": column
-        for prefix, table in tables.items()
-        for label, column in zip(model.classes, table.T.tolist(), strict=True)
-    }
+        proba, lower, upper = model._proba_and_interval(frame, start)
+        tables = {"p": proba, "lower": lower, "upper": upper}
+    else:
+        tables = {"p": model._proba(frame, start)}
+    labels = [csv_cell(str(label)) for label in model.classes]
+    columns = {"prediction": [labels[best] for best in tables["p"].argmax(axis=1).tolist()]}
+    for prefix, table in tables.items():
+        for label, column in zip(model.classes, table.T.tolist(), strict=True):
+            columns[f"{prefix}_{label}"] = column
+    return columns
 
 
 def _texts(column: "pd.Series") -> list[str]:

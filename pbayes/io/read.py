@@ -202,7 +202,7 @@ def _binary_frames(source: Source, request: Request) -> Iterator[pd.DataFrame] |
     _, extra, package = _BINARY[format]
     if not find_spec(package):
         raise source.error(f"reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
-    return import_module(f"pbayes.tables.{format}").frames(source, request)
+    return import_module(f"pbayes.io.{format}").frames(source, request)
 
 
 def _text_frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:

@@ -1,4 +1,4 @@
-"""Conditions on a row: the paper's "tests" T."""
+"""Conditions on a row, which the patch paper calls "tests" and writes as T."""
 
 import math
 from collections.abc import Iterable
@@ -58,7 +58,7 @@ class Equals(Term):
         return f"{self.column} = {self.value}"
 
     def _holds(self, values: Values, rows: slice) -> Mask:
-        return values.codes[rows] == values.positions.get(self.value, -2)
+        return values.codes[rows] == values.positions.get(self.value, -2)  # no row has code -2
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,14 +138,15 @@ class And(Condition):
     parts: tuple[Term, ...]
 
     def __init__(self, *parts: Condition) -> None:
-        are_terms = _TERMS.issuperset(map(type, parts))  # as for each of a fit's many pairs
+        # A fit makes very many pairs of plain terms, so it pays to skip flattening those.
+        are_terms = _TERMS.issuperset(map(type, parts))
         object.__setattr__(self, "parts", parts if are_terms else sum(map(terms, parts), ()))
 
     def __str__(self) -> str:
         phrases: list[str] = []
         for before, term in zip((None, *self.parts), self.parts, strict=False):
-            is_interval = isinstance(before, AtLeast) and isinstance(term, Below)
-            if isinstance(before, AtLeast) and is_interval and before.column == term.column:
+            is_upper_end = isinstance(term, Below) and before and before.column == term.column
+            if is_upper_end and isinstance(before, AtLeast):
                 phrases[-1] = f"{spell(before.threshold)} <= {term}"
             else:
                 phrases.append(str(term))
@@ -168,13 +169,27 @@ def terms(condition: Condition) -> tuple[Term, ...]:
     raise InputError(f"{condition!r} is not a condition. Build one from pbayes.conditions.")
 
 
+def number_terms(conditions: Iterable[Condition]) -> tuple[list[Term], list[list[int]]]:
+    """The distinct terms of some conditions, and each condition as positions among them.
+
+    >>> number_terms([Missing("a") & Missing("b"), Missing("b")])
+    ([Missing(column='a'), Missing(column='b')], [[0, 1], [1]])
+    """
+    positions: dict[Term, int] = {}
+    numbered = [
+        [positions.setdefault(term, len(positions)) for term in terms(condition)]
+        for condition in conditions
+    ]
+    return list(positions), numbered
+
+
 def holds(term: Term, frame: Frame, rows: slice = slice(None)) -> Mask:
     """Whether each of these rows meets the term."""
     return term._holds(frame[term.column], rows)
 
 
 def conjunction(parts: Iterable[Condition]) -> Condition:
-    """`And`, without the wrapper where one term is enough."""
+    """The condition that all parts hold: an `And`, or the term itself if there is only one."""
     whole = And(*parts)
     return whole.parts[0] if len(whole.parts) == 1 else whole
 

@@ -1,33 +1,34 @@
 """Explanations as data: a model's rules, and the contributions to one row's score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pbayes._arrays import Floats
-from pbayes.model.conditions import Condition
-from pbayes.tables.frames import Frame
+from pbayes._arrays import Floats, Integers
+from pbayes.model.conditions import Condition, Mask
+from pbayes.model.contents import ModelContents
 
-if TYPE_CHECKING:
-    from pbayes.model.fitted import PatchModel
+_LARGEST_EXPONENT = 700  # the exponential overflows a little above this
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     """A patch in words: where the condition holds, the odds of a class are multiplied.
 
-    With two classes, a rule is stated for the class that it favours. What the model's kind does
-    not have is None.
+    With two classes, a rule is stated for the class that it favours. An attribute that this
+    kind of model lacks is None.
 
     Attributes
     ----------
     patch
-        Its position in the model's ``patches``.
+        The rule's position in the model's ``patches``.
     label
-        The class.
+        The class whose odds are multiplied.
     multiplier
-        exp θ. In an average over classifiers, θ is the mean over the draws that have the rule.
+        The factor exp θ. In an average over classifiers, θ is the mean over the draws that have
+        the rule.
     interval
         The 90% credible interval of the multiplier.
     support
@@ -77,7 +78,7 @@ class RowExplanation:
     contributions
         The patches that fire, the largest first.
     rest
-        The sum of those that ``top`` left out.
+        The sum of the contributions that ``top`` left out.
     """
 
     prediction: Any
@@ -88,24 +89,28 @@ class RowExplanation:
     rest: Floats
 
 
-def strongest_rules(model: "PatchModel", top: int | None) -> list[Rule]:
-    """Ranked by Bayes factor, or where there is none by |θ| times the root of the support."""
+def strongest_rules(model: ModelContents, top: int | None) -> list[Rule]:
+    """The first ``top`` rules, ranked by their Bayes factors.
+
+    A model without Bayes factors is ranked by |θ| times the square root of the support.
+    """
     patches = model.patches
     strength = patches.log_bayes_factor
     if np.isnan(strength).any():
         strength = np.abs(patches.theta) * np.sqrt(patches.support)
-    return [rule(model, int(i)) for i in np.argsort(-strength, kind="stable")[:top]]
+    return [_rule(model, int(i)) for i in np.argsort(-strength, kind="stable")[:top]]
 
 
-def rule(model: "PatchModel", position: int) -> Rule:
+def _rule(model: ModelContents, position: int) -> Rule:
     """One patch as a `Rule`."""
     patches = model.patches
-    inclusion, target = _known(patches.inclusion[position]), patches.target[position]
+    inclusion = _none_if_nan(patches.inclusion[position])
+    target = patches.target[position]
     theta = patches.theta[position] / (inclusion or 1)
     ends = np.array([patches.lower[position], patches.upper[position]])
     if len(model.classes) == 2 and theta < 0:
         theta, ends, target = -theta, -ends[::-1], 1 - target
-    multiplier, lower, upper = np.exp(np.minimum([theta, *ends], 700)).tolist()
+    multiplier, lower, upper = np.exp(np.minimum([theta, *ends], _LARGEST_EXPONENT)).tolist()
     return Rule(
         patch=position,
         condition=model.conditions[patches.condition[position]],
@@ -113,24 +118,31 @@ def rule(model: "PatchModel", position: int) -> Rule:
         multiplier=multiplier,
         interval=None if np.isnan(lower) else (lower, upper),
         support=float(patches.support[position]),
-        log_bayes_factor=_known(patches.log_bayes_factor[position]),
+        log_bayes_factor=_none_if_nan(patches.log_bayes_factor[position]),
         inclusion=inclusion,
     )
 
 
-def _known(value: float) -> float | None:
+def _none_if_nan(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
 def explain_rows(
-    model: "PatchModel", frame: Frame, start: Floats, proba: Floats, top: int | None
+    model: ModelContents,
+    masks: Iterable[tuple[slice, Mask]],
+    start: Floats,
+    proba: Floats,
+    top: int | None,
 ) -> list[RowExplanation]:
-    """Split each row's score among the patches that fire on it."""
+    """Split each row's score among the patches that fire on it.
+
+    ``masks`` says which of the model's conditions each row meets, as `Masks.chunks` gives it.
+    """
     patches, labels = model.patches, model.classes.tolist()
     by_size = np.argsort(-np.abs(patches.theta), kind="stable")
     condition_by_size = patches.condition[by_size]
 
-    def by_class(positions: Any) -> Floats:
+    def by_class(positions: Integers) -> Floats:
         sums = np.bincount(patches.target[positions], patches.theta[positions], len(labels))
         return sums.astype(np.float64)
 
@@ -143,7 +155,7 @@ def explain_rows(
         )
 
     found = []
-    for rows, mask in model._masks.chunks(frame):
+    for rows, mask in masks:
         for met, base, probability in zip(mask.T, start[rows], proba[rows], strict=True):
             fired = by_size[met[condition_by_size]]
             shown = fired[:top]

@@ -4,67 +4,31 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from itertools import pairwise
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError
-from pbayes.model.conditions import Condition
+from pbayes.model import saving
+from pbayes.model.contents import ModelContents
+from pbayes.model.explanations import RowExplanation, Rule, explain_rows, strongest_rules
 from pbayes.model.matching import Masks, Scorer
-from pbayes.model.patches import INTERVAL_MASS, Draws, Patches
+from pbayes.model.patches import INTERVAL_MASS
 from pbayes.model.schema import align, find_unseen, warn_unseen
 from pbayes.model.scores import base_scores, softmax
-from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
-
-if TYPE_CHECKING:
-    from pbayes.model.explanations import RowExplanation, Rule
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PatchModel:
+class PatchModel(ModelContents):
     """A list of patches that predicts, explains itself and is saved, with NumPy alone.
 
-    Get one from a classifier's ``model_`` or from `pbayes.load`.
-
-    Attributes
-    ----------
-    classes
-        The class labels, in the order of the columns of `predict_proba`.
-    columns
-        The columns of the training table, with their types.
-    named
-        Whether those had names. If so, a new table's columns are matched by name.
-    conditions
-        The distinct conditions, which `patches` refers to by position.
-    patches
-        Every patch with a summary of its posterior, as parallel arrays.
-    draws
-        For an average over whole classifiers, those classifiers. Otherwise None.
-    spread
-        The share of its distance from the mean score that each draw keeps in `predict_proba`.
-        With 1 that is the plain posterior average. Intervals are those of the draws as they are.
-    needs_base
-        Whether the patches correct another classifier, so that its probabilities must be
-        passed as ``base_proba``.
-    target
-        The name of the column of classes, if it had one.
-    missing
-        The markers of a missing value that ``pbayes fit`` was given, for `pbayes.read_table`.
+    Get one from a classifier's ``model_`` or from `pbayes.load`. Its attributes, such as
+    ``classes``, ``columns``, ``conditions`` and ``patches``, are described in `ModelContents`.
     """
-
-    classes: NDArray[Any]
-    columns: tuple[Column, ...]
-    named: bool
-    conditions: tuple[Condition, ...]
-    patches: Patches
-    draws: Draws | None = None
-    spread: float = 1.0
-    needs_base: bool = False
-    target: str | None = None
-    missing: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         draws = "" if self.draws is None else f", {len(self.draws)} draws"
@@ -92,18 +56,15 @@ class PatchModel:
         """The lower and upper ends of a central credible interval around each probability."""
         if not 0 < mass < 1:
             raise InputError(f"mass must lie between 0 and 1, not {mass!r}.")
-        frame, start = self._inputs(X, base_proba)
-        ends = np.empty((2, *start.shape))
-        for rows, proba in self._proba_by_draw(frame, start):
-            ends[:, rows] = np.quantile(proba, [(1 - mass) / 2, (1 + mass) / 2], axis=0)
-        return ends[0], ends[1]
+        _, lower, upper = self._proba_and_interval(*self._inputs(X, base_proba), mass)
+        return lower, upper
 
     @overload
-    def explain(self, *, top: int | None = None) -> "list[Rule]": ...
+    def explain(self, *, top: int | None = None) -> list[Rule]: ...
     @overload
     def explain(
         self, X: Any, base_proba: Any = None, *, top: int | None = None
-    ) -> "list[RowExplanation]": ...
+    ) -> list[RowExplanation]: ...
     def explain(self, X: Any = None, base_proba: Any = None, *, top: int | None = None) -> Any:
         """The model's rules, strongest first; or, given a table, the rules behind each row.
 
@@ -114,28 +75,29 @@ class PatchModel:
         top
             Keep only this many rules. What the others add to a row's score is then its ``rest``.
         """
-        from pbayes.model.explanations import explain_rows, strongest_rules
-
         if top is not None and top < 0:
             raise InputError(f"top must not be negative, but is {top}.")
         if X is None:
             return strongest_rules(self, top)
         frame, start = self._inputs(X, base_proba)
-        return explain_rows(self, frame, start, self._proba(frame, start), top)
+        return explain_rows(self, self._masks.chunks(frame), start, self._proba(frame, start), top)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically. `pbayes.load` reads it back."""
-        from pbayes.model.storage import save
+        saving.save(self, path)
 
-        save(self, path)
+    # The methods below serve the rest of the package, which checks a table once with `_inputs`
+    # and then passes on its frame and its starting scores.
 
     def _inputs(self, X: Any, base_proba: Any) -> tuple[Frame, Floats]:
+        """The table under the model's column names, and the scores that its rows start from."""
         frame = align(X, self.columns, self.named)
         start = self._start(frame.n_rows, base_proba)
         warn_unseen(find_unseen(frame, self.columns))
         return frame, start
 
     def _start(self, n_rows: int, base_proba: Any) -> Floats:
+        """The scores before any patch: zeros, or the logarithms of another model's output."""
         if self.needs_base and base_proba is None:
             raise InputError(
                 "This model corrects another classifier. Pass that one's probabilities for these "
@@ -148,21 +110,40 @@ class PatchModel:
         return base_scores(base_proba, n_rows, self.classes)
 
     def _proba(self, frame: Frame, start: Floats) -> Floats:
+        """The probability of each class, for rows that have been checked."""
         if self.draws is None:
             return softmax(start + self._scorer(frame))
-        mean = np.empty_like(start)
-        for rows, proba in self._proba_by_draw(frame, start, self.spread):
-            mean[rows] = proba.mean(axis=0)
-        return mean
+        proba = np.empty_like(start)
+        for rows, scores in self._scores_by_draw(frame):
+            proba[rows] = self._average(start[rows], scores)
+        return proba
 
-    def _proba_by_draw(
-        self, frame: Frame, start: Floats, spread: float = 1.0
-    ) -> Iterator[tuple[slice, Floats]]:
+    def _proba_and_interval(
+        self, frame: Frame, start: Floats, mass: float = INTERVAL_MASS
+    ) -> tuple[Floats, Floats, Floats]:
+        """The probabilities and the two ends of their intervals, from one pass over the draws."""
+        proba, lower, upper = np.empty((3, *start.shape))
+        quantiles = [(1 - mass) / 2, (1 + mass) / 2]
+        for rows, scores in self._scores_by_draw(frame):
+            proba[rows] = self._average(start[rows], scores)
+            lower[rows], upper[rows] = np.quantile(softmax(start[rows] + scores), quantiles, axis=0)
+        return proba, lower, upper
+
+    def _average(self, start: Floats, scores: Floats) -> Floats:
+        """The mean probability over the draws, once `spread` has pulled their scores together."""
+        common = start + (1 - self.spread) * scores.mean(axis=0)
+        return softmax(common + self.spread * scores).mean(axis=0)
+
+    def _proba_by_draw(self, frame: Frame, start: Floats) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its draws-by-rows-by-classes probabilities."""
-        for rows, mask in self._masks.chunks(frame, len(self._by_draw) * len(self.classes)):
-            scores = np.stack([(effects @ mask[used]).T for used, effects in self._by_draw])
-            common = start[rows] + (1 - spread) * scores.mean(axis=0)
-            yield rows, softmax(common + spread * scores)
+        for rows, scores in self._scores_by_draw(frame):
+            yield rows, softmax(start[rows] + scores)
+
+    def _scores_by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
+        """Slices of the rows, each with its draws-by-rows-by-classes sums of θ."""
+        draws = self._effects_by_draw
+        for rows, mask in self._masks.chunks(frame, width=len(draws) * len(self.classes)):
+            yield rows, np.stack([(effects @ mask[used]).T for used, effects in draws])
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -175,7 +156,7 @@ class PatchModel:
         return Masks(self.conditions)
 
     @cached_property
-    def _by_draw(self) -> list[tuple[NDArray[np.integer], Floats]]:
+    def _effects_by_draw(self) -> list[tuple[Integers, Floats]]:
         """For each draw, the conditions that it uses and their classes-by-conditions effects."""
         if self.draws is None:
             raise InputError(
@@ -183,7 +164,7 @@ class PatchModel:
                 "BayesianPatchClassifier (--model bayesian)."
             )
         found = []
-        for first, end in zip(self.draws.start[:-1], self.draws.start[1:], strict=True):
+        for first, end in pairwise(self.draws.start):
             patch, theta = self.draws.patch[first:end], self.draws.theta[first:end]
             used, position = np.unique(self.patches.condition[patch], return_inverse=True)
             effects = np.zeros((len(self.classes), len(used)))

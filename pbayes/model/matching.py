@@ -4,24 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pbayes.model.conditions import Condition, Equals, Mask, Term, holds, terms
+from pbayes._arrays import Floats
+from pbayes.model.conditions import Condition, Equals, Mask, holds, number_terms, terms
 from pbayes.tables.frames import Frame
 
 _CELLS_PER_CHUNK = 1 << 22  # numbers, or eight times as many truth values
-_FEWEST_FOR_LOOKUP = 8
+_FEWEST_FOR_LOOKUP = 8  # fewer conditions than this on the same columns are quicker as masks
+_BITS_PER_LEVEL = 32
 
 
 class Masks:
     """Conditions as a Boolean matrix. A term that several share is evaluated once."""
 
     def __init__(self, conditions: Sequence[Condition]) -> None:
-        numbered: dict[Term, int] = {}
-        parts = [[numbered.setdefault(t, len(numbered)) for t in terms(c)] for c in conditions]
+        self._terms, parts = number_terms(conditions)
         width = max([1, *map(len, parts)])
-        padded = [part + [-1] * (width - len(part)) for part in parts]  # -1: always true
-        self._terms = list(numbered)
+        padded = [part + [-1] * (width - len(part)) for part in parts]  # -1 is always true
         self._parts = np.array(padded, np.intp).reshape(len(parts), width).T
 
     def chunks(self, frame: Frame, width: int = 0) -> Iterator[tuple[slice, Mask]]:
@@ -44,20 +43,22 @@ class Masks:
 class Scorer:
     """Add up, for each row, the effects of the conditions that it meets.
 
-    A row meets at most one of the equalities on a column, or on a pair of columns. Those are
-    looked up, at a cost that does not grow with the number of levels.
+    A row meets at most one of the equalities on a column, or on a pair of columns. Such a group
+    is looked up by a key made of the row's levels, at a cost that does not grow with the number
+    of levels. The other conditions are evaluated as `Masks`.
 
     Parameters
     ----------
     conditions
         Distinct conditions.
     effects
-        What each adds to the score of each class.
+        What each condition adds to the score of each class.
     """
 
-    def __init__(self, conditions: Sequence[Condition], effects: NDArray[np.float64]) -> None:
+    def __init__(self, conditions: Sequence[Condition], effects: Floats) -> None:
+        # Levels are numbered from 1 in each column, which leaves 0 for those in no condition.
         levels: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        families: defaultdict[tuple[str, ...], dict[int, int]] = defaultdict(dict)
+        groups: defaultdict[tuple[str, ...], dict[int, int]] = defaultdict(dict)
         others = []
         for position, condition in enumerate(conditions):
             parts = terms(condition)
@@ -65,38 +66,39 @@ class Scorer:
             key = 0
             for term in equalities[:2]:
                 known = levels[term.column]
-                key = key << 32 | known.setdefault(term.value, len(known) + 1)
-            family = families[tuple(term.column for term in equalities)]
-            if 0 < len(equalities) == len(parts) <= 2 and key not in family:
-                family[key] = position
+                key = key << _BITS_PER_LEVEL | known.setdefault(term.value, len(known) + 1)
+            group = groups[tuple(term.column for term in equalities)]
+            if 0 < len(equalities) == len(parts) <= 2 and key not in group:
+                group[key] = position
             else:
                 others.append(position)
 
         self._lookups = []
-        for columns, family in families.items():
-            if len(family) < _FEWEST_FOR_LOOKUP:
-                others.extend(family.values())
+        for columns, group in groups.items():
+            if len(group) < _FEWEST_FOR_LOOKUP:
+                others.extend(group.values())
                 continue
-            keys = sorted(family)
-            table = np.vstack([effects[[family[key] for key in keys]], 0 * effects[:1]])
+            # A last key above all others, with no effect, catches the rows that match none.
+            keys = sorted(group)
+            table = np.vstack([effects[[group[key] for key in keys]], np.zeros(effects.shape[1])])
             self._lookups.append((columns, np.array([*keys, np.iinfo(np.int64).max]), table))
         self._levels = dict(levels)
         self._masks = Masks([conditions[position] for position in others])
         self._effects = effects[others]
 
-    def __call__(self, frame: Frame) -> NDArray[np.float64]:
-        """The rows-by-classes sums."""
+    def __call__(self, frame: Frame) -> Floats:
+        """The sum of the effects for each row and class."""
         scores = np.zeros((frame.n_rows, self._effects.shape[1]))
         for rows, mask in self._masks.chunks(frame, width=len(self._effects)):
             scores[rows] = (self._effects.T @ mask).T
-        recode = {
-            name: np.array([self._levels[name].get(v, 0) for v in frame[name].levels] + [0])
+        level_of_code = {
+            name: np.array([self._levels[name].get(level, 0) for level in frame[name].levels] + [0])
             for name in {name for columns, _, _ in self._lookups for name in columns}
         }
         for columns, keys, table in self._lookups:
             key = np.zeros(frame.n_rows, np.int64)
             for name in columns:
-                key = key << 32 | recode[name][frame[name].codes]
+                key = key << _BITS_PER_LEVEL | level_of_code[name][frame[name].codes]
             found = np.searchsorted(keys, key)
             scores += table[np.where(keys[found] == key, found, -1)]
         return scores

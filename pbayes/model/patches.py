@@ -17,7 +17,7 @@ INTERVAL_MASS = 0.9
 class Patches:
     """One entry for each patch, in the order in which they were added.
 
-    A summary that the model's kind does not have is NaN.
+    A summary that this kind of model lacks is NaN.
 
     Attributes
     ----------
@@ -31,7 +31,7 @@ class Patches:
     lower, upper
         The central 90% credible interval of θ, given that the patch is present.
     mean_alpha
-        The posterior mean of α, likewise.
+        The posterior mean of α, given that the patch is present.
     support
         The weight of the training rows that meet the condition.
     log_bayes_factor
@@ -90,7 +90,7 @@ def make_patches(condition: ArrayLike, target: ArrayLike, **summaries: ArrayLike
 
 
 def join_patches(parts: Sequence[Patches]) -> Patches:
-    """One list after another."""
+    """Join lists of patches end to end, keeping their order."""
     parts = [make_patches([], []), *parts]
     names = [field.name for field in fields(Patches)]
     return Patches(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
@@ -110,7 +110,8 @@ def summarise_draws(
     Parameters
     ----------
     conditions, support
-        The conditions that occur, and the weight of the rows that meet each. Equal ones merge.
+        The conditions that occur, and the weight of the rows that meet each. Conditions that are
+        equal are merged.
     n_draws
         How many classifiers were drawn.
     draw, condition, target, theta
@@ -136,6 +137,7 @@ def summarise_draws(
     first = np.cumsum(count) - count
 
     def quantile(probability: float) -> Floats:
+        """That quantile of each patch's θ, over the draws that have the patch."""
         position = first + probability * (count - 1)
         return np.interp(position, np.arange(len(theta)), ascending) if len(theta) else theta
 

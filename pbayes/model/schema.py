@@ -11,13 +11,18 @@ from pbayes.tables.names import match_name
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
-    """The table under the model's column names: by name if both have names, else by position."""
+    """The table as a frame with the model's column names.
+
+    Columns are matched by name if both the table and the model have names, and otherwise by
+    position. ``owner`` is what an error calls the model.
+    """
     frame = as_frame(X)
     names = [column.name for column in columns]
     needed = [column.name for column in columns if column.kind != "ignore"]
     if frame.named and not set(needed) <= set(frame.names):
-        found = {match_name(name, frame.names): name for name in needed}
-        frame = frame.renamed([n if n in names else found.get(n, n) for n in frame.names])
+        respelled = {match_name(name, frame.names): name for name in needed}
+        respelled |= {name: name for name in names}
+        frame = frame.renamed([respelled.get(name, name) for name in frame.names])
     present = set(frame.names)
     absent = [name for name in needed if name not in present]
     if frame.named and not absent:
@@ -37,7 +42,8 @@ def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the mode
 
 def find_unseen(frame: Frame, columns: Sequence[Column]) -> dict[str, list[str]]:
     """For each column that has them, the values that the model has not met."""
-    found = {c.name: unseen_values(c, frame[c.name]) for c in columns if c.kind != "ignore"}
+    used = [column for column in columns if column.kind != "ignore"]
+    found = {column.name: unseen_values(column, frame[column.name]) for column in used}
     return {name: values for name, values in found.items() if values}
 
 

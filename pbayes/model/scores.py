@@ -1,4 +1,4 @@
-"""Between scores and probabilities, and the start from another classifier."""
+"""Convert between scores and probabilities, and take another classifier's as a start."""
 
 import re
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes.errors import InputError, listed
 from pbayes.tables.values import spell
 
@@ -13,13 +14,13 @@ from pbayes.tables.values import spell
 SMALLEST_BASE = 1e-6
 
 
-def softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+def softmax(scores: Floats) -> Floats:
     """Probabilities from scores, along the last axis (equation 4)."""
     odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def class_logit(scores: NDArray[np.float64], target: int) -> NDArray[np.float64]:
+def class_logit(scores: Floats, target: int) -> Floats:
     """The log odds of one class against all the others, for each row."""
     others = scores - scores[:, target, None]
     others[:, target] = -np.inf
@@ -33,7 +34,7 @@ def class_of_column(name: Any) -> str | None:
     return spell(match[1] or match[2]) if match else None
 
 
-def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[np.float64]:
+def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> Floats:
     """Check another classifier's probabilities, and take their logarithms.
 
     Columns named after the classes, as ``yes`` or ``p_yes``, are matched by name, and others by
@@ -44,18 +45,20 @@ def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[
     except (TypeError, ValueError) as error:
         raise InputError(f"base_proba must hold probabilities only: {error}") from None
     wanted = [spell(label) for label in classes]
-    labels = getattr(base_proba, "column_names", getattr(base_proba, "columns", None))
+    labels: Any = getattr(base_proba, "column_names", getattr(base_proba, "columns", None))
     if len(classes) == 2 and proba.shape in ((n_rows,), (n_rows, 1)):
         name = getattr(base_proba, "name", None) if labels is None else labels[0]
         is_first = isinstance(name, str) and wanted[0] in (spell(name), class_of_column(name))
-        proba, labels = np.column_stack([1 - proba, proba])[:, :: -1 if is_first else 1], None
+        proba = np.column_stack([proba, 1 - proba] if is_first else [1 - proba, proba])
+        labels = None
     if proba.shape != (n_rows, len(classes)):
         raise InputError(
             f"base_proba has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
             f"rows, and one column for each of the classes {listed(classes)}."
         )
-    for read in (spell, class_of_column):
-        if labels is not None and set(names := [read(label) for label in labels]) == set(wanted):
+    for class_of in () if labels is None else (spell, class_of_column):
+        names = [class_of(label) for label in labels]
+        if set(names) == set(wanted):
             proba = proba[:, [names.index(name) for name in wanted]]
             break
     # Probabilities that were saved with two decimals can each be off by 0.005.

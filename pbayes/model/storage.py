@@ -1,9 +1,8 @@
-"""The model file: versioned JSON that holds only data. docs/model-file.md describes it."""
+"""Load a model from the file that `saving` wrote, checking every part before it is used."""
 
 import json
-import math
 import os
-from dataclasses import fields
+import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,70 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._files import atomic_write
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError
-from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction, terms
+from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import Draws, Patches
+from pbayes.model.saving import FORMAT, VERSION
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
 from pbayes.tables.values import spell
 
-FORMAT = "pbayes-model"
-VERSION = 1
-
-_TERMS: dict[str, type[Term]] = {
-    "equals": Equals,
-    "in": In,
-    "below": Below,
-    "at_least": AtLeast,
-    "missing": Missing,
-}
 _LARGEST = 1e100  # any sum of such numbers is still finite
-
-
-def save(model: PatchModel, path: str | os.PathLike[str]) -> None:
-    """Write a model, with one line for each top-level key."""
-    numbered: dict[Term, int] = {}
-    conditions = [
-        [numbered.setdefault(t, len(numbered)) for t in terms(c)] for c in model.conditions
-    ]
-    names = {kind: name for name, kind in _TERMS.items()}
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "classes": [_plain_label(label) for label in model.classes],
-        "target": model.target,
-        "missing": model.missing,
-        "named": model.named,
-        "needs_base": model.needs_base,
-        "columns": [_as_dict(column) for column in model.columns],
-        "terms": [{"is": names[type(term)], **_as_dict(term)} for term in numbered],
-        "conditions": conditions,
-        "patches": _as_dict(model.patches),
-        "draws": None if model.draws is None else _as_dict(model.draws),
-        "spread": model.spread,
-    }
-    lines = [
-        f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_list)}'
-        for key, value in document.items()
-    ]
-    with atomic_write(path) as stream:
-        stream.write("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def _as_dict(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def _as_list(array: NDArray[Any]) -> list[Any] | None:
-    return None if len(array) and np.isnan(array).all() else array.tolist()
-
-
-def _plain_label(label: Any) -> Any:
-    if isinstance(label, np.number | np.bool_):
-        return label.item()
-    return label if isinstance(label, str | int | float) else spell(label)
 
 
 def load(path: str | os.PathLike[str]) -> PatchModel:
@@ -116,6 +62,7 @@ def _require(holds: Any, problem: str) -> None:
 
 
 def _get(record: Any, key: str, *kinds: type) -> Any:
+    """The value under a key, which must have one of these types."""
     _require(type(record) is dict and key in record, f"{key!r} is absent")
     _require(type(record[key]) in kinds, f"{key!r} has the wrong type")
     return record[key]
@@ -127,13 +74,14 @@ def _items(record: Any, key: str, *kinds: type) -> list[Any]:
     return items
 
 
-def _numbers(record: Any, key: str, largest: float = _LARGEST) -> NDArray[np.float64]:
+def _numbers(record: Any, key: str, largest: float = _LARGEST) -> Floats:
     items = _items(record, key, int, float)
     _require(all(abs(item) <= largest for item in items), f"{key!r} holds a number out of range")
     return np.array(items, np.float64)
 
 
-def _positions(record: Any, key: str, count: int) -> NDArray[np.integer]:
+def _positions(record: Any, key: str, count: int) -> Integers:
+    """A list of positions among ``count`` things."""
     items = _items(record, key, int)
     _require(not items or 0 <= min(items) <= max(items) < count, f"{key!r} refers to nothing")
     return np.array(items, np.intp)
@@ -142,7 +90,7 @@ def _positions(record: Any, key: str, count: int) -> NDArray[np.integer]:
 def _model(document: dict[str, Any]) -> PatchModel:
     classes = _classes(document)
     columns = tuple(map(_column, _items(document, "columns", dict)))
-    _require(len({c.name for c in columns}) == len(columns) > 0, "column names repeat or lack")
+    _require(len({c.name for c in columns}) == len(columns) > 0, "columns are repeated or absent")
     usable = {column.name for column in columns if column.kind != "ignore"}
     known = [_term(record, usable) for record in _items(document, "terms", dict)]
     conditions = tuple(
@@ -180,7 +128,7 @@ def _classes(document: dict[str, Any]) -> NDArray[Any]:
 def _column(record: dict[str, Any]) -> Column:
     name, kind = _get(record, "name", str), _get(record, "kind", str)
     levels = _items(record, "levels", str)
-    cuts = _numbers(record, "cuts", math.nextafter(math.inf, 0)).tolist()
+    cuts = _numbers(record, "cuts", sys.float_info.max).tolist()
     _require(kind in ("nominal", "numeric", "ignore"), f"column {name!r} has an unknown kind")
     _require(len(set(levels)) == len(levels), f"a level of column {name!r} is repeated")
     _require(all(a < b for a, b in pairwise(cuts)), f"the cuts of {name!r} do not ascend")
@@ -189,15 +137,19 @@ def _column(record: dict[str, Any]) -> Column:
 
 def _term(record: dict[str, Any], usable: set[str]) -> Term:
     name, column = _get(record, "is", str), _get(record, "column", str)
-    _require(name in _TERMS, f"{name!r} is not a kind of condition")
     _require(column in usable, f"a condition needs the unknown column {column!r}")
-    if name == "equals":
-        return Equals(column, _get(record, "value", str))
-    if name == "in":
-        return In(column, _items(record, "values", str))
-    if name == "missing":
-        return Missing(column)
-    return (Below if name == "below" else AtLeast)(column, _get(record, "threshold", int, float))
+    match name:
+        case "equals":
+            return Equals(column, _get(record, "value", str))
+        case "in":
+            return In(column, _items(record, "values", str))
+        case "below":
+            return Below(column, _get(record, "threshold", int, float))
+        case "at_least":
+            return AtLeast(column, _get(record, "threshold", int, float))
+        case "missing":
+            return Missing(column)
+    raise InputError(f"{name!r} is not a kind of condition")
 
 
 def _patches(record: dict[str, Any], n_conditions: int, n_classes: int) -> Patches:
