@@ -167,12 +167,12 @@ def large():
 
 def scaling():
     without_disk_cache()
-    members = [(f"nb{i}", CategoricalNB(alpha=10.0**i, min_categories=20)) for i in range(5)]
+    voters = [(f"nb{i}", CategoricalNB(alpha=10.0**i, min_categories=20)) for i in range(5)]
     estimators = {
         "PL1": (pbayes.PatchClassifier(1), 100_000, 30),
         "PL2": (pbayes.PatchClassifier(2), 20_000, 15),
         "Bayesian": (pbayes.BayesianPatchClassifier(random_state=0), 1_000, 15),
-        "Voting": (pbayes.ClusteredVotingClassifier(members), 10_000, 15),
+        "Voting": (pbayes.ClusteredVotingClassifier(voters), 10_000, 15),
     }
     print("| Estimator | Rows | Columns | Warm fit | Ten times the rows | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -17,18 +17,18 @@ import numpy as np
 
 from pbayes import voting
 
-N_EXAMPLES, N_MEMBERS, N_CLASSES, N_CLUSTERS = 278, 5, 5, 20
+N_EXAMPLES, N_VOTERS, N_CLASSES, N_CLUSTERS = 278, 5, 5, 20
 TIE = 1 - 1e-14
 
 
 def disagreement(opinions):
     agreeing = (opinions[:, :, None] == opinions[:, None, :]).sum(axis=(1, 2))
-    return np.sqrt(1 - agreeing / N_MEMBERS**2)
+    return np.sqrt(1 - agreeing / N_VOTERS**2)
 
 
 def numpy_loop(opinions, labels, orders):
     """For each ordering, a loop over clusters, with each cluster's work done by array calls."""
-    s, n = disagreement(opinions), N_MEMBERS
+    s, n = disagreement(opinions), N_VOTERS
     agrees = (opinions[:, :, None] == opinions[:, None, :]).astype(float)
     cluster, decisions = np.empty_like(orders), np.empty_like(orders)
     weights = np.full((len(orders), N_CLUSTERS + 1, n), 0.5)
@@ -53,7 +53,7 @@ def numpy_loop(opinions, labels, orders):
 
 def scalar_loops(opinions, labels, orders, s):
     """The same for Numba, which takes the sizes above as constants and unrolls over them."""
-    n, scale = N_MEMBERS, N_CLUSTERS / s.sum()
+    n, scale = N_VOTERS, N_CLUSTERS / s.sum()
     cluster, decisions = np.empty_like(orders), np.empty_like(orders)
     weights = np.empty((len(orders), N_CLUSTERS + 1, n))
     for run in numba.prange(len(orders)):
@@ -150,14 +150,14 @@ def main():
 
     rng = np.random.default_rng(0)
     labels = rng.integers(N_CLASSES, size=N_EXAMPLES, dtype=np.int32)
-    guesses = rng.integers(N_CLASSES, size=(N_EXAMPLES, N_MEMBERS), dtype=np.int32)
-    knows = rng.random(guesses.shape) < np.linspace(0.2, 0.6, N_MEMBERS)
+    guesses = rng.integers(N_CLASSES, size=(N_EXAMPLES, N_VOTERS), dtype=np.int32)
+    knows = rng.random(guesses.shape) < np.linspace(0.2, 0.6, N_VOTERS)
     opinions = np.where(knows, labels[:, None], guesses)
     rows = np.tile(np.arange(N_EXAMPLES, dtype=np.int32), (options.orderings, 1))
     orders = rng.permuted(rows, axis=1)
 
     print(
-        f"{options.orderings:,} orderings, {N_EXAMPLES} examples, {N_MEMBERS} members, "
+        f"{options.orderings:,} orderings, {N_EXAMPLES} examples, {N_VOTERS} voters, "
         f"K = {N_CLUSTERS}. JAX {jax.__version__} on {jax.devices()[0].device_kind}, "
         f"Numba {numba.__version__}, {os.cpu_count()} {platform.machine()} cores."
     )

@@ -44,7 +44,7 @@ def only_with_evidence(posterior):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Recent(voting.WeightRule):
-    """Weights that follow a moving average of each member's accuracy."""
+    """Weights that follow a moving average of each voter's accuracy."""
 
     memory: float = 0.5
 
@@ -53,11 +53,11 @@ class Recent(voting.WeightRule):
         return jnp.full(n_members, 0.5)
 
     def update(self, state, tally):
-        """Move towards this cluster's accuracy. A silent member stays where it is."""
+        """Move towards this cluster's accuracy. A silent voter stays where it is."""
         return state + (1 - self.memory) * tally.present * (1 - tally.rates - state)
 
     def weights(self, state):
-        """A power, so that one good member can outvote several poor ones."""
+        """A power, so that one good voter can outvote several poor ones."""
         return state**4
 
 
@@ -75,7 +75,7 @@ extended = pbayes.PatchClassifier(
 print(f"Held-out accuracy on tic-tac-toe: {cross_val_score(extended, X, y).mean():.1%}")
 print(*extended.fit(X, y).explain(top=3), sep="\n")
 
-# Four members, of which the first is the expert until halfway, and the last from then on.
+# Four voters, of which the first is the expert until halfway, and the last from then on.
 generator = np.random.default_rng(0)
 labels = generator.integers(3, size=600)
 skill = np.repeat([[0.9, 0.2, 0.2, 0.2], [0.2, 0.2, 0.2, 0.9]], 300, axis=0)

@@ -1,7 +1,7 @@
 """Learn the initial weights, the step and the ordering by gradient, and test what was learned.
 
 Learning uses the relaxation, on ensembles made from one half of scikit-learn's digits. The result
-is judged with the hard dynamics, on other ensembles made from the other half. Member j keeps j
+is judged with the hard dynamics, on other ensembles made from the other half. Voter j keeps j
 prototypes of each digit, so that a position in the ensemble means the same everywhere.
 """
 

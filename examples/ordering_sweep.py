@@ -1,6 +1,6 @@
 """Does the order of the examples matter? Orderings, K and ensembles in one compiled call.
 
-The members are nearest-neighbour classifiers with one random prototype of each class, as in the
+The voters are nearest-neighbour classifiers with one random prototype of each class, as in the
 voting paper, here on scikit-learn's wine data.
 """
 

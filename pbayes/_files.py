@@ -1,12 +1,15 @@
-"""Write a file completely or not at all."""
+"""Write a file completely or not at all, and read back a versioned JSON document."""
 
+import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+from pbayes.errors import InputError
 
 
 @contextmanager
@@ -35,3 +38,26 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def read_document(
+    path: str | os.PathLike[str], format: str, newest: int, what: str, remedy: str
+) -> dict[str, Any]:
+    """A JSON file of this ``format``, in any version up to the ``newest``.
+
+    The error for another file says that it is not ``what``, and gives the ``remedy``.
+    """
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError):
+        document = None
+    match document:
+        case {"format": found, "version": version} if found == format and type(version) is int:
+            if version > newest:
+                raise InputError(
+                    f"{path} has version {version}, and this pbayes reads up to {newest}. "
+                    "Upgrade pbayes."
+                )
+            if version >= 1:
+                return document
+    raise InputError(f"{path} is damaged or cut short, or is not {what}. {remedy}")

@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -57,3 +57,10 @@ def check_integer(name: str, value: Any, low: int, high: int | None = None) -> i
         span = f"at least {low}" if high is None else f"from {low} to {high}"
         raise InputError(f"{name} must be a whole number, {span}, not {value!r}.")
     return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Refuse a setting that is not among the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
+    return value

@@ -1,5 +1,7 @@
 import json
 import os
+import runpy
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +11,27 @@ from hypothesis import settings
 
 from pbayes.cli import runtime
 from pbayes.cli.app import main
+from tests.json_keys import check_json_keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-#: Programs read these, so every test that asks a command for JSON checks that none has gone.
-JSON_KEYS = dict(
-    line.split(": ")
-    for line in (Path(__file__).parent / "fixtures/json-keys.txt").read_text().splitlines()
-)
+_QUICK = "jax_disable_most_optimizations"
+
+
+def pytest_configure(config):
+    """Most kernels here compile for seconds and run for milliseconds, so XLA need not optimise."""
+    config.addinivalue_line("markers", "optimised: compile as for users, since it runs for long")
+    os.environ[_QUICK.upper()] = "1"  # for subprocesses
+    jax.config.update(_QUICK, True)
+    if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
+        flags = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _optimise_where_marked(request):
+    jax.config.update(_QUICK, request.node.get_closest_marker("optimised") is None)
 
 
 @pytest.fixture(scope="session")
@@ -30,17 +44,6 @@ def data_dir():
     return folder
 
 
-def objects_in(value, path):
-    """Each object in some JSON, with the path to it."""
-    if isinstance(value, dict):
-        yield path, value
-        for key, item in value.items():
-            yield from objects_in(item, f"{path}.{key}")
-    elif isinstance(value, list):
-        for item in value[:1]:
-            yield from objects_in(item, path)
-
-
 @dataclass
 class Finished:
     code: int
@@ -50,7 +53,10 @@ class Finished:
 
 @pytest.fixture
 def cli(capsys, monkeypatch):
-    """Run the command line in this process, without its process-wide compilation cache."""
+    """Run the command line in this process, without its process-wide compilation cache.
+
+    Programs read the JSON, so every test that asks for it checks that no key has gone.
+    """
     monkeypatch.setattr(runtime, "start_jax", lambda: None)
 
     def run(*args):
@@ -59,10 +65,22 @@ def cli(capsys, monkeypatch):
             main([str(arg) for arg in args])
         done = Finished(stop.value.code or 0, *capsys.readouterr())
         if "--json" in args and not done.code:
-            command = " ".join(args[: 2 if args[0] == "reproduce" else 1])
-            for path, keys in objects_in(json.loads(done.out), command):
-                assert set(JSON_KEYS.get(path, "").split()) <= set(keys), f"{path} lost a key"
+            check_json_keys(json.loads(done.out), [str(arg) for arg in args])
         return done
+
+    return run
+
+
+@pytest.fixture
+def run_example(capsys, monkeypatch, tmp_path):
+    """Run a script of examples/ in a folder of its own, and give its variables and its output."""
+
+    def run(name):
+        script = str(Path(__file__).parents[1] / "examples" / f"{name}.py")
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [script])
+        variables = runpy.run_path(script, run_name="__main__")
+        return variables, capsys.readouterr().out
 
     return run
 

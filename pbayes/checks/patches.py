@@ -9,13 +9,11 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.model.conditions import terms
 from pbayes.model.families import Family
-from pbayes.model.patches import INTERVAL_MASS
+from pbayes.patches._fast import panels
 from pbayes.patches._fast.cells import CellRows
-from pbayes.patches._fast.panels import solve
-from pbayes.patches._fast.solvers import Summary, solver_for
+from pbayes.patches._fast.solvers import solve
 from pbayes.patches.estimates import ESTIMATES, PointEstimate, as_estimate
-from pbayes.patches.priors import BetaPrior, Prior, as_prior
-from pbayes.patches.quadrature import ThetaPosterior
+from pbayes.patches.priors import BetaPrior, as_prior
 from pbayes.patches.roots import value_and_slope
 from pbayes.patches.single import posterior
 from pbayes.tables.encoding import learn_columns
@@ -24,25 +22,16 @@ from pbayes.tables.frames import as_frame
 # Trial patches of two rows each, a hit and a miss: their logits, and their weights.
 _LOGITS = np.array([[0.0, 0.0], [-1.0, 2.0], [0.5, 0.0], [-4.0, -6.0], [0.0, 0.3]])
 _WEIGHTS = np.array([[3.0, 1.0], [1.0, 1.0], [6.0, 0.0], [0.0, 2.0], [90.0, 210.0]])
-_ARRAYS: Any = (
-    np.exp(-_LOGITS.ravel()),
-    _WEIGHTS.ravel(),
-    np.arange(_LOGITS.size) // 2,
-    *_WEIGHTS.T,
+_TRIALS = CellRows(
+    against=np.exp(-_LOGITS.ravel()),
+    weight=_WEIGHTS.ravel(),
+    cell=np.arange(_LOGITS.size) // 2,
+    hits=_WEIGHTS[:, 0],
+    misses=_WEIGHTS[:, 1],
 )
-_TRIALS = CellRows(*_ARRAYS)
 
-
-@jax.jit
-def _fitted(rows: CellRows, prior: Prior) -> Summary:
-    """As `PatchClassifier` would solve them."""
-    return solver_for(prior, ESTIMATES["projection"], INTERVAL_MASS)(rows)
-
-
-@jax.jit
-def _posteriors(rows: CellRows) -> ThetaPosterior:
-    """What `PatchClassifier` would show an estimate."""
-    return solve(rows, BetaPrior(), INTERVAL_MASS)
+_solve = jax.jit(solve, static_argnames="estimate")
+_posteriors = jax.jit(panels.solve)
 
 
 @refusals_as_failures()
@@ -72,7 +61,7 @@ def check_prior(prior: Any) -> None:
         slope = np.asarray(jax.jit(lambda t: value_and_slope(prior.log_density, t)[1])(points))
         secant = (density(points + 1e-5) - density(points - 1e-5)) / 2e-5
         require_close(slope, secant, 1e-4 * (1 + abs(slope)), "JAX's derivative of it is wrong.")
-        found = jax.device_get(_fitted(_TRIALS, prior))
+        found = jax.device_get(_solve(_TRIALS, prior, ESTIMATES["projection"]))
 
     def log_likelihood(theta: Any) -> Any:
         return np.sum(_WEIGHTS * log_expit([1, -1] * (_LOGITS + theta)), axis=-1)
@@ -95,7 +84,7 @@ def check_estimate(estimate: PointEstimate) -> None:
     """
     estimate = as_estimate(estimate)
     with jax.enable_x64(True):
-        found = np.asarray(jax.jit(jax.vmap(estimate))(_posteriors(_TRIALS)))
+        found = np.asarray(jax.jit(jax.vmap(estimate))(_posteriors(_TRIALS, BetaPrior())))
         require(found.shape == (len(_LOGITS),), "An estimate must give one number for a patch.")
         require(np.isfinite(found), "An estimate must be finite. Allow for nodes with no mass.")
         exact = [

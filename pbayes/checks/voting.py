@@ -6,22 +6,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
 
+from pbayes._arrays import Floats, Integers
 from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.errors import PbayesWarning
 from pbayes.voting.disagreement import Disagreement
 from pbayes.voting.ordering import Ordering
-from pbayes.voting.protocol import Tally, WeightRule
+from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
 from pbayes.voting.sequence import run
 from pbayes.voting.settings import check_order, check_variance
+from pbayes.voting.steps import count_conflicts
 
 _CLASSES, _N_EXAMPLES, _N_CLUSTERS = np.arange(3), 30, 3
 
 
-def _trial_votes(n_members: int) -> tuple[NDArray[np.float64], NDArray[np.integer]]:
-    """Opinions and labels. The first member is silent in the first cluster and beyond."""
+def _trial_votes(n_members: int) -> tuple[Floats, Integers]:
+    """Opinions and labels. The first voter is silent in the first cluster and beyond."""
     generator = np.random.default_rng(0)
     labels = generator.choice(_CLASSES, _N_EXAMPLES)
     guesses = generator.choice(_CLASSES, (_N_EXAMPLES, n_members))
@@ -34,7 +35,7 @@ def _trial_votes(n_members: int) -> tuple[NDArray[np.float64], NDArray[np.intege
 def check_rule(rule: WeightRule, n_members: int = 4) -> None:
     """Check a `pbayes.voting.WeightRule`.
 
-    Its state must keep its shape, and its weights must stay in its range, also when a member is
+    Its state must keep its shape, and its weights must stay in its range, also when a voter is
     silent through a cluster. Vmapped over its own fields in `pbayes.voting.run`, it must give the
     weights that calling it in a Python loop does.
 
@@ -43,7 +44,7 @@ def check_rule(rule: WeightRule, n_members: int = 4) -> None:
     rule
         The rule.
     n_members
-        The size of the trial ensemble, for a rule that has a field for each member.
+        The size of the trial ensemble, for a rule that has a field for each voter.
     """
     rule = find_rule(rule)
     opinions, labels = _trial_votes(n_members)
@@ -52,12 +53,16 @@ def check_rule(rule: WeightRule, n_members: int = 4) -> None:
         cluster = run(opinions, _N_CLUSTERS, labels, "original").cluster
         state = rule.init(n_members, len(_CLASSES) if rule.needs_classes else None)
         weights, shapes = [rule.weights(state)], jax.tree.map(np.shape, state)
-        require(np.shape(weights[0]) == (n_members,), "weights must give one for each member.")
-        for rows in np.equal.outer(np.arange(_N_CLUSTERS), cluster):
-            state = rule.update(state, _tally(opinions[rows], labels[rows], rule.needs_classes))
+        require(np.shape(weights[0]) == (n_members,), "weights must give one for each voter.")
+        count = jax.jit(count_conflicts, static_argnames="by_class")
+        targets = np.eye(len(_CLASSES))[labels]
+        for inside in np.eye(_N_CLUSTERS)[:, cluster]:
+            state = rule.update(
+                state, count(opinions, targets, _CLASSES, inside, rule.needs_classes)
+            )
             require(jax.tree.map(np.shape, state) == shapes, "update must keep the state's shape.")
             weights.append(rule.weights(state))
-        require(np.isfinite(weights), "The weights must be finite, a silent member's too.")
+        require(np.isfinite(weights), "The weights must be finite, a silent voter's too.")
         require(rule.in_range(jnp.stack(weights)), "The weights left the rule's own range.")
         candidates = jnp.asarray(_CLASSES, float)
         support = [rule.support(state, jnp.asarray(row), candidates) for row in opinions[::10]]
@@ -77,19 +82,6 @@ def check_rule(rule: WeightRule, n_members: int = 4) -> None:
         1e-8 * (1 + np.abs(weights)),
         "Compiled, the rule gives other weights. Keep all that changes in the state.",
     )
-
-
-def _tally(opinions: NDArray[np.float64], labels: NDArray[np.integer], by_class: bool) -> Tally:
-    answered = ~np.isnan(opinions)
-    counts: list[Any] = [
-        len(labels),
-        answered.sum(0),
-        (answered & (labels[:, None] != opinions)).sum(0),
-    ]
-    if by_class:
-        target, answer = (np.equal.outer(values, _CLASSES) * 1.0 for values in (labels, opinions))
-        counts += [target.sum(0), np.einsum("et,ema->mta", target, answer)]
-    return Tally(*(jnp.asarray(count, float) for count in counts))
 
 
 @refusals_as_failures()

@@ -9,16 +9,14 @@ import typer
 
 from pbayes.cli import probabilities, runtime
 from pbayes.cli.learning import Types, sets_types, split_table
-from pbayes.cli.options import AsJson, Report, check_outputs
-from pbayes.cli.output import records, say, show_json, show_table
+from pbayes.cli.options import AsJson, Page, check_outputs
+from pbayes.cli.output import deliver
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 from pbayes.errors import InputError, counted
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pbayes.tools.auditing import Audit
 
 _PREDICTED = re.compile(r"(y_?)?pred(iction|icted)?([_ ].*)?|(lower|upper)_.+", re.IGNORECASE)
 
@@ -45,62 +43,39 @@ def audit(
         typer.Option("--output", "-o", metavar="MODEL", help="Save the patches that repair it."),
     ] = None,
     as_json: AsJson = False,
-    report: Report = None,
+    page: Page = None,
     *,
     types: Types,
     reading: ReadOptions,
 ) -> None:
     """Find the subgroups in which another model's held-out probabilities are wrong."""
-    check_outputs(output, report, inputs=(data, proba_file))
+    check_outputs(output, page, inputs=(data, proba_file))
     other = None if proba_file is None else load(proba_file, ReadOptions())
     X, y, base, classes = _split(load(data, reading), other, target, proba)
 
     runtime.start_jax()
-    from pbayes.report import tabular
+    from pbayes.report.audit import audit_report
     from pbayes.tools import auditing
 
     result = auditing.audit(
-        *(X, y, base),
+        X,
+        y,
+        base,
         degree=degree,
         level=level,
         max_findings=top,
         classes=classes,
         column_types=types.of(X, y),
     )
-    repair, summary = result.repair, _summary(result, level, top)
-    findings = tabular.findings_table(result.findings)
     if output:
-        replace(repair, missing=reading.missing).save(output)
-    if report:
-        from pbayes.report.classifier import predictions_of, write_classifier
-
-        caption = "The matrix is after the repair, which these rows flatter: it learned from them."
-        both = predictions_of(repair, X, y, caption, base_proba=base)
-        write_classifier(
-            *(report, f"Audit of the probabilities for {Path(data).name}", summary, repair.columns),
-            tables={"Subgroups": findings} if findings.rows else None,
-            rules=repair.explain(),
-            predictions=both
-            and both._replace(proba={"repaired": both.proba["patches"], "audited": base}),
-        )
-    if as_json:
-        numbers = {n: getattr(result, n) for n in ("n_searched", "log_loss", "repaired_log_loss")}
-        columns = [vars(column) for column in repair.columns]
-        show_json(
-            {"findings": records(result.findings), **numbers, "target": y.name, "columns": columns}
-        )
-        return
-    say(f"The true classes are in {y.name!r}. {tabular.columns_line(repair.columns)}\n")
-    if findings.rows:
-        show_table(*findings)
-        say()
-    say(summary)
+        replace(result.repair, missing=reading.missing).save(output)
+    deliver(audit_report(result, Path(data).name, X, y, base, level, top), as_json, page)
 
 
 def _split(
     table: "pd.DataFrame", other: "pd.DataFrame | None", target: str | None, proba: list[str] | None
 ) -> "tuple[pd.DataFrame, pd.Series, Any, Any]":
-    """The features, the labels, the probabilities, and the classes of their columns."""
+    """Find the features, the labels, the probabilities, and the classes of their columns."""
     from pbayes.tables.labels import as_labels, find_classes
     from pbayes.tables.values import spell
 
@@ -130,23 +105,8 @@ def _split(
 
 
 def _add_up(columns: "pd.DataFrame") -> bool:
+    """Whether every row of these columns adds up to about 1."""
     from pbayes.tables.values import factorize
 
     total: Any = sum(factorize(columns[name]).row_numbers for name in columns)
     return bool((abs(total - 1) < 0.05).all())
-
-
-def _summary(result: "Audit", level: float, top: int) -> str:
-    searched = f"among {counted(result.n_searched, 'candidate')}"
-    if result.findings.empty:
-        return (
-            f"No subgroup is shown to be wrong, {searched}. A small fault, or one in few rows, can "
-            "still be there."
-        )
-    more = " There may be more: raise --top." * (len(result.findings) == top)
-    return (
-        f"The model is wrong in {counted(len(result.findings), 'subgroup')}, {searched}; each is "
-        f"judged after those above it were repaired. A calibrated model would show any in at most "
-        f"{100 * level:g}% of audits. On these rows the repair takes the log loss from "
-        f"{result.log_loss:.4f} to {result.repaired_log_loss:.4f}.{more}"
-    )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli.options import option_group, optional
+from pbayes.cli.options import given, option_group, optional
 from pbayes.cli.reading import split_target
 from pbayes.errors import InputError, listed
 from pbayes.tables.names import find_column
@@ -48,7 +48,7 @@ class Types:
     ignore: tuple[str, ...] | None
 
     def of(self, X: "pd.DataFrame", y: "pd.Series") -> dict[str, str]:
-        """As an estimator's ``column_types``."""
+        """Check the names against a table, and give them as an estimator's ``column_types``."""
         types: dict[str, str] = {}
         for kind, names in vars(self).items():
             for name in names or ():
@@ -72,9 +72,9 @@ sets_types = option_group(
 )
 
 
-def _given(**settings: Any) -> dict[str, Any]:
+def _sequence_settings(**values: Any) -> dict[str, Any]:
     """The keywords for `PatchClassifier` that the user has set."""
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = given(**values)
     for name in settings.keys() & {"prior", "pair_prior"}:
         try:
             a, b = map(float, settings[name].split(","))
@@ -84,14 +84,12 @@ def _given(**settings: Any) -> dict[str, Any]:
                 f"{flag} takes two numbers, as in 1,1, not {settings[name]!r}."
             ) from None
         settings[name] = (a, b)
-    if settings.get("order", "given") not in ("informative", "given", "random"):
-        settings["order"] = [name.strip() for name in settings["order"].split(",")]
     return settings
 
 
 sets_sequence = option_group(
     "sequence",
-    _given,
+    _sequence_settings,
     {
         "degree": optional(int, "--degree", "1|2", "Sequential: 1 (default), or 2 to add pairs."),
         "estimate": optional(
@@ -101,7 +99,7 @@ sets_sequence = option_group(
             "Sequential: projection (default), mode_theta, mode_alpha or mean.",
         ),
         "prior": optional(str, "--prior", "A,B", "Sequential: the Beta prior. Default: 1,1."),
-        "pair_prior": optional(str, "--pair-prior", "A,B", "That of pairs. Default: 8,8 or more."),
+        "pair_prior": optional(str, "--pair-prior", "A,B", "For pairs. Default: 8,8 or more."),
         "order": optional(
             str,
             "--order",
@@ -117,7 +115,7 @@ sets_sequence = option_group(
 def split_table(
     table: "pd.DataFrame", target: str | None, weight: str | None
 ) -> "tuple[pd.DataFrame, pd.Series, Any]":
-    """The features, the classes and the row weights."""
+    """Split a table into the features, the classes and the row weights."""
     from pbayes.tables.values import factorize
 
     if weight is None:
@@ -136,7 +134,7 @@ def split_table(
 
 
 def _as_classes(y: "pd.Series") -> "pd.Series":
-    """Labels that are the same whichever file format carried them."""
+    """Make labels the same whichever file format carried them, and refuse a quantity."""
     import numpy as np
     import pandas as pd
 
@@ -161,9 +159,12 @@ def _as_classes(y: "pd.Series") -> "pd.Series":
 
 
 def sequential(sequence: dict[str, Any], types: dict[str, str], seed: int) -> "PatchClassifier":
-    """The paper's classifier, as the options set it."""
+    """Make the paper's classifier, as the options set it."""
+    from pbayes.estimators.candidates import ORDERS
     from pbayes.estimators.sequential import PatchClassifier
 
+    if "order" in sequence and sequence["order"] not in ORDERS:
+        sequence = sequence | {"order": [name.strip() for name in sequence["order"].split(",")]}
     return PatchClassifier(**sequence, column_types=types, random_state=seed)
 
 
@@ -174,7 +175,7 @@ def classifier(
     seed: int,
     verbose: bool,
 ) -> "BasePatchClassifier":
-    """The classifier that the options ask for."""
+    """Make the classifier that the options ask for."""
     if kind is ModelKind.sequential or (kind is None and sequence):
         return sequential(sequence, types, seed)
     if sequence:

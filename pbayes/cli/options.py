@@ -14,7 +14,7 @@ Command = Callable[..., None]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'pbayes fit'.")]
-Report = Annotated[
+Page = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),
 ]
@@ -24,9 +24,14 @@ Seed = Annotated[
 ]
 
 
-def optional(kind: Any, flag: str, metavar: str | None, help: str) -> Any:
-    """The annotation of an option whose default is None."""
-    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=help)]
+def optional(kind: Any, flags: str, metavar: str | None, help: str) -> Any:
+    """The annotation of an option whose default is None. Spaces separate its flags."""
+    return Annotated[kind | None, typer.Option(*flags.split(), metavar=metavar, help=help)]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Keep the options of a group that the user has set."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def option_group(
@@ -37,9 +42,9 @@ def option_group(
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            given = {name: arguments.pop(name) for name in options}
-            given |= {name: tuple(v) or None for name, v in given.items() if isinstance(v, list)}
-            command(**arguments, **{parameter: build(**given)})
+            values = {name: arguments.pop(name) for name in options}
+            values |= {name: tuple(v) or None for name, v in values.items() if isinstance(v, list)}
+            command(**arguments, **{parameter: build(**values)})
 
         signature = inspect.signature(command, eval_str=True)
         parameters = [p for p in signature.parameters.values() if p.name != parameter] + [

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pbayes.tables.frames import Frame
 
 CHUNK_ROWS = 50_000
-_MOST_UNSEEN = 1000  # of each column; they are only kept for the warning
+_MOST_UNSEEN = 1000  # how many unseen values of each column are kept for the warning
 
 
 @reads_table
@@ -73,7 +73,8 @@ def predict(
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
-            writer.writerows(zip(*(_texts(chunk[n]) for n in copied), *found.values(), strict=True))
+            columns = [_texts(chunk[name]) for name in copied] + list(found.values())
+            writer.writerows(zip(*columns, strict=True))
     warn_unseen(unseen)
 
 
@@ -85,12 +86,13 @@ def chunks_for(
     from pbayes.tables.values import is_plain_number
 
     used = [column for column in model.columns if column.kind != "ignore"]
-    numeric = {c.name for c in used if all(map(is_plain_number, c.levels))}
+    numeric = {column.name for column in used if all(map(is_plain_number, column.levels))}
     text = {column.name for column in used} - numeric
     verbatim = set(verbatim) - numeric - text  # the model must see its own columns as it knows them
     if reading.missing is None:
         reading = replace(reading, missing=model.missing)
-        verbatim |= {c.name for c in used if not reading.markers.isdisjoint(c.levels)}
+        # A model that was fitted in Python may have a marker, such as "?", as a level.
+        verbatim |= {column.name for column in used if reading.markers & set(column.levels)}
     return read_chunks(data, reading, CHUNK_ROWS, numeric=numeric, text=text, verbatim=verbatim)
 
 
@@ -121,6 +123,7 @@ def _predictions(model: "PatchModel", frame: "Frame", base: Any, interval: bool)
 
 
 def _texts(column: "pd.Series") -> list[str]:
+    """The cells of a column that is copied to the output."""
     from pbayes.tables.values import spell
 
     return [csv_cell(cell if isinstance(cell, str) else spell(cell) or "") for cell in column]

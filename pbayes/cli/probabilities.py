@@ -45,7 +45,7 @@ def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, 
 def match_classes(
     columns: Iterable[str], options: Sequence[str] | None, classes: Sequence[Any]
 ) -> list[str | None]:
-    """The column of each class. With two classes, one may be None."""
+    """The name of each class's column. With two classes one is enough, and the other is None."""
     from pbayes.tables.values import spell
 
     labels, candidates = [spell(label) for label in classes], offered(columns, options)
@@ -54,7 +54,7 @@ def match_classes(
             f"Say which of the classes {listed(classes)} the column {unknown[0]!r} is the "
             f"probability of, as in --proba '{classes[-1]}={unknown[0]}'."
         )
-    found = [[name for name, its in candidates.items() if its == label] for label in labels]
+    found = [[name for name in candidates if candidates[name] == label] for label in labels]
     if several := [names for names in found if len(names) > 1]:
         raise InputError(f"{listed(several[0])} stand for the same class. Choose with --proba.")
     lacking = [label for label, names in zip(classes, found, strict=True) if not names]

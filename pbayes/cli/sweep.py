@@ -7,9 +7,7 @@ import typer
 
 from pbayes.cli import runtime
 from pbayes.cli.options import AsJson
-from pbayes.cli.output import note, records, say, show_json, show_table
-
-_ROWS_SHOWN = 60
+from pbayes.cli.output import deliver, note, say
 
 
 def sweep(
@@ -58,12 +56,13 @@ def sweep(
     from pbayes.experiments.sweeps.results import choose_baseline
     from pbayes.experiments.sweeps.runner import manifest_of, run_sweep
     from pbayes.experiments.sweeps.spec import read_spec
-    from pbayes.report import sweep as report
+    from pbayes.report.sweep import write_sweep
 
-    checked = read_spec(spec)
-    setting, _, value = (compare or "").partition("=")
-    with at_key("--compare"):
-        baseline = compare and choose_baseline(manifest_of(checked).grid, setting, value or None)
+    checked, baseline = read_spec(spec), None
+    if compare:
+        setting, _, value = compare.partition("=")
+        with at_key("--compare"):
+            baseline = setting, choose_baseline(manifest_of(checked).grid, setting, value or None)
     try:
         results = run_sweep(
             checked, output, scheduler=scheduler, memory=memory, extend=extend, progress=note
@@ -71,35 +70,8 @@ def sweep(
     except KeyboardInterrupt:
         note("Stopped. The finished batches are saved, and the same command carries on.")
         raise typer.Exit(130) from None
-    report.write_sweep(results, output)
-
-    summary = results.summary()
-    differences = results.compare(setting, baseline) if compare else None
-    if as_json:
-        comparison = None
-        if differences is not None:
-            comparison = {"setting": setting, "baseline": baseline, "means": records(differences)}
-        show_json(
-            {
-                "method": results.method,
-                "n_cells": results.n_cells,
-                "grid": results.grid,
-                "summary": records(summary),
-                "comparison": comparison,
-                "environments": results.environments,
-            }
+    deliver(write_sweep(results, output, baseline), as_json)
+    if not as_json:
+        say(
+            f"Every cell is in {output / 'results.csv'}, and the plots in {output / 'report.html'}."
         )
-        return
-    say(report.heading(results) + "\n", "bold")
-    show_table(*report.means_table(summary[:_ROWS_SHOWN]))
-    if len(summary) > _ROWS_SHOWN:
-        say(f"… and {len(summary) - _ROWS_SHOWN:,} more rows, in {output / 'summary.csv'}.")
-    if differences is not None:
-        say(f"\nLess {setting} = {baseline}, cell by cell:\n", "bold")
-        show_table(*report.means_table(differences, signed=True))
-    say()
-    for line in filter(None, [report.legend(results)]):
-        say(line)
-    for environment in results.environments:
-        say(report.environment_line(environment))
-    say(f"Every cell is in {output / 'results.csv'}, and the plots in {output / 'report.html'}.")

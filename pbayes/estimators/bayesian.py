@@ -131,7 +131,10 @@ class BayesianPatchClassifier(BasePatchClassifier):
         n_warmup = n_sweeps // 3
         seed = int(np.random.RandomState(as_seed(self.random_state)).randint(2**31 - 1))
         data = training_set(
-            *(X, y, sample_weight, base_proba),
+            X,
+            y,
+            sample_weight,
+            base_proba,
             n_bins=check_integer("n_bins", self.n_bins, 2, 1000),
             column_types=self.column_types,
             classes=self.classes,

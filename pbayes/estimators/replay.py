@@ -29,6 +29,5 @@ def replay(model: PatchModel, data: TrainingSet, wanted: Any = None) -> Iterator
         rows, target = covered(patches.condition[position]), patches.target[position]
         if position in chosen:
             is_class = (data.labels[rows] == target).astype(np.float64)
-            arrays: Any = (class_logit(scores[rows], target), is_class, data.weight[rows])
-            yield Rows(*arrays)
+            yield Rows(class_logit(scores[rows], target), is_class, data.weight[rows])
         scores[rows, target] += patches.theta[position]

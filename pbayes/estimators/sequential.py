@@ -17,9 +17,9 @@ from pbayes.estimators.training import TrainingSet, next_batch, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import INTERVAL_MASS, count_targets, join_patches, make_patches
+from pbayes.model.patches import count_targets, join_patches, make_patches
+from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
-from pbayes.patches._fast.solvers import Summary
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_pair_prior, as_prior
 from pbayes.patches.single import Posterior, posterior
@@ -169,7 +169,10 @@ class PatchClassifier(BasePatchClassifier):
 
     def _start(self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any) -> Self:
         data = training_set(
-            *(X, y, sample_weight, base_proba),
+            X,
+            y,
+            sample_weight,
+            base_proba,
             n_bins=check_integer("n_bins", self.n_bins, 2, 1000),
             column_types=self.column_types,
             classes=classes,
@@ -235,6 +238,6 @@ class PatchClassifier(BasePatchClassifier):
             for its_prior, stage in [*stages[:degree], (prior, own)]:
                 groups, again = tee(stage)
                 cells = (group.cell for group in again)
-                found = sequence.add(cells, its_prior, estimate, INTERVAL_MASS)
+                found = sequence.add(cells, its_prior, estimate)
                 for summary, group in zip(found, groups, strict=True):
                     yield its_prior, group.conditions, summary

@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.utils import Bunch, get_tags, indexable
+from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbayes import voting
-from pbayes.errors import InputError, check_integer, listed
+from pbayes._arrays import Floats, Integers
+from pbayes.errors import InputError, check_choice, check_integer
+from pbayes.estimators import voters
 from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.training import row_labels
-from pbayes.estimators.voting_members import all_classes, ask, ask_out_of_fold
 from pbayes.tables.labels import as_labels, encode_labels, find_classes
 from pbayes.tables.values import factorize
-from pbayes.voting.ballots import read_ballots
-from pbayes.voting.settings import FEEDBACK, check_choice
+from pbayes.voting.ballots import NO_EXAMPLES, read_ballots
+from pbayes.voting.settings import FEEDBACK
 
 
 class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
     """A weighted vote of classifiers, with weights learned by ordered, clustered voting.
 
-    Only the members' ``predict`` is used. A member that predicts None or NaN abstains.
+    Only the voters' ``predict`` is used. A voter that predicts None or NaN abstains.
 
     Parameters
     ----------
@@ -53,11 +53,11 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray
-        The classes in ``y``, and any others that a fitted member knows.
+        The classes in ``y``, and any others that a fitted voter knows.
     estimators_ : list
-        The members, fitted on all the rows.
+        The voters, fitted on all the rows.
     named_estimators_ : `sklearn.utils.Bunch`
-    weights_ : ndarray of shape (members,)
+    weights_ : ndarray of shape (voters,)
     run_ : `pbayes.voting.Run`
         The pass over the latest batch.
 
@@ -67,8 +67,8 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
     >>> from sklearn.dummy import DummyClassifier
     >>> from sklearn.naive_bayes import GaussianNB
     >>> X, y = load_iris(return_X_y=True)
-    >>> members = [DummyClassifier(), DummyClassifier(), GaussianNB()]
-    >>> model = ClusteredVotingClassifier(members).fit(X, y)
+    >>> classifiers = [DummyClassifier(), DummyClassifier(), GaussianNB()]
+    >>> model = ClusteredVotingClassifier(classifiers).fit(X, y)
     >>> int(model.weights_.argmax()), model.score(X, y)
     (2, 0.96)
     """
@@ -97,13 +97,13 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the members, and learn the weights afresh. If all are frozen, y may be None."""
+        """Fit the voters, and learn the weights afresh. If all are frozen, y may be None."""
         return self._start(X, y, None)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Order and cluster a batch of new rows, and carry the weights on through it.
 
-        The first call is `fit`. Later ones leave the members as they are, so the rows must be new
+        The first call is `fit`. Later ones leave the voters as they are, so the rows must be new
         to them. Without ``y``, conflicts are counted against the ensemble's own decisions.
 
         Parameters
@@ -119,13 +119,16 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
             encode_labels(as_labels(classes), self.classes_)
         opinions = self._opinions(X)
         labels = None if y is None else row_labels(y, len(opinions))
-        self._adopt(self._learn(opinions, labels, self.classes_, self.run_.state))
+        self._check_settings()
+        self._learn(opinions, labels, self.classes_, self.run_.state)
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote: under the Bayesian rules, its posterior probability."""
         opinions, scale = self._opinions(X), self._scale(self.classes_)
-        return np.array(voting.shares(_on(scale, opinions), scale, self.rule, self.run_.state))
+        return np.array(
+            voting.shares(_on_scale(scale, opinions), scale, self.rule, self.run_.state)
+        )
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the largest share. A tie goes to the first in ``classes_``."""
@@ -133,80 +136,56 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[winners]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The settings. With ``deep``, also each named member and its own, as ``name__setting``."""
+        """The settings. With ``deep``, also each named voter and its own, as ``name__setting``."""
         params = super().get_params(deep)
-        for name, member in self._named() if deep else ():
-            params[name] = member
-            if hasattr(member, "get_params"):
-                params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+        for name, voter in voters.by_name(self.estimators) if deep else ():
+            params[name] = voter
+            if hasattr(voter, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in voter.get_params().items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change settings, replace a named member, or change one of its settings."""
+        """Change settings, replace a named voter, or change one of its settings."""
         self.estimators = params.pop("estimators", self.estimators)
-        if any(name in params for name, _ in self._named()):
-            self.estimators = [(name, params.pop(name, member)) for name, member in self._named()]
+        named = voters.by_name(self.estimators)
+        if any(name in params for name, _ in named):
+            self.estimators = [(name, params.pop(name, voter)) for name, voter in named]
         return super().set_params(**params)
 
-    def _named(self) -> list[tuple[str, Any]]:
-        entries = self.estimators if isinstance(self.estimators, list | tuple) else []
-        return [
-            (entry[0], entry[1]) if _is_pair(entry) else (f"member{position}", entry)
-            for position, entry in enumerate(entries)
-        ]
-
-    def _checked_members(self) -> dict[str, Any]:
-        named, members = self._named(), dict(self._named())
-        if len(named) < 2:
-            raise InputError("A vote needs at least 2 members. Give a list of classifiers.")
-        taken = self.get_params(deep=False)
-        if len(members) < len(named) or any("__" in name or name in taken for name in members):
-            raise InputError(
-                f"The members are named {listed(name for name, _ in named)}. Give them different "
-                "names, without '__', that are not settings of the ensemble."
-            )
-        for name, member in named:
-            is_estimator = hasattr(member, "predict") and not isinstance(member, type)
-            if not is_estimator or _tags(member).estimator_type not in ("classifier", None):
-                raise InputError(f"The member {name!r} is {member!r}. Give a classifier instance.")
-        return members
-
     def _start(self, X: Any, y: Any, declared: Any) -> Self:
-        members = self._checked_members()
+        named = voters.checked(self.estimators, reserved_names=self.get_params(deep=False))
         self._check_settings()
-        (X,) = indexable(X if hasattr(X, "shape") else _rows(X))
+        (X,) = indexable(_rows(X))
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if n_rows == 0:
-            raise InputError("There are no examples to vote on. Give at least one row.")
-        to_train = [name for name in members if not _is_frozen(members[name])]
+            raise InputError(NO_EXAMPLES)
+        to_train = [name for name in named if not voters.is_frozen(named[name])]
         if y is None and to_train:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give labels, or wrap members that are already fitted in FrozenEstimator."
+                "Give labels, or wrap voters that are already fitted in FrozenEstimator."
             )
         labels = None if y is None else row_labels(y, n_rows)
-        known = [] if labels is None else [find_classes(labels)]
+        known = None if labels is None else find_classes(labels)
         if declared is not None:
-            known = [as_labels(declared)]
+            known = as_labels(declared)
             if labels is not None:
-                encode_labels(labels, known[0])
+                encode_labels(labels, known)  # refuses a label that was not declared
 
-        fitted = members | {name: clone(members[name]).fit(X, labels) for name in to_train}
-        classes = all_classes(known, fitted)
+        fitted = named | {name: clone(named[name]).fit(X, labels) for name in to_train}
+        classes = voters.all_classes(known, fitted)
         folds = self._folds(X, labels) if to_train else []
         opinions = [
-            ask_out_of_fold(name, member, X, labels, folds, classes)
+            voters.ask_out_of_fold(name, voter, X, labels, folds, classes)
             if name in to_train
-            else ask(name, member, X, classes)
-            for name, member in members.items()
+            else voters.ask(name, voter, X, classes)
+            for name, voter in named.items()
         ]
-        run = self._learn(np.column_stack(opinions), labels, classes, None)
-
+        self._learn(np.column_stack(opinions), labels, classes, None)
         validate_data(self, X, skip_check_array=True)
         self.classes_ = classes
         self.estimators_ = list(fitted.values())
         self.named_estimators_ = Bunch(**fitted)
-        self._adopt(run)
         return self
 
     def _check_settings(self) -> None:
@@ -221,33 +200,30 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
             return stratified_folds(codes, check_integer("cv", self.cv, 2), self.random_state)
         folds = list(check_cv(self.cv, codes, classifier=True).split(X, codes))
         if any(len(np.intersect1d(train, test)) for train, test in folds):
-            raise InputError("cv tests members on rows they were trained on. Give disjoint folds.")
+            raise InputError("cv tests voters on rows they were trained on. Give disjoint folds.")
         return folds
 
-    def _opinions(self, X: Any) -> NDArray[np.intp]:
+    def _opinions(self, X: Any) -> Integers:
         check_is_fitted(self)
-        members, X = self.named_estimators_.items(), X if hasattr(X, "shape") else _rows(X)
-        opinions = [ask(name, member, X, self.classes_) for name, member in members]
-        return np.column_stack(opinions)
+        named, X = self.named_estimators_.items(), _rows(X)
+        return np.column_stack([voters.ask(name, voter, X, self.classes_) for name, voter in named])
 
     def _is_ordinal(self) -> bool:
         return np.ndim(self.ordinal) > 0 or bool(self.ordinal)
 
-    def _scale(self, classes: NDArray[Any]) -> NDArray[np.float64]:
+    def _scale(self, classes: NDArray[Any]) -> Floats:
         """The number that stands for each class in the kernels."""
         if not self._is_ordinal():
             return np.arange(len(classes), dtype=np.float64)
         order = self.ordinal if np.ndim(self.ordinal) else None
         return read_ballots(np.column_stack([classes] * 2), None, order, True).opinions[:, 0]
 
-    def _learn(
-        self, opinions: NDArray[np.intp], labels: Any, classes: NDArray[Any], state: Any
-    ) -> voting.Run:
-        self._check_settings()
+    def _learn(self, opinions: Integers, labels: Any, classes: NDArray[Any], state: Any) -> None:
+        """Run over a batch and keep the result. An error leaves the weights as they were."""
         scale = self._scale(classes)
         truth = None if labels is None else scale[encode_labels(labels, classes)]
         run = voting.run(
-            _on(scale, opinions),
+            _on_scale(scale, opinions),
             voting.clusters_for_budget(len(opinions), self.n_clusters),
             truth if self.feedback == "labels" else None,
             self.ordering,
@@ -263,41 +239,24 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         decisions = classes[decided.argmax(axis=1)]
         if not decided.any(axis=1).all():
             decisions = np.where(decided.any(axis=1), decisions, np.array(None))
-        return dataclasses.replace(run, decisions=decisions)
-
-    def _adopt(self, run: voting.Run) -> None:
-        self.run_ = run
+        self.run_ = dataclasses.replace(run, decisions=decisions)
         self.weights_ = np.array(run.weights[-1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        inputs = [_tags(member).input_tags for _, member in self._named()]
+        inputs = [voters.tags(voter).input_tags for _, voter in voters.by_name(self.estimators)]
         for kind in ("allow_nan", "categorical", "sparse", "string"):
             setattr(tags.input_tags, kind, all(getattr(accepted, kind) for accepted in inputs))
         tags.input_tags.positive_only = any(accepted.positive_only for accepted in inputs)
         return tags
 
 
-def _is_pair(entry: Any) -> bool:
-    return isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[0], str)
-
-
-def _is_frozen(member: Any) -> bool:
-    return isinstance(member, FrozenEstimator) or not hasattr(member, "fit")
-
-
-def _tags(member: Any) -> Any:
-    if isinstance(member, FrozenEstimator):
-        member = member.estimator
-    has_tags = hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
-    return get_tags(member if has_tags else BaseEstimator())
-
-
 def _rows(X: Any) -> Any:
-    if isinstance(X, Mapping):
-        return pd.DataFrame(X)
-    return X if isinstance(X, list | tuple) else np.asarray(X)
+    if hasattr(X, "shape") or isinstance(X, list | tuple):
+        return X
+    return pd.DataFrame(X) if isinstance(X, Mapping) else np.asarray(X)
 
 
-def _on(scale: NDArray[np.float64], opinions: NDArray[np.intp]) -> NDArray[np.float64]:
+def _on_scale(scale: Floats, opinions: Integers) -> Floats:
+    """Opinions that are positions among the classes as numbers on the scale; -1 as NaN."""
     return np.append(scale, np.nan)[opinions]

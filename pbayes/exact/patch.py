@@ -18,7 +18,7 @@ from pbayes.exact.chains import sample_chain
 from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior, as_prior
-from pbayes.patches.single import as_logit, checked_rows, padded
+from pbayes.patches.single import as_logit, checked_rows
 
 _SMALLEST_BUCKET = 16
 _ROWS_PER_CALL = 2048
@@ -122,9 +122,7 @@ def sample_patches(
         for start in range(0, len(positions), width):
             wanted = positions[start : start + width]
             filled = np.resize(wanted, width)
-            batch = jax.tree.map(
-                lambda *a: np.stack(a), *(padded(patches[i], size) for i in filled)
-            )
+            batch = jax.tree.map(lambda *a: np.stack(a), *(patches[i].padded(size) for i in filled))
             with jax.enable_x64(True):
                 found = _sample(batch, filled, seed, prior, n_chains, n_warmup, n_draws)
                 for name, values in jax.device_get(found).items():

@@ -15,7 +15,7 @@ __all__ = ["accuracy_model", "confusion_model"]
 
 
 def accuracy_model(
-    opinions: Float[Array, "examples members"],
+    opinions: Float[Array, "examples voters"],
     labels: Float[Array, " examples"],
     n_classes: int,
     right: float = 2.0,
@@ -23,7 +23,7 @@ def accuracy_model(
 ) -> None:
     """The model of `pbayes.voting.BetaAccuracy`.
 
-    accuracyⱼ ~ Beta(right, wrong). Member j names the label with that probability, and otherwise
+    accuracyⱼ ~ Beta(right, wrong). Voter j names the label with that probability, and otherwise
     any other class alike.
     """
     said, truth, is_observed = _codes(opinions, labels)
@@ -36,7 +36,7 @@ def accuracy_model(
 
 
 def confusion_model(
-    opinions: Float[Array, "examples members"],
+    opinions: Float[Array, "examples voters"],
     labels: Float[Array, " examples"],
     n_classes: int,
     right: float = 2.0,
@@ -44,21 +44,21 @@ def confusion_model(
 ) -> None:
     """The model of `pbayes.voting.DirichletConfusion`.
 
-    frequencies ~ Dirichlet(1), and label ~ Categorical(frequencies). Each row of a member's
+    frequencies ~ Dirichlet(1), and label ~ Categorical(frequencies). Each row of a voter's
     confusion matrix is Dirichlet, with ``right`` on the diagonal and ``wrong`` elsewhere, and the
-    member draws its opinion from the label's row.
+    voter draws its opinion from the label's row.
     """
     said, truth, is_observed = _codes(opinions, labels)
-    n_examples, n_members = said.shape
+    n_examples, n_voters = said.shape
     prior = jnp.where(jnp.eye(n_classes, dtype=bool), right, wrong)
     frequencies = numpyro.sample("frequencies", dist.Dirichlet(jnp.ones(n_classes)))
-    with numpyro.plate("members", n_members):
+    with numpyro.plate("members", n_voters):
         confusion = numpyro.sample("confusion", dist.Dirichlet(prior).to_event(1))
     with numpyro.plate("examples", n_examples, dim=-2):
         classes = dist.Categorical(frequencies).mask(is_observed.any(axis=1, keepdims=True))
         numpyro.sample("labels", classes, obs=truth[:, None])
-        with numpyro.plate("answers", n_members, dim=-1):
-            chances = confusion[jnp.arange(n_members), truth[:, None]]
+        with numpyro.plate("answers", n_voters, dim=-1):
+            chances = confusion[jnp.arange(n_voters), truth[:, None]]
             numpyro.sample("opinions", dist.Categorical(chances).mask(is_observed), obs=said)
 
 

@@ -21,7 +21,10 @@ _CHUNK_CELLS = 2**21
 
 @dataclass(frozen=True)
 class Request:
-    """What a caller wants of a reader; see `read_chunks`. Without `rows`, one whole table."""
+    """What a caller wants of a reader. `read_chunks` describes the fields.
+
+    Where `rows` is None, the whole table is wanted as one frame.
+    """
 
     rows: int | None = None
     numeric: Collection[str] = ()
@@ -36,17 +39,8 @@ class Request:
 
     def check_size(self, source: Source, rows: int, columns: int) -> None:
         """Refuse a table past the limits. One that is streamed may have any number of rows."""
-        rows = rows if self.rows is None else 0
-        for count, limit, unit in [
-            (columns, limits.MAX_COLUMNS, "columns"),
-            (rows, limits.MAX_ROWS, "rows"),
-            (rows * columns, limits.MAX_CELLS, "cells"),
-        ]:
-            if count > limit:
-                raise source.error(
-                    f"the table has at least {count:,} {unit}, and the limit is {limit:,}. "
-                    f"Keep fewer {'rows or columns' if unit == 'cells' else unit}."
-                )
+        if problem := limits.exceeded(rows if self.rows is None else 0, columns):
+            raise source.error(f"the table has at least {problem}")
 
 
 @dataclass(frozen=True)
@@ -67,13 +61,13 @@ def take_column(batches: Iterable[Batch]) -> str:
 
 
 def distinct(column: str) -> tuple[NDArray[np.intp], list[str]]:
-    """For each cell of a joined column, its position among the different texts; and those."""
+    """Each cell's position among the different texts of a joined column, and those texts."""
     codes, texts = pd.factorize(np.array(column.split("\0"), dtype=object))
     return codes, texts.tolist()
 
 
 def batched(rows: Iterable[Row], width: int, source: Source, request: Request) -> Iterator[Batch]:
-    """Gather rows of one width, within the limits. A table needs at least one."""
+    """Gather rows of one width into batches. A table without rows, or too large, is refused."""
     request.check_size(source, 0, width)
     rows, count = iter(rows), 0
     while True:

@@ -44,59 +44,52 @@ def frames(
 def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterator[Row]:
     """Parse records, the first of which starts on line ``number``.
 
-    The parser's strict mode refuses padding after a quote, and its lenient mode lets an unclosed
-    quote swallow rows. So it runs leniently, and its records are checked here.
+    The parser runs leniently, since its strict mode refuses padding after a quote.
     """
-    s = re.escape(sep)
-    pad = "" if sep == " " else " *+" if sep == "\t" else r"[ \t]*+"
-    quoted, bare = rf' *+"((?:[^"]++|"")*+)"{pad}', rf'(?! *")[^{s}\r\n]*+'
-    nickname = rf' *+"[^"{s}\r\n]*+"[^"{s}\r\n][^{s}\r\n]*+'  # as in: "Weird Al" Yankovic
-    end = r"[\r\n]*+\Z"
-    well_formed = re.compile(rf"(?:(?:{quoted}|{bare})(?:{s}|{end}))++\Z")
-    loose = re.compile(rf"(?:{quoted}|({bare}|{nickname}))(?:({s})|{end})")
-    held: list[str] = []
+    # A cell may start with a quoted word, as in: "Weird Al" Yankovic. Escaping its first quote
+    # keeps it as it is written. NUL serves as the escape character, since no line holds one.
+    ends = re.escape(sep) + r"\r\n"
+    quoted_word = re.compile(rf'(?<![^{ends}]) *+(?="[^"{ends}]++"(?!")[^{ends}]*[^\s{ends}])')
+    record: list[str] = []
 
-    def hold(line: str) -> str:
-        held.append(line)
-        return line
+    def recorded(line: str) -> str:
+        record.append(quoted_word.sub("\0", line))
+        return record[-1]
 
     for line in lines:
-        if '"' not in line and sep != " ":  # nothing to parse, and twice as fast
+        if '"' not in line and sep != " ":  # there is nothing to parse, and this is twice as fast
             yield number, line.rstrip("\r\n").split(sep)
             number += 1
             continue
-        held.clear()
-        record = map(hold, chain([line], lines))
+        record.clear()
+        # With one more line end, a quote left open on the last line also spans lines.
+        unread = map(recorded, chain([line], lines, ["\n"]))
         try:
-            cells = next(csv.reader(record, delimiter=sep, skipinitialspace=True))
+            cells = next(csv.reader(unread, delimiter=sep, skipinitialspace=True, escapechar="\0"))
         except csv.Error:
             raise source.error(
                 f"a quoted cell runs on for more than {csv.field_size_limit():,} characters. "
                 "Close its quote, or shorten it.",
                 number,
             ) from None
-        if not well_formed.match("".join(held)):
-            cells = _split_loosely("".join(held), loose)
-            if not cells:
-                raise source.error(
-                    f"a quote is not closed in {listed([line.strip()])}. The file may be cut "
-                    'short. Within quotes, write a quote twice ("").',
-                    number,
-                )
+        if len(record) > 1 and not _is_closed(record, sep):
+            raise source.error(
+                f"a quote is not closed in {listed([line.strip()])}. The file may be cut short. "
+                'Within quotes, write a quote twice ("").',
+                number,
+            )
         yield number, cells
-        number += len(held)
+        number += len(record)
 
 
-def _split_loosely(record: str, cell: re.Pattern[str]) -> list[str]:
-    """Split a record in which a cell starts with a quoted word. Empty if a quote stays open."""
-    cells, position = [], 0
-    while match := cell.match(record, position):
-        quoted, bare, separator = match.groups()
-        cells.append(bare if quoted is None else quoted.replace('""', '"'))
-        if not separator:
-            return cells
-        position = match.end()
-    return []
+def _is_closed(record: list[str], sep: str) -> bool:
+    """Whether a record of several lines is valid, and not a stray quote that swallowed rows."""
+    unpadded = record if sep == " " else [line.replace(" ", "") for line in record]
+    try:
+        next(csv.reader(unpadded, delimiter=sep, escapechar="\0", strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _find_separator(lines: list[str], number: int, source: Source) -> str:

@@ -8,6 +8,7 @@ otherwise waits in a temporary file, with those after it, until the survey is co
 
 import pickle
 import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -21,9 +22,12 @@ from pbayes.io.batches import Batch, Request, distinct, take_column
 from pbayes.io.options import option
 from pbayes.io.source import Source
 from pbayes.tables.numerals import NUMBERS, Kind, is_plain, kind_of, plain, shapes
+from pbayes.tables.values import spell
 
-_STRAY_TEXTS = 2  # a column with no more different texts than this, and
-_MANY_NUMBERS = 4  # with this many different numbers, was probably meant to be numeric
+# A column with so few different words and so many different numbers was probably meant as numbers.
+_STRAY_TEXTS = 2
+_MANY_NUMBERS = 4
+_MOST_LEVELS_COMPARED = 1000  # a column with more holds names or free text
 
 
 class _Example(NamedTuple):
@@ -45,12 +49,12 @@ class _Column:
 
     @property
     def is_text(self) -> bool:
-        """Whether it is text, whatever comes later."""
+        """Whether the column is text, whatever later rows hold."""
         return self.declared_text or (Kind.TEXT in self.first and not self.declared_numeric)
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it is numeric, if nothing new comes later."""
+        """Whether the column is numeric, provided that later rows hold nothing new."""
         if self.is_text or self.declared_numeric or not self.first:
             return not self.is_text
         needed = NUMBERS - {Kind.WHOLE} if Kind.EXPONENT in self.first else NUMBERS
@@ -98,6 +102,7 @@ class _Survey:
         return all(is_final)
 
     def _add(self, column: _Column, cells: str, batch: Batch) -> bool:
+        """Take in one column of a batch, and say whether the spelling of its cells is final."""
         if column.declared_text or (column.is_text and len(column.words) > _STRAY_TEXTS):
             return True
         kinds = {}
@@ -131,6 +136,7 @@ class _Survey:
                 column.words.add(text)
 
     def _first(self, kind: Kind) -> _Example | None:
+        """The earliest cell of this kind in any numeric column."""
         found = (c.first[kind] for c in self.columns if c.is_numeric and kind in c.first)
         return min(found, default=None)
 
@@ -172,6 +178,18 @@ class _Survey:
                     line,
                 )
 
+    def _report_lookalikes(self, name: str, texts: list[str | None]) -> None:
+        """Name two words that differ only in case, a closing period or a no-break space."""
+        by_look: dict[str, str] = {}
+        for level in filter(None, map(spell, texts)):
+            look = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+            if len(look) > 2 and by_look.setdefault(look, level) != level:  # "Aa" may not be "AA"
+                self.source.warn(
+                    f"column {name!r} has {listed([by_look[look]])} and {listed([level])}, which "
+                    "count as different values. If they are one, spell them alike."
+                )
+                return
+
     def frame(self, batches: list[Batch]) -> pd.DataFrame:
         """Convert batches by the evidence so far, emptying them on the way to save memory."""
         arrays = {column.name: self._array(column, take_column(batches)) for column in self.columns}
@@ -191,6 +209,8 @@ class _Survey:
             levels = [None if text in self.markers else text for text in map(str.strip, texts)]
             if column.is_numeric:  # by declaration, in spite of some words
                 levels = [level and self._respell(level, decimal) for level in levels]
+            elif self.request.rows is None and len(levels) <= _MOST_LEVELS_COMPARED:
+                self._report_lookalikes(column.name, levels)
             array = text_array(levels, codes)
         missing = self.source.options.missing
         return without_markers(array, missing) if missing else array

@@ -25,8 +25,11 @@ _TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 def grid_frames(
     rows: Iterable[Row], sep: str | None, source: Source, request: Request
 ) -> Iterator[pd.DataFrame]:
-    """Read the table in some rows. Without a separator they are a sheet's, and never ragged."""
-    filled = _filled(rows, sep, source)
+    """Read the table that stands in some rows of text.
+
+    ``sep`` is None for the rows of a worksheet, which may end early without being ragged.
+    """
+    filled = _without_blanks(rows, sep, source)
     sample = list(islice(filled, SAMPLE_ROWS))
     if not sample:
         skipped = f" after {option('skip_rows')}" if source.options.skip_rows else ""
@@ -52,7 +55,7 @@ def grid_frames(
             sample[0][0],
         )
 
-    if has_header and _is_units(sample[1:]):
+    if has_header and _starts_with_units(sample[1:]):
         source.warn(
             f"this row ({listed(_texts(sample[1]), 3)}) has no numbers where the others do, but "
             "is read as data. If it gives units or notes, delete it.",
@@ -63,12 +66,12 @@ def grid_frames(
     if has_header and len(kept) > 1:
         body = _without_repeats(body, top, source)
     widest = None if sep is None else max(len(top), mode(len(cells) for _, cells in sample))
-    batches = batched(_squared(body, kept, widest, sample[0], source), len(kept), source, request)
-    return typed_frames(names, batches, sep, source, request)
+    body = _checked_widths(body, kept, widest, sample[0], source)
+    return typed_frames(names, batched(body, len(kept), source, request), sep, source, request)
 
 
-def _filled(rows: Iterable[Row], sep: str | None, source: Source) -> Iterator[Row]:
-    """Drop the blank rows. One with separators, between full rows, may be a record: say so once."""
+def _without_blanks(rows: Iterable[Row], sep: str | None, source: Source) -> Iterator[Row]:
+    """Drop the blank rows. Bare separators within the table may be a record, so they warn once."""
     n_full, blank_line, warned = 0, None, sep is None
     for line, cells in rows:
         if not any(map(str.strip, cells)):
@@ -143,12 +146,13 @@ def _is_header(row: Row, below: list[Row], width: int) -> bool:
     return any(map(_is_numeric, _columns(below, width)))
 
 
-def _is_units(rows: list[Row]) -> bool:
-    """Whether the first row is unlike any below, and without numbers over several of them."""
+def _starts_with_units(rows: list[Row]) -> bool:
+    """Whether the first row has only new words, and stands over several columns of numbers."""
     if len(rows) < 3 or any(kind_of(text) in NUMBERS for text in _texts(rows[0])):
         return False
     cells = [cell.strip() for cell in rows[0][1]]
-    pairs = [p for p in zip(cells, _columns(rows[1:], len(cells)), strict=True) if p[0] not in "?"]
+    below = zip(cells, _columns(rows[1:], len(cells)), strict=True)
+    pairs = [(cell, column) for cell, column in below if cell not in ("", "?")]
     is_new = not any(cell in column for cell, column in pairs)
     return is_new and sum(_is_numeric(column) for _, column in pairs) > 1
 
@@ -195,7 +199,7 @@ def _has_header(sample: list[Row], source: Source) -> bool:
 
 
 def _counts_up(numbers: list[str]) -> bool:
-    """Whether they run 0, 1, 2 like the default names of pandas, or through successive years."""
+    """Whether the numbers run 0, 1, 2 as default names do, or through successive years."""
     first = int(numbers[0]) if numbers[0].isdecimal() else -1
     is_run = numbers == [str(first + i) for i in range(len(numbers))]
     return is_run and len(numbers) > 1 and (first == 0 or 1900 <= first <= 2100)
@@ -212,7 +216,7 @@ def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> 
             source.warn("the header comes again. Its copies are left out.", line)
 
 
-def _squared(
+def _checked_widths(
     rows: Iterable[Row], kept: list[int], widest: int | None, top: Row, source: Source
 ) -> Iterator[Row]:
     """Check the width of each row, and keep the columns that are in use."""

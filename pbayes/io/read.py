@@ -1,43 +1,16 @@
-"""Read a table from a file, whole or in chunks: find its format, and call that reader."""
+"""Read a table from a file, whole or in chunks."""
 
-import re
 from collections.abc import Collection, Container, Iterable, Iterator
-from importlib import import_module
-from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from pbayes.errors import InputError
-from pbayes.io import arff, delimited
+from pbayes.io import formats
 from pbayes.io.batches import Request
 from pbayes.io.builtin import BUILT_IN
-from pbayes.io.options import Format, ReadOptions, option
-from pbayes.io.source import Source, SourceLike, open_source
-
-# The formats that need an extra: their first bytes, the extra, and the package that it brings.
-_BINARY = {
-    "parquet": (rb"PAR1\x15", "parquet", "pyarrow"),
-    "xlsx": (rb"PK\x03\x04", "excel", "openpyxl"),
-}
-_FOREIGN = {
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not with gzip",
-    rb"%PDF-": "a PDF document",
-    rb"(?i)\s*<(!doctype|html|\?xml|table)\b": "HTML or XML",
-    rb'\s*(\[\s*)?\{\s*"': "JSON",
-}
-_APPLIES_TO = {
-    "sep": ("csv", "tsv"),
-    "decimal": ("csv", "tsv", "xlsx"),
-    "encoding": ("csv", "tsv", "arff"),
-    "header": ("csv", "tsv", "xlsx"),
-    "skip_rows": ("csv", "tsv", "arff", "xlsx"),
-    "sheet": ("xlsx",),
-}
-_ARFF_START = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
-_LONGEST_PREAMBLE = 10_000
+from pbayes.io.options import Format, ReadOptions
+from pbayes.io.source import SourceLike, open_source
 
 
 def read_table(
@@ -105,7 +78,8 @@ def read_table(
     (958, 10)
     """
     if missing is not None:
-        missing = tuple(map(str, missing)) if _is_several(missing) else (str(missing),)
+        is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
+        missing = tuple(map(str, missing)) if is_several else (str(missing),)
     options = ReadOptions(format, sep, decimal, encoding, header, skip_rows, sheet, missing)
     return read_whole(source, options)
 
@@ -113,13 +87,9 @@ def read_table(
 def read_whole(
     source: SourceLike, options: ReadOptions, verbatim: Container[str] = ()
 ) -> pd.DataFrame:
-    """`read_table`, with some columns left as they are written."""
+    """Read as `read_table` does, but leave the ``verbatim`` columns as they are written."""
     [table] = _frames(source, options, Request(verbatim=verbatim))
     return table
-
-
-def _is_several(markers: object) -> bool:
-    return isinstance(markers, Iterable) and not isinstance(markers, str)
 
 
 def read_chunks(
@@ -153,7 +123,7 @@ def read_chunks(
     Yields
     ------
     pandas.DataFrame
-        At least one, indexed by the position of each row in the table.
+        At least one chunk is given. Its index is the position of each row in the table.
     """
     if rows < 1:
         raise InputError(f"A chunk needs at least one row, not {rows}.")
@@ -172,51 +142,4 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
         yield from (table[start : start + size].copy() for start in range(0, len(table), size))
         return
     with open_source(source, options) as opened:
-        yield from _binary_frames(opened, request) or _text_frames(opened, request)
-
-
-def _warn_of_idle_options(source: Source, format: str) -> None:
-    for name, formats in _APPLIES_TO.items():
-        if getattr(source.options, name) is not None and format not in formats:
-            source.warn(f"{option(name)} does not apply to {format} files, and is ignored.")
-
-
-def _suffix(source: Source) -> str:
-    return source.name.lower().removesuffix(".gz").rpartition(".")[2]
-
-
-def _binary_frames(source: Source, request: Request) -> Iterator[pd.DataFrame] | None:
-    """The frames of a Parquet file or a workbook, or None if the source is text."""
-    format: str | None = source.options.format
-    if format is None:
-        for start, description in _FOREIGN.items():
-            if re.match(start, source.head):
-                raise source.error(
-                    f"this is {description}. Save the table as CSV, TSV, ARFF, Parquet or xlsx."
-                )
-        signed = (name for name, (start, *_) in _BINARY.items() if re.match(start, source.head))
-        format = next(signed, _suffix(source))
-    if format not in _BINARY:
-        return None
-    _warn_of_idle_options(source, format)
-    _, extra, package = _BINARY[format]
-    if not find_spec(package):
-        raise source.error(f"reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
-    return import_module(f"pbayes.io.{format}").frames(source, request)
-
-
-def _text_frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
-    lines, format, sep = source.lines(), source.options.format, source.options.sep
-    if format is None:
-        preamble = []
-        for line in lines:
-            preamble.append(line)
-            if line.strip()[:1] not in "%" or len(preamble) > _LONGEST_PREAMBLE:
-                break
-        lines = chain(preamble, lines)
-        if _suffix(source) == "arff" or any(map(_ARFF_START.match, preamble)):
-            format = "arff"
-    _warn_of_idle_options(source, format or "csv")
-    if format == "arff":
-        return arff.frames(lines, source, request)
-    return delimited.frames(lines, sep or ("\t" if format == "tsv" else None), source, request)
+        yield from formats.frames(opened, request)

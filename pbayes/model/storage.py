@@ -1,16 +1,15 @@
 """Load a model from the file that `saving` wrote, checking every part before it is used."""
 
-import json
 import os
 import sys
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers
+from pbayes._files import read_document
 from pbayes.errors import InputError
 from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction
 from pbayes.model.fitted import PatchModel
@@ -31,29 +30,12 @@ def load(path: str | os.PathLike[str]) -> PatchModel:
     InputError
         If the file is not a model, is damaged, or has a newer format than this release knows.
     """
-    name = os.fspath(path)
+    remedy = "Restore it, or make one with 'pbayes fit' or save()."
+    document = read_document(path, FORMAT, VERSION, "a model file", remedy)
     try:
-        document = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError):
-        raise InputError(
-            f"{name} is not a model file, or was cut short: it is not valid JSON. Make one with "
-            "'pbayes fit' or save()."
-        ) from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{name} is not a model file. Make one with 'pbayes fit' or save().")
-    version = document.get("version")
-    if type(version) is int and version > VERSION:
-        raise InputError(
-            f"{name} has format version {version}, and this pbayes reads up to {VERSION}. "
-            "Upgrade pbayes."
-        )
-    try:
-        _require(type(version) is int and version == VERSION, "the version is not valid")
         return _model(document)
     except InputError as error:
-        raise InputError(
-            f"{name} is damaged: {str(error).rstrip('.')}. Restore it, or fit the model again."
-        ) from None
+        raise InputError(f"{path} is damaged: {str(error).rstrip('.')}. {remedy}") from None
 
 
 def _require(holds: Any, problem: str) -> None:

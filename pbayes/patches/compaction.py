@@ -13,7 +13,7 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from pbayes._arrays import Floats, Integers, bucket
+from pbayes._arrays import Floats, Integers, bucket, padded
 from pbayes.patches.projection import minimise
 
 RIDGE = 0.01  # as from a normal prior on θ with deviation 10
@@ -125,12 +125,12 @@ def fit_patches(
 ) -> tuple[Floats, bool]:
     """The θ that minimise the objective, by L-BFGS from ``theta``, and whether it converged."""
     n_patches, n_rows = covers.shape
-    patches, rows = (0, bucket(n_patches) - n_patches), (0, bucket(n_rows) - n_rows)
-    teacher = Teacher(*(np.pad(a, [rows, (0, 0)][: a.ndim]) for a in teacher))
-    covered = np.pad(covers, [patches, rows]).astype(np.float64)
+    height, width = bucket(n_patches), bucket(n_rows)
+    teacher = jax.tree.map(lambda values: padded(values, width), teacher)
+    covered = padded(covers, height, width, dtype=np.float64)
     with jax.enable_x64(True):
-        found = _fit(covered, np.pad(target, patches), np.pad(theta, patches), teacher)
-        return np.asarray(found[0])[:n_patches], bool(found[1])
+        fitted, converged = _fit(covered, padded(target, height), padded(theta, height), teacher)
+        return np.asarray(fitted)[:n_patches], bool(converged)
 
 
 @jax.jit

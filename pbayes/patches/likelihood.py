@@ -1,13 +1,14 @@
-"""The product over covered rows in equation 2, for one patch or for many at once."""
+"""The rows that a patch covers, and the sums over them that its posterior needs."""
 
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float, Int
 
-from pbayes._jax import pytree
+from pbayes._arrays import padded
+from pbayes._jax import pytree, static
+from pbayes.patches import equations
 
 PerPatch = Float[Array, "*patches"]
 AtTheta = Float[Array, "*nodes_and_patches"]
@@ -16,18 +17,18 @@ AtTheta = Float[Array, "*nodes_and_patches"]
 class Outcomes(Protocol):
     """What the covered rows show, and what the patched classifier expects of them.
 
-    θ may have leading axes before those of the patches, and results have its shape.
+    A row of the patch's class is a hit, and any other row is a miss.
     """
 
     @property
     def hits(self) -> PerPatch:
-        """The weight of the covered rows that are of the patch's class."""
+        """The weight of the hits."""
 
     @property
     def misses(self) -> PerPatch:
-        """The weight of the other covered rows."""
+        """The weight of the misses."""
 
-    def log_expected(self, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
+    def log_expected(self, theta: PerPatch) -> tuple[PerPatch, PerPatch]:
         """The logs of the hits and of the misses that the patched classifier expects.
 
         Each is summed on its own: their difference from the total would cancel where the base
@@ -35,103 +36,80 @@ class Outcomes(Protocol):
         """
 
 
-class Likelihood(Outcomes, Protocol):
-    """What the reference quadrature needs to know of the covered rows."""
-
-    def log_likelihood(self, theta: AtTheta) -> AtTheta:
-        """The log likelihood, up to a constant."""
-
-
 @pytree
 class Rows:
-    """The rows of one patch, in log space: accurate for any logit, in either precision."""
-
-    logit: Float[Array, " rows"]
-    is_class: Float[Array, " rows"]
-    weight: Float[Array, " rows"]
-
-    @property
-    def hits(self) -> PerPatch:
-        """See `Likelihood`."""
-        return jnp.sum(self.weight * self.is_class)
-
-    @property
-    def misses(self) -> PerPatch:
-        """See `Likelihood`."""
-        return jnp.sum(self.weight * (1 - self.is_class))
-
-    def log_likelihood(self, theta: AtTheta) -> AtTheta:
-        """See `Likelihood`."""
-        sign = 2 * self.is_class - 1
-        gain = log_sigmoid(sign * (self.logit + theta[..., None])) - log_sigmoid(sign * self.logit)
-        return jnp.sum(self.weight * gain, axis=-1)
-
-    def log_expected(self, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
-        """See `Likelihood`."""
-        patched = self.logit + theta[..., None]
-        return self._log_sum(log_sigmoid(patched)), self._log_sum(log_sigmoid(-patched))
-
-    def _log_sum(self, logs: Array) -> Array:
-        floor = jnp.finfo(logs.dtype).min / 2
-        peak = jnp.max(logs, axis=-1, where=self.weight > 0, initial=floor, keepdims=True)
-        peak = jax.lax.stop_gradient(jnp.where(peak > floor, peak, 0))
-        terms = self.weight * jnp.exp(jnp.minimum(logs - peak, 50))
-        return peak[..., 0] + safe_log(terms.sum(axis=-1))
-
-
-@pytree
-class BlockRows:
-    """The rows of many patches, packed so that each block of rows belongs to one patch.
-
-    It follows equation 1 to the letter, which costs one division and one logarithm for each row
-    and θ, and needs float64.
+    """The rows of one patch or of several. Sums are accurate for any logit, in either precision.
 
     Attributes
     ----------
-    own, rest
-        The base probability of the patch's class and of the others, up to a common factor.
+    logit
+        The logit of the probability of the patch's class, before the patch.
+    is_class
+        1 for a hit, and 0 for a miss.
     weight
-        Zero for padding.
-    patch
-        The patch of each block.
+        How often each row counts. It is zero for padding.
+    patch, n_patches
+        For several patches, that of each row and their number. Patches then lie along the last
+        axis of θ and of every result.
     """
 
-    own: Float[Array, "depth blocks"]
-    rest: Float[Array, "depth blocks"]
-    weight: Float[Array, "depth blocks"]
-    patch: Int[Array, " blocks"]
-    hits: Float[Array, " patches"]
-    misses: Float[Array, " patches"]
+    logit: Float[Any, " rows"]
+    is_class: Float[Any, " rows"]
+    weight: Float[Any, " rows"]
+    patch: Int[Any, " rows"] | None = None
+    n_patches: int = static(1)
 
-    def patched(self, theta: AtTheta) -> tuple[Array, Array]:
-        """Equation 1 before it is normalised: α times own, and 1 − α times the rest."""
-        alpha, beta = (sigmoid(sign * theta)[..., None, self.patch] for sign in (1, -1))
-        return alpha * self.own, beta * self.rest
+    @property
+    def hits(self) -> PerPatch:
+        """The weight of the rows that are of the patch's class."""
+        return self.total(self.is_class)
+
+    @property
+    def misses(self) -> PerPatch:
+        """The weight of the other rows."""
+        return self.total(1 - self.is_class)
 
     def log_likelihood(self, theta: AtTheta) -> AtTheta:
-        """See `Likelihood`."""
-        own, rest = self.patched(theta)
-        log_normalisers = self.total(jnp.log(own + rest))
-        return self.hits * log_sigmoid(theta) + self.misses * log_sigmoid(-theta) - log_normalisers
+        """The log of the product in equation 2, less its value without the patch."""
+        with_patch = equations.log_likelihood(self.logit, self.is_class, self.by_row(theta))
+        without = equations.log_likelihood(self.logit, self.is_class, jnp.zeros_like(self.logit))
+        return self.total(with_patch - without)
 
-    def log_expected(self, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
-        """See `Likelihood`."""
-        own, rest = self.patched(theta)
-        log_hits, log_misses = safe_log(self.total(jnp.stack([own, rest]) / (own + rest)))
-        return log_hits, log_misses
+    def log_expected(self, theta: PerPatch) -> tuple[PerPatch, PerPatch]:
+        """The logs of the hits and of the misses that the patched classifier expects."""
+        of_class, of_rest = equations.patched(self.logit, self.by_row(theta))
+        return self.log_total(of_class), self.log_total(of_rest)
+
+    def by_row(self, values: AtTheta) -> Array:
+        """Give each row the value of its patch."""
+        return values[..., None] if self.patch is None else values[..., self.patch]
 
     def total(self, values: Array) -> AtTheta:
         """Each patch's weighted sum of a value for each row."""
-        return sum_by_patch(self.weight * values, self.patch, len(self.hits))
+        terms = self.weight * values
+        if self.patch is None:
+            return terms.sum(axis=-1)
+        sums = jax.ops.segment_sum(jnp.moveaxis(terms, -1, 0), self.patch, self.n_patches)
+        return jnp.moveaxis(sums, 0, -1)
 
+    def largest(self, values: Float[Array, " rows"], least: float) -> PerPatch:
+        """Each patch's largest value on a row that counts, or ``least`` if that is larger."""
+        values = jnp.where(self.weight > 0, values, least)
+        if self.patch is None:
+            return values.max(initial=least)
+        return jnp.full(self.n_patches, least, values.dtype).at[self.patch].max(values)
 
-def sum_by_patch(
-    values: Float[Array, "*nodes depth blocks"], patch: Int[Array, " blocks"], n_patches: int
-) -> AtTheta:
-    """Add up the blocks' rows, and then each patch's blocks."""
-    by_block = jnp.moveaxis(values.sum(axis=-2), -1, 0)
-    sums = jax.ops.segment_sum(by_block, patch, n_patches, mode="promise_in_bounds")
-    return jnp.moveaxis(sums, 0, -1)
+    def log_total(self, logs: Float[Array, " rows"]) -> PerPatch:
+        """The log of the `total` of values that are given as logs, however small they are."""
+        floor = float(jnp.finfo(logs.dtype).min) / 2
+        peak = self.largest(jax.lax.stop_gradient(logs), floor)
+        peak = jnp.where(peak > floor, peak, 0)
+        relative = jnp.exp(jnp.minimum(logs - self.by_row(peak), 50))  # padding can pass the peak
+        return peak + safe_log(self.total(relative))
+
+    def padded(self, size: int) -> Self:
+        """The same patches, with rows of zero weight added on the host."""
+        return jax.tree.map(lambda column: padded(column, size), self)
 
 
 def safe_log(total: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The reference path: the KL projection by minimising its written-out objective with optax."""
+"""The paper's projection, found by minimising the written-out KL divergence with optax."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.nn import log_sigmoid, sigmoid
+from jax.nn import sigmoid
 from jaxtyping import Array, Float
 
-from pbayes._arrays import bucket
+from pbayes._arrays import bucket, padded
 from pbayes._jax import eager_float64, is_traced, pytree
 from pbayes.errors import InputError
+from pbayes.patches import equations
 from pbayes.patches.single import as_logit
 
 _MOST_STEPS = 200
@@ -36,12 +37,6 @@ class Projection:
     kl: Float[Array, ""]
     converged: Array
     n_steps: Array
-
-
-def bernoulli_kl(exact: Array, approximate: Array) -> Array:
-    """KL(exact ‖ approximate) between two-class distributions that are given as logits."""
-    own = sigmoid(exact) * (log_sigmoid(exact) - log_sigmoid(approximate))
-    return own + sigmoid(-exact) * (log_sigmoid(-exact) - log_sigmoid(-approximate))
 
 
 @eager_float64
@@ -76,8 +71,8 @@ def project(
     weight = np.ones(np.shape(q)) if weight is None else weight
     if np.ndim(q) != 1 or not np.shape(q) == np.shape(bma) == np.shape(weight):
         raise InputError("q, bma and weight need one number each for every row.")
-    padding = (0, bucket(np.size(q)) - np.size(q))
-    q, bma, weight = (np.pad(np.asarray(a, np.float64), padding) for a in (q, bma, weight))
+    size = bucket(np.size(q))
+    q, bma, weight = (padded(values, size, dtype=np.float64) for values in (q, bma, weight))
     if not (np.all(weight >= 0) and weight.sum() > 0):
         raise InputError("Weights must not be negative, nor all zero.")
     if not logits and not np.all((q >= 0) & (q <= 1) & (bma >= 0) & (bma <= 1)):
@@ -88,7 +83,7 @@ def project(
 @jax.jit
 def _project(base: Array, exact: Array, weight: Array) -> Projection:
     def kl(theta: Array) -> Array:
-        return jnp.sum(weight * bernoulli_kl(exact, base + theta))
+        return jnp.sum(weight * equations.divergence(exact, base, theta))
 
     # Near its minimum the objective bends by about this much, which is tiny where the base is
     # sure. Dividing by it makes the gradient a distance in θ.

@@ -1,4 +1,4 @@
-"""Integrate a patch's posterior over θ.
+"""The reference path: choose nodes for θ, and apply equations 2 and 3 at them.
 
 The posterior can be a narrow peak, or a plateau with a cliff at one end and an exponential tail at
 the other, so a few Gauss-Hermite nodes at the mode do not do. This finds the mode, then the two
@@ -15,14 +15,16 @@ from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
 from scipy.special import sici
 
-from pbayes._jax import pytree
-from pbayes.patches.likelihood import AtTheta, Likelihood, PerPatch, safe_log
+from pbayes.patches import equations
+from pbayes.patches.estimates import ThetaPosterior
+from pbayes.patches.likelihood import AtTheta, PerPatch, Rows, safe_log
 from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, pulls
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import find_root, newton, value_and_slope
+from pbayes.patches.roots import Evaluation, find_root, newton, value_and_slope
 
-_EVEN_WITHIN = 16.0  # nodes are about evenly spaced this far from the mode, and then spread out
-_NODES_AT_ONCE = 8
+_EVEN_WITHIN = 16.0  # Nodes are about evenly spaced this far from the mode, and then spread out.
+_NODES_AT_ONCE = 8  # Memory grows with the rows times this number.
+_TOLERANCE = 1e-5  # The last Newton step towards a mode or a projection is shorter than this.
 
 
 class Resolution(NamedTuple):
@@ -37,63 +39,20 @@ class Resolution(NamedTuple):
     spacing
         The widest spacing, in standard deviations of the posterior; None always uses every node.
         Only None can be differentiated in reverse.
-    tolerance
-        The last Newton step towards a mode or a projection.
     """
 
     depth: float
     nodes: int
     spacing: float | None
-    tolerance: float
 
 
-EXACT = Resolution(depth=32.0, nodes=512, spacing=0.2, tolerance=1e-5)
+EXACT = Resolution(depth=32.0, nodes=512, spacing=0.2)
 DIFFERENTIABLE = EXACT._replace(spacing=None)
-FINE = Resolution(depth=24.0, nodes=256, spacing=0.5, tolerance=1e-5)
-
-
-@pytree
-class ThetaPosterior:
-    """The posterior of one patch's parameter (equation 2), and the point estimates of it.
-
-    Attributes
-    ----------
-    theta, mass
-        The posterior as a discrete distribution: E[f(θ)] is ``sum(mass * f(theta))`` for a smooth
-        f. The nodes ascend; spare places repeat an end, with no mass.
-    density
-        The posterior density of θ at the nodes.
-    mean_alpha
-        E[α].
-    log_bayes_factor
-        The log of the marginal likelihood over the likelihood without the patch.
-    theta_interval
-        The two ends of the central credible interval of θ.
-    projected_theta
-        The paper's estimate: the θ whose probabilities are nearest, in KL divergence over the
-        covered rows, to the exact average.
-    mode_theta
-        The mode of the density of θ.
-    mode_alpha_theta
-        The logit of the mode of the density of α, held within ±20.
-    mean_alpha_theta
-        The logit of E[α].
-    """
-
-    theta: Float[Array, "*patches nodes"]
-    mass: Float[Array, "*patches nodes"]
-    density: Float[Array, "*patches nodes"]
-    mean_alpha: PerPatch
-    log_bayes_factor: PerPatch
-    theta_interval: Float[Array, "*patches 2"]
-    projected_theta: PerPatch
-    mode_theta: PerPatch
-    mode_alpha_theta: PerPatch
-    mean_alpha_theta: PerPatch
+FINE = Resolution(depth=24.0, nodes=256, spacing=0.5)
 
 
 class _Grid(NamedTuple):
-    """Nodes θ = centre + c sinh u, for evenly spaced u."""
+    """The nodes θ = centre + c sinh u, where u starts at ``first`` and grows by ``step``."""
 
     centre: PerPatch
     first: PerPatch
@@ -102,81 +61,123 @@ class _Grid(NamedTuple):
 
     def at(self, node: AtTheta) -> tuple[AtTheta, AtTheta]:
         """θ at these node numbers, and the spacing there."""
-        grown = jnp.exp(self.first + self.step * node)
-        sinh, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
-        return self.centre + _EVEN_WITHIN * sinh, _EVEN_WITHIN * cosh * self.step
-
-    def numbers(self, count: int) -> AtTheta:
-        """The first node numbers, along a leading axis."""
-        return jnp.arange(count, dtype=self.step.dtype).reshape(-1, *[1] * self.step.ndim)
+        u = self.first + self.step * node
+        return self.centre + _EVEN_WITHIN * jnp.sinh(u), _EVEN_WITHIN * jnp.cosh(u) * self.step
 
 
 def integrate(
-    rows: Likelihood, prior: Prior, resolution: Resolution, interval_mass: float | Array
-) -> ThetaPosterior:
-    """The posterior of each patch. Under ``jit``, fields that are not used cost nothing."""
-    mode = mode_in_theta(rows, prior, jnp.zeros_like(rows.hits), resolution.tolerance)
+    rows: Rows, prior: Prior, resolution: Resolution, interval_mass: float | Array
+) -> tuple[ThetaPosterior, Float[Array, " rows"]]:
+    """The posterior of each patch, and the logit of the exact average on each row.
+
+    Under ``jit``, results that are not used cost nothing.
+    """
+    mode = mode_in_theta(rows, prior, jnp.zeros_like(rows.hits), _TOLERANCE)
     # Where the nodes lie does not change the integrals, so no gradient flows through it.
     fixed_rows, fixed_prior, centre = jax.lax.stop_gradient((rows, prior, mode))
-    peak = _log_joint(fixed_rows, fixed_prior, centre)
-    grid = _place_nodes(fixed_rows, fixed_prior, centre, peak, resolution)
-    mass, (log_alpha, log_beta, log_hits, log_misses) = _sums(rows, prior, grid, peak, resolution)
-    log_total = jnp.logaddexp(log_alpha, log_beta)
-    mass *= jnp.exp(-log_total)
+    grid = _place_nodes(fixed_rows, fixed_prior, centre, resolution)
+    node = jnp.arange(resolution.nodes, dtype=mode.dtype).reshape(-1, *[1] * mode.ndim)
+    theta, spacing = grid.at(jnp.minimum(node, grid.n_nodes - 1))
 
-    # The KL objective is convex, and flat where the patch expects as many hits as the average.
-    averaged = log_hits - log_misses
-    projected = find_root(
-        lambda t: jnp.subtract(*rows.log_expected(t)) - averaged, centre, resolution.tolerance
-    )
-    mean_logit = log_alpha - log_beta
-    theta, spacing = grid.at(jnp.minimum(grid.numbers(resolution.nodes), grid.n_nodes - 1))
-    return ThetaPosterior(
+    log_prior = prior.log_density(theta) + jnp.log(spacing)
+    log_product = _log_likelihood(rows, theta, grid.n_nodes)
+    log_mass, log_bayes_factor = equations.posterior(log_prior, log_product)
+    average_logit = _average_logit(rows, theta, log_mass, grid.n_nodes)
+    # From even odds, the average is the mean of α.
+    mean_logit = jnp.subtract(*equations.average(jnp.zeros_like(mode), theta, log_mass))
+
+    mass = jnp.exp(log_mass)
+    interval, _ = grid.at(_quantile_nodes(mass, interval_mass))
+    projected = _projection(rows, average_logit, centre)
+    posterior = ThetaPosterior(
         theta=jnp.moveaxis(theta, 0, -1),
         mass=jnp.moveaxis(mass, 0, -1),
         density=jnp.moveaxis(mass / spacing, 0, -1),
         mean_alpha=sigmoid(mean_logit),
-        log_bayes_factor=log_total + peak - rows.log_likelihood(jnp.zeros_like(centre)),
-        theta_interval=jnp.moveaxis(grid.at(_central_interval(mass, interval_mass))[0], 0, -1),
+        log_bayes_factor=log_bayes_factor,
+        theta_interval=jnp.moveaxis(interval, 0, -1),
         projected_theta=jnp.where(rows.hits + rows.misses > 0, projected, mean_logit),
         mode_theta=mode,
-        mode_alpha_theta=mode_in_alpha(rows, prior, centre, resolution.tolerance),
+        mode_alpha_theta=mode_in_alpha(rows, prior, centre, _TOLERANCE),
         mean_alpha_theta=mean_logit,
     )
+    return posterior, average_logit
 
 
-def _log_joint(rows: Likelihood, prior: Prior, theta: AtTheta) -> AtTheta:
-    return rows.log_likelihood(theta) + prior.log_density(theta)
+def _batch(values: AtTheta, number: Array) -> AtTheta:
+    """The values at one batch of the nodes."""
+    return jax.lax.dynamic_slice_in_dim(values, number * _NODES_AT_ONCE, _NODES_AT_ONCE)
 
 
-def _place_nodes(
-    rows: Likelihood, prior: Prior, mode: PerPatch, peak: PerPatch, resolution: Resolution
-) -> _Grid:
-    def slope(theta: AtTheta) -> AtTheta:
+def _log_likelihood(rows: Rows, theta: AtTheta, n_nodes: int | Array) -> AtTheta:
+    """The log of the product in equation 2 at the nodes in use. The others get no mass."""
+
+    def fill(number: Array, table: AtTheta) -> AtTheta:
+        values = rows.log_likelihood(_batch(theta, number))
+        return jax.lax.dynamic_update_slice_in_dim(table, values, number * _NODES_AT_ONCE, 0)
+
+    return jax.lax.fori_loop(0, n_nodes // _NODES_AT_ONCE, fill, _log_of_zero(theta))
+
+
+def _average_logit(rows: Rows, theta: AtTheta, log_mass: AtTheta, n_nodes: int | Array) -> Array:
+    """Equation 3 on each row, added up over batches of the nodes."""
+
+    def add(number: Array, sums: Array) -> Array:
+        nodes, masses = (rows.by_row(_batch(values, number)) for values in (theta, log_mass))
+        return jnp.logaddexp(sums, jnp.stack(equations.average(rows.logit, nodes, masses)))
+
+    nothing = _log_of_zero(jnp.stack([rows.logit, rows.logit]))
+    of_class, of_rest = jax.lax.fori_loop(0, n_nodes // _NODES_AT_ONCE, add, nothing)
+    return of_class - of_rest
+
+
+def _log_of_zero(like: Array) -> Array:
+    """A stand-in for minus infinity that keeps sums and derivatives finite."""
+    return jnp.full_like(like, jnp.finfo(like.dtype).min / 2)
+
+
+def _projection(rows: Rows, average_logit: Array, start: PerPatch) -> PerPatch:
+    """The θ at which the patch expects the same odds of a hit as the average does."""
+    hits, misses = (rows.log_total(log_sigmoid(sign * average_logit)) for sign in (1, -1))
+
+    def excess(theta: PerPatch) -> PerPatch:
+        return jnp.subtract(*rows.log_expected(theta)) - (hits - misses)
+
+    return find_root(excess, start, _TOLERANCE)
+
+
+def _place_nodes(rows: Rows, prior: Prior, mode: PerPatch, resolution: Resolution) -> _Grid:
+    """Nodes from where the integrands have died away below the mode to where they have above it."""
+
+    def log_joint(theta: AtTheta) -> AtTheta:
+        return rows.log_likelihood(theta) + prior.log_density(theta)
+
+    def slope(theta: PerPatch) -> PerPatch:
         return jnp.subtract(*pulls(rows, theta)) + prior_slope(prior, theta)
 
-    deviation = jax.lax.rsqrt(jnp.maximum(-value_and_slope(slope, mode)[1], 1 / 16))
+    _, bend = value_and_slope(slope, mode)
+    deviation = jax.lax.rsqrt(jnp.maximum(-bend, 1 / 16))
 
     # Where the base is nearly sure, the average is decided far out in one tail: the small
     # probabilities grow like exp |θ| there, until they reach 1. The ends allow for that growth.
     log_hits, log_misses = rows.log_expected(mode)
     growth = safe_log(rows.hits + rows.misses) - jnp.stack([log_misses, log_hits])
     side = jnp.array([-1, 1], mode.dtype).reshape(2, *[1] * mode.ndim)
+    peak = log_joint(mode)
 
-    def excess(log_distance: AtTheta) -> AtTheta:
+    def excess_fall(log_distance: AtTheta) -> AtTheta:
         distance = jnp.exp(log_distance)
-        fall = peak - _log_joint(rows, prior, mode + side * distance)
-        fall -= jnp.minimum(distance, growth)
+        fall = peak - log_joint(mode + side * distance) - jnp.minimum(distance, growth)
         return jnp.log(jnp.maximum(fall / resolution.depth, 1e-3))
 
-    def evaluate(log_distance: AtTheta) -> tuple[AtTheta, AtTheta, AtTheta, tuple[()]]:
-        value, slope = value_and_slope(excess, log_distance)
+    def evaluate(log_distance: AtTheta) -> Evaluation:
+        value, slope = value_and_slope(excess_fall, log_distance)
         # Where the fall has only just begun, its log is so steep that a short step means nothing.
-        return value, slope, jnp.where(jnp.abs(value) < 0.5, 0.1, 1e-6), ()
+        return Evaluation(value, slope, tolerance=jnp.where(jnp.abs(value) < 0.5, 0.1, 1e-6))
 
-    if_normal = jnp.log(deviation * (2 * resolution.depth) ** 0.5) + 0 * side
-    distance = jnp.exp(newton(evaluate, if_normal, limit=20.0)[0])
-    first, last = jnp.arcsinh(side * distance / _EVEN_WITHIN)
+    if_normal = jnp.log(deviation * (2 * resolution.depth) ** 0.5)
+    log_distance, _ = newton(evaluate, jnp.stack([if_normal, if_normal]), limit=20.0)
+    first, last = jnp.arcsinh(side * jnp.exp(log_distance) / _EVEN_WITHIN)
 
     n_nodes: int | Array = resolution.nodes
     if resolution.spacing is not None:
@@ -190,35 +191,8 @@ def _place_nodes(
     return _Grid(mode, first, (last - first) / (n_nodes - 1), n_nodes)
 
 
-def _sums(
-    rows: Likelihood, prior: Prior, grid: _Grid, peak: PerPatch, resolution: Resolution
-) -> tuple[AtTheta, Array]:
-    """Each node's mass, and the log integrals of α, 1 − α and the expected hits and misses.
-
-    All are relative to the posterior's peak.
-    """
-
-    def add_batch(batch: Array, state: tuple[AtTheta, Array, Array]) -> tuple[Array, Array, Array]:
-        table, scale, sums = state
-        start = batch * _NODES_AT_ONCE
-        theta, spacing = grid.at(start + grid.numbers(_NODES_AT_ONCE))
-        log_density = _log_joint(rows, prior, theta) - peak
-        logs = jnp.stack([log_sigmoid(theta), log_sigmoid(-theta), *rows.log_expected(theta)])
-        logs += log_density
-        larger = jax.lax.stop_gradient(jnp.maximum(scale, logs.max(axis=1)))
-        sums = sums * jnp.exp(scale - larger)
-        sums += jnp.sum(spacing * jnp.exp(logs - larger[:, None]), axis=1)
-        mass = spacing * jnp.exp(log_density)
-        return jax.lax.dynamic_update_slice_in_dim(table, mass, start, 0), larger, sums
-
-    table = jnp.zeros((resolution.nodes, *peak.shape), peak.dtype)
-    state = (table, table[:4] + jnp.finfo(peak.dtype).min / 2, table[:4])
-    table, scale, sums = jax.lax.fori_loop(0, grid.n_nodes // _NODES_AT_ONCE, add_batch, state)
-    return table, scale + jnp.log(sums)
-
-
-def _central_interval(mass: AtTheta, probability: float | Array) -> AtTheta:
-    """The ends of the central interval, as fractional node numbers."""
+def _quantile_nodes(mass: AtTheta, probability: float | Array) -> AtTheta:
+    """The fractional node numbers that have this much of the mass between them."""
     # The distribution function at the nodes, as the integral of the masses' sinc interpolant.
     lag = np.subtract.outer(np.arange(len(mass)), np.arange(len(mass)))
     integral = jnp.asarray(0.5 + sici(np.pi * lag)[0] / np.pi, mass.dtype)
@@ -226,13 +200,15 @@ def _central_interval(mass: AtTheta, probability: float | Array) -> AtTheta:
 
     wanted = (0.5 + probability * jnp.array([-0.5, 0.5], mass.dtype)).reshape(2, *[1] * mass.ndim)
     node = jnp.clip(jnp.sum(below < wanted, axis=1) - 1, 0, len(mass) - 2)
-    y0, y1, d0, d1 = (jnp.take_along_axis(a, node + i, 0) for a in (below, mass) for i in (0, 1))
+    start, end = (jnp.take_along_axis(below, node + i, 0) for i in (0, 1))
+    first_slope, last_slope = (jnp.take_along_axis(mass, node + i, 0) for i in (0, 1))
 
     # Invert the cubic that has the right values and slopes at the two nodes.
-    rise, short = y1 - y0, wanted[:, 0] - y0
-    square, cube = 3 * rise - 2 * d0 - d1, d0 + d1 - 2 * rise
-    x = jnp.clip(short / rise, 0, 1)
+    rise, missing = end - start, wanted[:, 0] - start
+    square = 3 * rise - 2 * first_slope - last_slope
+    cube = first_slope + last_slope - 2 * rise
+    x = jnp.clip(missing / rise, 0, 1)
     for _ in range(2):
-        miss = x * (d0 + x * (square + x * cube)) - short
-        x = jnp.clip(x - miss / (d0 + x * (2 * square + 3 * x * cube)), 0, 1)
+        excess = x * (first_slope + x * (square + x * cube)) - missing
+        x = jnp.clip(x - excess / (first_slope + x * (2 * square + 3 * x * cube)), 0, 1)
     return node + x

@@ -1,7 +1,8 @@
 """Solve many one-dimensional equations at once."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,46 +18,81 @@ def value_and_slope(function: Callable[[Vector], Vector], x: Vector) -> tuple[Ve
     return jax.jvp(function, (x,), (jnp.ones_like(x),))
 
 
+class Evaluation(NamedTuple):
+    """What `newton` is told of a function at one point.
+
+    Attributes
+    ----------
+    value, slope
+        The function and its derivative.
+    tolerance
+        After a step that is shorter than this, the search ends.
+    by_products
+        Arrays that were computed on the way, and that the caller wants to have near the root.
+    """
+
+    value: Vector
+    slope: Vector
+    tolerance: Vector | float
+    by_products: tuple[Vector, ...] = ()
+
+
+class _Search(NamedTuple):
+    """The root lies between ``low`` and ``high``, and no step is longer than ``reach``."""
+
+    n_steps: Array
+    x: Vector
+    by_products: tuple[Vector, ...]
+    low: Vector
+    high: Vector
+    reach: Vector
+    is_done: Array
+
+
 def newton(
-    evaluate: Callable[[Vector], tuple[Vector, Vector, Vector | float, tuple[Vector, ...]]],
+    evaluate: Callable[[Vector], Evaluation],
     start: Vector,
-    n_notes: int = 0,
     limit: float = 1e6,
+    n_by_products: int = 0,
 ) -> tuple[Vector, tuple[Vector, ...]]:
     """Newton's method, held by a bracket and by a step length that doubles whenever it binds.
 
-    ``evaluate`` gives the value, the slope, the step after which to stop, and ``n_notes`` arrays.
-    Those of each element's last evaluation are returned beside the root.
+    It returns each root, which lies within ±limit, and the by-products of its last evaluation.
     """
 
-    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        count, x, old_notes, low, high, reach, done = state
-        value, slope, tolerance, notes = evaluate(x)
-        low, high = jnp.where(value <= 0, x, low), jnp.where(value >= 0, x, high)
+    def step(search: _Search) -> _Search:
+        x, reach = search.x, search.reach
+        value, slope, tolerance, by_products = evaluate(x)
+        low = jnp.where(value <= 0, x, search.low)
+        high = jnp.where(value >= 0, x, search.high)
         wanted = jnp.where(slope > 0, -value / slope, -jnp.sign(value) * reach)
         new = x + jnp.clip(wanted, -reach, reach)
         is_small = jnp.abs(wanted) <= tolerance
         new = jnp.where(is_small | ((low < new) & (new < high)), new, (low + high) / 2)
         reach = jnp.where(jnp.abs(wanted) >= reach, 2 * reach, reach)
         # A finished element stands still, so that it does not depend on its neighbours.
-        stop = done | jnp.isnan(value)
-        x, notes = jax.tree.map(lambda a, b: jnp.where(stop, a, b), (x, old_notes), (new, notes))
-        return count + 1, x, notes, low, high, reach, stop | is_small | (high - low <= tolerance**2)
+        stands_still = search.is_done | jnp.isnan(value)
+        x, by_products = jax.tree.map(
+            partial(jnp.where, stands_still), (x, search.by_products), (new, by_products)
+        )
+        is_done = stands_still | is_small | (high - low <= tolerance**2)
+        return _Search(search.n_steps + 1, x, by_products, low, high, reach, is_done)
 
-    def unfinished(state: tuple[Any, ...]) -> Array:
-        return (state[0] < _MOST_STEPS) & ~state[-1].all()
+    def goes_on(search: _Search) -> Array:
+        return (search.n_steps < _MOST_STEPS) & ~search.is_done.all()
 
     ones = jnp.ones_like(start)
-    state = (
-        jnp.int32(0),
-        start,
-        (ones,) * n_notes,
-        -limit * ones,
-        limit * ones,
-        3 * ones,
-        ones < 0,
+    first = _Search(
+        n_steps=jnp.int32(0),
+        x=start,
+        by_products=(ones,) * n_by_products,
+        low=-limit * ones,
+        high=limit * ones,
+        reach=3 * ones,
+        is_done=jnp.zeros_like(start, bool),
     )
-    return jax.lax.while_loop(unfinished, step, state)[1:3]
+    last = jax.lax.while_loop(goes_on, step, first)
+    return last.x, last.by_products
 
 
 def find_root(
@@ -69,7 +105,11 @@ def find_root(
     """
 
     def solve(function: Callable[[Vector], Vector], start: Vector) -> Vector:
-        return newton(lambda x: (*value_and_slope(function, x), tolerance, ()), start, 0, limit)[0]
+        def evaluate(x: Vector) -> Evaluation:
+            value, slope = value_and_slope(function, x)
+            return Evaluation(value, slope, tolerance)
+
+        return newton(evaluate, start, limit)[0]
 
     def divide(linear: Callable[[Vector], Vector], y: Vector) -> Vector:
         slope = linear(jnp.ones_like(y))

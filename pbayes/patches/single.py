@@ -1,20 +1,22 @@
 """The exact posterior of one patch, and its Bayesian average."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import log_sigmoid, sigmoid
+from jax.nn import sigmoid
 from jaxtyping import Array, Float
 
 from pbayes._arrays import bucket
 from pbayes._jax import eager_float64, is_traced, pytree
 from pbayes.errors import InputError
-from pbayes.patches.likelihood import Rows, safe_log
+from pbayes.patches.estimates import ThetaPosterior
+from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior, as_prior
-from pbayes.patches.quadrature import DIFFERENTIABLE, EXACT, Resolution, ThetaPosterior, integrate
+from pbayes.patches.quadrature import DIFFERENTIABLE, EXACT, Resolution, integrate
 
 
 @pytree
@@ -80,36 +82,28 @@ def posterior(
     """
     prior = as_prior(prior)
     if is_traced(q, is_class, weight, prior, interval_mass):
-        return _posterior(
-            _traced_rows(q, is_class, weight, logits), prior, interval_mass, DIFFERENTIABLE
-        )
+        rows = _traced_rows(q, is_class, weight, logits)
+        return _posterior(rows, prior, interval_mass, DIFFERENTIABLE)
     if not 0 < interval_mass < 1:
         raise InputError(f"interval_mass must lie between 0 and 1, not {interval_mass!r}.")
     rows = checked_rows(q, is_class, weight, logits)
     n_rows = len(rows.logit)
-    result = jax.device_get(
-        _posterior(padded(rows, bucket(n_rows, 32)), prior, interval_mass, EXACT)
-    )
-    trimmed = {"bma": result.bma[:n_rows], "bma_logit": result.bma_logit[:n_rows]}
-    return Posterior(**(vars(result) | trimmed))
+    found = _posterior(rows.padded(bucket(n_rows, 32)), prior, interval_mass, EXACT)
+    return on_first_rows(jax.device_get(found), n_rows)
+
+
+def on_first_rows(found: Posterior, n_rows: int) -> Posterior:
+    """A posterior without the averages on the rows that were only padding."""
+    return replace(found, bma=found.bma[:n_rows], bma_logit=found.bma_logit[:n_rows])
 
 
 @partial(jax.jit, static_argnames="resolution")
 def _posterior(rows: Rows, prior: Prior, interval_mass: Array, resolution: Resolution) -> Posterior:
-    found = integrate(rows, prior, resolution, interval_mass)
-
-    def add_node(node: Array, sums: Array) -> Array:
-        patched = rows.logit + found.theta[node]
-        terms = safe_log(found.mass[node]) + log_sigmoid(jnp.stack([patched, -patched]))
-        return jnp.logaddexp(sums, terms)
-
-    nothing = jnp.full((2, len(rows.logit)), jnp.finfo(rows.logit.dtype).min / 2)
-    n_nodes = resolution.nodes if resolution.spacing is None else found.theta.argmax() + 1
-    own, rest = jax.lax.fori_loop(0, n_nodes, add_node, nothing)
+    found, average_logit = integrate(rows, prior, resolution, interval_mass)
     return Posterior(
         **vars(found),
-        bma=sigmoid(own - rest),
-        bma_logit=own - rest,
+        bma=sigmoid(average_logit),
+        bma_logit=average_logit,
         alpha_interval=sigmoid(found.theta_interval),
         projected_alpha=sigmoid(found.projected_theta),
         mode_alpha=sigmoid(found.mode_alpha_theta),
@@ -166,10 +160,4 @@ def checked_rows(q: Any, is_class: Any, weight: Any, logits: bool) -> Rows:
             "The base gives probability 0 to what a row shows, and no patch can change a zero. "
             "Clip q away from 0 and 1."
         )
-    arrays: Any = (np.nan_to_num(logit, posinf=_CERTAIN, neginf=-_CERTAIN), is_class, weight)
-    return Rows(*arrays)
-
-
-def padded(rows: Rows, size: int) -> Rows:
-    """The same patch with rows of zero weight added."""
-    return jax.tree.map(lambda column: np.pad(column, (0, size - len(column))), rows)
+    return Rows(np.nan_to_num(logit, posinf=_CERTAIN, neginf=-_CERTAIN), is_class, weight)

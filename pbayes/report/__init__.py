@@ -1,1 +1,1 @@
-"""Results as plots and self-contained HTML pages."""
+"""Results as reports, which a terminal and an HTML page both show. Start with `sections`."""

@@ -1,142 +1,153 @@
-"""The page of a classifier: its rules, its calibration and its confusion matrix."""
+"""The reports of ``fit``, ``explain`` and ``evaluate``. ``source`` names the file in a title."""
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from pbayes._arrays import Floats, Integers
-from pbayes.errors import counted
-from pbayes.model.explanations import Rule
+from pbayes.errors import counted, listed
+from pbayes.model.explanations import RowExplanation
 from pbayes.model.fitted import PatchModel
-from pbayes.report import tabular
-from pbayes.report.page import COLOURS, picture, plain_log_ticks, plot_style, shortened, write_page
-from pbayes.report.tabular import Table
-from pbayes.tables.encoding import Column
-from pbayes.tables.labels import as_weights, match_labels
+from pbayes.report.columns import columns_section, data_section
+from pbayes.report.predictions import Predictions, predictions_of, predictions_section
+from pbayes.report.rules import MOST_RULES_DRAWN, row_section, rule_record, rules_section
+from pbayes.report.sections import PageOnly, Report, Section, Table
 from pbayes.tools import scoring
 
-_MOST_RULES = 30
-_MOST_CLASSES = 30
+if TYPE_CHECKING:
+    from pbayes.tools.compaction import Compaction
+    from pbayes.tools.evaluation import Evaluation
+
+_RULES_AFTER_A_FIT = 10
 
 
-class Predictions(NamedTuple):
-    """Probabilities by model, the main one first, and a sentence that says on which rows."""
-
-    proba: Mapping[str, Floats]
-    classes: Sequence[Any]
-    labels: Integers
-    weight: Floats
-    caption: str
-
-
-def predictions_of(
-    model: PatchModel, X: Any, y: Any, caption: str, weight: Any = None, base_proba: Any = None
-) -> Predictions | None:
-    """A model's predictions on the labelled rows whose class it knows, if there are any."""
-    labels, _ = match_labels(y, model.classes)
-    weight, kept = as_weights(weight, len(labels)), labels >= 0
-    if not kept.any():
-        return None
-    if not kept.all():
-        caption += f" Left out: {counted((~kept).sum(), 'row')} with no class that the model knows."
-    proba = {"patches": model.predict_proba(X, base_proba)[kept]}
-    return Predictions(proba, model.classes.tolist(), labels[kept], weight[kept], caption)
+def describe(model: PatchModel) -> str:
+    """Say in a sentence what a model is."""
+    rules = counted(len(model.patches), "rule")
+    if model.draws is not None:
+        rules = f"an average of {len(model.draws):,} classifiers, with {rules} among them"
+    what = "the class" if model.target is None else repr(model.target)
+    start = ", on top of another model's probabilities" if model.needs_base else ""
+    return f"The model predicts {what} ({listed(model.classes)}) by {rules}{start}."
 
 
-def write_classifier(
-    path: str | os.PathLike[str],
-    title: str,
-    summary: str,
-    columns: Sequence[Column],
-    *,
-    tables: Mapping[str, Table] | None = None,
-    rules: Sequence[Rule] = (),
-    predictions: Predictions | None = None,
-    rows: Mapping[str, Table] | None = None,
-) -> None:
-    """Write a page of the parts that are given. ``tables`` lead and ``rows`` follow, by heading."""
-    with plot_style():
-        pictures = {"rules": picture(rules_figure(rules[:_MOST_RULES])) if rules else None}
-        if predictions:
-            pictures["reliability"] = picture(reliability_figure(predictions))
-            pictures["confusion"] = picture(confusion_figure(predictions))
-    write_page(
-        path,
-        "classifier.html",
-        title=title,
-        summary=summary,
-        tables=tables or {},
-        pictures=pictures,
-        rules=tabular.rules_table(rules),
-        predictions=predictions,
-        rows=rows or {},
-        columns=tabular.columns_table(columns),
+def fit_report(
+    model: PatchModel, source: str, X: Any, y: Any, weight: Any, compaction: "Compaction | None"
+) -> Report:
+    """A new model and its training rows. If it is a compact one, ``compaction`` made it."""
+    summary = f"{describe(model)} It was fitted on {counted(len(y), 'row')}."
+    fidelity = None
+    if compaction:
+        fidelity = {name: value for name, value in vars(compaction).items() if name != "model"}
+        summary += (
+            f" On those it predicts the same class as the full model in {compaction.agreement:.1%}"
+            f", and its probabilities differ by {compaction.mean_gap:.3f} on average (KL "
+            f"{compaction.kl:.4f}) and at most {compaction.largest_gap:.3f}."
+        )
+    rules = model.explain(top=MOST_RULES_DRAWN)
+    caption = "These are the training rows, which flatter the model: see 'pbayes evaluate'."
+    return Report(
+        f"Classifier from {source}",
+        background=columns_section(model.columns),
+        sections=[
+            rules_section(rules, terminal_rows=_RULES_AFTER_A_FIT),
+            PageOnly(lambda: predictions_section(predictions_of(model, X, y, caption, weight))),
+        ],
+        conclusion=Section("", [summary]),
+        data={
+            "rows": len(y),
+            "target": model.target,
+            "classes": model.classes,
+            "n_patches": len(model.patches),
+            "fidelity": fidelity,
+            "columns": model.columns,
+            "rules": [rule_record(rule) for rule in rules[:_RULES_AFTER_A_FIT]],
+        },
     )
 
 
-def rules_figure(rules: Sequence[Rule]) -> Figure:
-    """Each rule's odds multiplier with its interval, coloured by class."""
-    figure = Figure(figsize=(9, 0.9 + 0.25 * len(rules)))
-    axes = figure.subplots()
-    labels = list(dict.fromkeys(rule.label for rule in rules))
-    for place, rule in enumerate(rules):
-        colour = COLOURS[labels.index(rule.label) % len(COLOURS)]
-        if rule.interval:
-            axes.plot(np.clip(rule.interval, 1e-12, 1e12), [place] * 2, color=colour, alpha=0.5)
-        axes.plot(np.clip(rule.multiplier, 1e-12, 1e12), place, "o", color=colour, markersize=5)
-    names = [f"{shortened(rule.condition, 70)} → {shortened(rule.label, 22)}" for rule in rules]
-    axes.set_yticks(range(len(rules)), names, fontsize=8)
-    axes.axvline(1, color="#555555", linewidth=1)
-    axes.set(xscale="log", xlabel="Multiplier of the class's odds", ylim=(len(rules) - 0.5, -0.5))
-    plain_log_ticks(axes.xaxis)
-    return figure
+def explain_report(
+    model: PatchModel,
+    source: str,
+    top: int | None,
+    rows: Mapping[int, RowExplanation],
+    n_shown: int,
+    remarks: Sequence[str],
+    predictions: Predictions | None,
+) -> Report:
+    """A model's ``top`` rules, and the explanations of some rows by their number.
 
-
-def reliability_figure(predictions: Predictions) -> Figure:
-    """Accuracy against confidence, with a dot's area following its share of the rows."""
-    figure = Figure(figsize=(5.2, 4.2))
-    axes = figure.subplots()
-    lowest = 1.0
-    for (name, proba), colour in zip(predictions.proba.items(), COLOURS, strict=False):
-        found = scoring.reliability(proba, predictions.labels, predictions.weight)
-        axes.plot(found.confidence, found.accuracy, color=colour, linewidth=1, label=name)
-        area = 8 + 200 * found.rows / found.rows.sum()
-        axes.scatter(found.confidence, found.accuracy, area, colour, alpha=0.7, clip_on=False)
-        lowest = min(lowest, found.confidence.min())
-    start = min(np.floor(lowest * 10) / 10, 0.5)
-    axes.plot([start, 1], [start, 1], "--", color="#888888", linewidth=1, label="calibrated")
-    axes.set(xlabel="Probability given to the predicted class", ylabel="Share that were right")
-    axes.legend(loc="lower right")
-    return figure
-
-
-def confusion_figure(predictions: Predictions) -> Figure:
-    """The confusion matrix of the main model, for the most frequent classes."""
-    proba = next(iter(predictions.proba.values()))
-    counts = scoring.confusion(proba, predictions.labels, predictions.weight)
-    totals = counts.sum(axis=1)
-    kept = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
-    counts, names = (
-        counts[np.ix_(kept, kept)],
-        [shortened(predictions.classes[i], 24) for i in kept],
+    The JSON has all those rows. The first ``n_shown`` are shown, followed by the ``remarks``, and
+    in a terminal they take the place of the rules.
+    """
+    rules, classes = model.explain(top=top), model.classes.tolist()
+    strongest = rules_section(rules, total=len(model.patches), elsewhere="For more, use --top.")
+    shown = [row_section(number, row, classes) for number, row in islice(rows.items(), n_shown)]
+    if rows and model.draws is not None:
+        averaged = "Scores are posterior means. Probabilities are averaged over the classifiers."
+        remarks = [averaged, *remarks]
+    return Report(
+        f"Rules of {source}",
+        background=PageOnly(lambda: columns_section(model.columns)),
+        sections=[
+            Section("", [describe(model)]),
+            PageOnly(lambda: strongest) if rows else strongest,
+            predictions_section(predictions),
+            *shown,
+            Section("", remarks),
+        ],
+        data={
+            "classes": classes,
+            "rules": [rule_record(rule) for rule in rules],
+            "rows": [_row_record(number, row) for number, row in rows.items()],
+        },
     )
-    share = counts / np.where(totals[kept] > 0, totals[kept], 1)[:, None]
 
-    side = max(3.6, 2.2 + 0.3 * len(kept))
-    figure = Figure(figsize=(side + 0.4, side))
-    axes = figure.subplots()
-    axes.imshow(share, cmap="Blues", vmin=0, vmax=1)
-    for row, column in np.argwhere(counts > 0):
-        colour = "white" if share[row, column] > 0.6 else "black"
-        text = tabular.short(counts[row, column])
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
-    axes.set_xticks(range(len(kept)), names, rotation=40, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(kept)), names)
-    axes.set(xlabel="Predicted class", ylabel="True class")
-    if len(kept) < len(totals):
-        axes.set_title(f"The {len(kept)} most frequent of {len(totals)} classes")
-    axes.grid(False)
-    return figure
+
+def _row_record(number: int, row: RowExplanation) -> dict[str, Any]:
+    contributions = [rule_record(part) for part in row.contributions]
+    return {"row": number} | vars(row) | {"contributions": contributions}
+
+
+def evaluate_report(result: "Evaluation", source: str, estimator: str, target: str) -> Report:
+    """A cross-validation of the estimator with this name, beside the baselines."""
+    about = (
+        f"{estimator} on {source}: {counted(len(result.labels), 'row')}, "
+        f"{len(result.classes)} classes of {target!r}, {result.n_folds} folds."
+    )
+    legend = (
+        "Lower is better, and ± is one standard error. Difference: a model's log loss less that of "
+        "the patches, row by row. Calibration: the mean distance between confidence and accuracy."
+    )
+    caption = "Every row was predicted by a model that had not seen it."
+    labels, weight, own_proba = result.labels, result.weight, result.proba["patches"]
+    predictions = Predictions(result.proba, result.classes.tolist(), labels, weight, caption)
+    return Report(
+        f"Cross-validation on {source}",
+        background=data_section(about, result.columns),
+        sections=[
+            Section("Scores", [_scores_table(result), legend]),
+            predictions_section(predictions),
+        ],
+        data={
+            "rows": len(labels),
+            "folds": result.n_folds,
+            "classes": result.classes,
+            "columns": result.columns,
+            "scores": result.scores,
+            "confusion": scoring.confusion(own_proba, labels, weight),
+            "reliability": scoring.reliability(own_proba, labels, weight),
+        },
+    )
+
+
+def _scores_table(result: "Evaluation") -> Table:
+    formats = {
+        "Model": "{model}",
+        "Error": "{error:.1%} ± {error_se:.1%}",
+        "Log loss": "{log_loss:.3f} ± {log_loss_se:.3f}",
+        "Difference": "{extra_log_loss:+.3f} ± {extra_log_loss_se:.3f}",
+        "Calibration": "{calibration_error:.3f} ± {calibration_error_se:.3f}",
+    }
+    own = Table.of_frame(result.scores[:1], formats | {"Difference": ""})
+    return replace(own, rows=[*own.rows, *Table.of_frame(result.scores[1:], formats).rows])

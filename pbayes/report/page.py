@@ -1,12 +1,10 @@
-"""What every report shares: the template engine, the plot style and embedded pictures."""
+"""Write a report as one self-contained HTML page, and its plots as files."""
 
 import base64
 import io
-import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib as mpl
@@ -14,9 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from pbayes._files import atomic_write
-
-#: The Okabe-Ito colours, which stay distinct under colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+from pbayes.report.plots import COLOURS
+from pbayes.report.sections import Plot, Report, Section
 
 _STYLE: Any = {
     "axes.grid": True,
@@ -29,9 +26,12 @@ _STYLE: Any = {
     "font.size": 9,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
+    "svg.hashsalt": "pbayes",  # so that a file's bytes depend on the results alone
     "text.parse_math": False,  # a "$" in a table's text is a dollar sign
     "text.usetex": False,
 }
+_NO_METADATA = {"png": ["Software"], "svg": ["Creator", "Date", "Format", "Type"]}
+_PIXELS_PER_INCH = 100
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pbayes.report"),
@@ -42,37 +42,46 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-@contextmanager
-def plot_style() -> Iterator[None]:
-    """Draw, and call `picture`, inside this block. The user's Matplotlib settings are untouched."""
+class Picture(NamedTuple):
+    """A drawn plot: the bytes of its file, and its width on a page in pixels."""
+
+    content: bytes
+    width: int
+
+    @property
+    def address(self) -> str:
+        """The ``data:`` address that embeds a PNG picture in a page."""
+        return "data:image/png;base64," + base64.b64encode(self.content).decode()
+
+
+def write_page(report: Report, path: Path) -> dict[str, Picture]:
+    """Write the page atomically, escaping every value. Give back its pictures by name."""
+    sections = report.for_page()
+    pictures = _draw(sections, "png")
+    template = _TEMPLATES.get_template("page.html")
+    with atomic_write(path) as stream:
+        stream.write(template.render(report=report, sections=sections, pictures=pictures))
+    return pictures
+
+
+def write_svg_files(report: Report, folder: Path) -> None:
+    """Write each plot to an SVG file of its name."""
+    for name, picture in _draw(report.for_page(), "svg").items():
+        with atomic_write(folder / f"{name}.svg") as stream:
+            stream.write(picture.content.decode())
+
+
+def _draw(sections: list[Section], format: str) -> dict[str, Picture]:
+    """Draw the plots in our style. The user's own Matplotlib settings are left as they were."""
+    plots = [part for section in sections for part in section.parts if isinstance(part, Plot)]
+    metadata = dict.fromkeys(_NO_METADATA[format])
+    pictures = {}
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables hold the full text
-        yield
-
-
-def plain_log_ticks(axis: Any) -> None:
-    """Label a logarithmic axis without mathematical text, which the plot style switches off."""
-    axis.set_major_formatter(lambda value, _: f"{value:g}")
-    low, high = sorted(axis.get_view_interval())
-    extra = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
-    axis.set_minor_formatter(lambda value, _: f"{value:g}" if f"{value:.0e}"[0] in extra else "")
-
-
-def shortened(text: object, length: int = 48) -> str:
-    """Text from a table, made fit to label a plot."""
-    line = "".join(char if char.isprintable() else " " for char in str(text))
-    return line if len(line) <= length else line[: length - 1] + "…"
-
-
-def picture(figure: Figure) -> str:
-    """The figure as a ``data:`` address for an ``<img>``."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=160, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
-def write_page(path: str | os.PathLike[str], template: str, **context: Any) -> None:
-    """Fill a template, escaping every value, and write the page atomically."""
-    page = _TEMPLATES.get_template(template).render(context)
-    with atomic_write(path) as stream:
-        stream.write(page)
+        for plot in plots:
+            figure, buffer = Figure(), io.BytesIO()
+            plot.draw(figure)
+            figure.savefig(buffer, format=format, dpi=160, metadata=metadata)
+            width = round(_PIXELS_PER_INCH * figure.get_figwidth())
+            pictures[plot.name] = Picture(buffer.getvalue(), width)
+    return pictures

@@ -1,36 +1,67 @@
-"""A paper's reproduction as sections, which feed the terminal, the page and the figures."""
+"""The report of a paper's reproduction: its results, and then a verdict on each of its claims."""
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import matplotlib as mpl
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+import pandas as pd
 
-from pbayes._files import atomic_write
+import pbayes
 from pbayes.experiments.papers.claims import RULE, Check, Finding
-from pbayes.report.page import picture, plot_style, write_page
-from pbayes.report.tabular import Table
+from pbayes.report.sections import Report, Section, Table
 
+_TITLES = {"patches": "Patch learning, reproduced", "voting": "Clustered voting, reproduced"}
+_IN_PERCENT = ("accuracy", "error", "gain", "out_of_range", "printed", "train_size")
 _QUICK = "This is the small version. It shows that the command works, not whether a claim holds."
 
 
-@dataclass(frozen=True)
-class Section:
-    """A table under a title and a note, and perhaps a figure with the stem of its file's name."""
+def reproduction_report(
+    paper: str,
+    quick: bool,
+    seed: int,
+    tables: Mapping[str, pd.DataFrame],
+    results: Sequence[Section],
+    findings: Sequence[Finding],
+    settings_note: str,
+) -> Report:
+    """A run's ``tables``, which ``results`` show, and what was found of the paper's claims.
 
-    title: str
-    note: str
-    table: Table
-    figure: tuple[str, Callable[[], Figure]] | None = None
+    ``settings_note`` explains the settings in which the claims were judged.
+    """
+    settings = list(dict.fromkeys(setting for claim in findings for setting in claim.outcomes))
+    rules = Table(("Claim", "Rule"), [(claim.name, claim.rule) for claim in findings], 2)
+    everywhere = [
+        (claim.name, *(outcome.verdict for outcome in claim.outcomes.values()))
+        for claim in findings
+        if len(claim.outcomes) > 1
+    ]
+    by_setting = Table(("Claim", *settings), everywhere, text_columns=1 + len(settings))
+    decided = [
+        (claim.name, claim.statement, claim.outcome.verdict, _measured(claim.outcome.deciding))
+        for claim in findings
+    ]
+    verdicts = Table(("Claim", "The paper says", "Verdict", "Deciding check"), decided, 4)
+    scope = _QUICK if quick else f"In the setting nearest to the paper's: {settings[0]}."
+    return Report(
+        _TITLES[paper],
+        sections=[
+            *results,
+            Section("Rules", [RULE, rules]),
+            Section("Verdicts by setting", [settings_note, by_setting]),
+        ],
+        conclusion=Section("Verdicts", [scope, verdicts]),
+        data={
+            "paper": paper,
+            "quick": quick,
+            "seed": seed,
+            "version": pbayes.__version__,
+            "claims": [_claim_record(claim) for claim in findings],
+            **{name: _in_shares(name, table) for name, table in tables.items()},
+        },
+    )
 
 
 def plus_minus(mean: float, se: float, digits: int = 1) -> str:
-    """An estimate with its standard error.
+    """Write an estimate with its standard error.
 
     >>> plus_minus(2.46, 0.31), plus_minus(-0.001, 0.02, digits=2)
     ('2.5 ± 0.3', '0.00 ± 0.02')
@@ -38,63 +69,22 @@ def plus_minus(mean: float, se: float, digits: int = 1) -> str:
     return f"{mean:z.{digits}f} ± {se:.{digits}f}"
 
 
-def plot_with_band(
-    axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, label: str, style: str = "-"
-) -> None:
-    """A line, with two standard errors shaded on each side."""
-    mean, reach = np.asarray(mean), 2 * np.asarray(se)
-    [line] = axes.plot(x, mean, style, label=label, linewidth=1.4)
-    axes.fill_between(x, mean - reach, mean + reach, color=line.get_color(), alpha=0.15, lw=0)
-
-
-def claim_sections(findings: Sequence[Finding], settings_note: str, quick: bool) -> list[Section]:
-    """The rules, the verdicts in the other settings, and last the verdicts themselves."""
-    settings = list(dict.fromkeys(setting for f in findings for setting in f.outcomes))
-    everywhere = [
-        (f.name, *(outcome.verdict for outcome in f.outcomes.values()))
-        for f in findings
-        if len(f.outcomes) > 1
-    ]
-    verdicts = [(f.statement, f.outcome.verdict, _measured(f.outcome.deciding)) for f in findings]
-    return [
-        Section("Rules", RULE, Table(("Claim", "Rule"), [(f.name, f.rule) for f in findings], 2)),
-        Section(
-            "Verdicts by setting",
-            settings_note,
-            Table(("Claim", *settings), everywhere, 1 + len(settings)),
-        ),
-        Section(
-            "Verdicts",
-            _QUICK if quick else f"In the setting nearest to the paper's: {settings[0]}.",
-            Table(
-                ("Claim", "The paper says", "Verdict", "Deciding check"),
-                [(f.name, *row) for f, row in zip(findings, verdicts, strict=True)],
-                4,
-            ),
-        ),
-    ]
-
-
 def _measured(check: Check) -> str:
     value = plus_minus(check.estimate, check.se, 2) if check.se else f"{check.estimate:z.2g}"
     return f"{check.what}: {value}"
 
 
-def write_reproduction(
-    path: str | os.PathLike[str], title: str, sections: Sequence[Section]
-) -> None:
-    """Write the page. The last section, which a terminal leaves in view, comes first on it."""
-    ordered = [sections[-1], *sections[:-1]]
-    with plot_style():
-        pictures = [section.figure and picture(section.figure[1]()) for section in ordered]
-    parts = list(zip(ordered, pictures, strict=True))
-    write_page(path, "reproduction.html", title=title, parts=parts)
+def _in_shares(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """The papers and the pages give percentages, but all JSON gives shares of 1."""
+    columns = [] if name == "ratios" else [c for c in table if c.removesuffix("_se") in _IN_PERCENT]
+    return table.assign(**{column: table[column] / 100 for column in columns})
 
 
-def write_figures(folder: Path, sections: Sequence[Section]) -> None:
-    """Write each figure as an SVG file, whose bytes depend on the results alone."""
-    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    with plot_style(), mpl.rc_context({"svg.hashsalt": "pbayes"}):
-        for stem, draw in (section.figure for section in sections if section.figure):
-            with atomic_write(folder / f"{stem}.svg") as stream:
-                draw().savefig(stream, format="svg", metadata=no_metadata)
+def _claim_record(claim: Finding) -> dict[str, Any]:
+    settings = [
+        {"setting": setting, "verdict": outcome.verdict, "needed": outcome.needed}
+        | {"checks": [vars(check) | {"verdict": check.verdict} for check in outcome.checks]}
+        for setting, outcome in claim.outcomes.items()
+    ]
+    said = {"name": claim.name, "statement": claim.statement, "rule": claim.rule}
+    return said | {"verdict": claim.outcome.verdict, "settings": settings}

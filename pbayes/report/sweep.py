@@ -1,9 +1,9 @@
 """A sweep from its spec to its files: the tables, the plots and a page that holds them."""
 
-import base64
 import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,15 @@ from pbayes.errors import counted
 from pbayes.experiments.sweeps.results import SweepResults
 from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import read_spec
-from pbayes.report.page import picture, plot_style, write_page
-from pbayes.report.sweep_figures import SHOWN, curve_axis, setting_figure
-from pbayes.report.tabular import Table
+from pbayes.report.page import write_page
+from pbayes.report.sections import Report, Section, Table
+from pbayes.report.sweep_figures import SHOWN, setting_plot
 
+_MOST_ROWS_IN_A_TERMINAL = 60
 _MOST_ROWS_ON_A_PAGE = 500
 _BASELINES = {
     "equal_vote_error": "Equal vote",
-    "best_member_error": "Best member",
+    "best_member_error": "Best voter",
     "majority_error": "One class",
 }
 
@@ -88,8 +89,14 @@ def sweep(
     return results
 
 
-def write_sweep(results: SweepResults, folder: Path) -> None:
-    """Write all that follows from the batches. Labels were checked to be safe in a spreadsheet."""
+def write_sweep(
+    results: SweepResults, folder: Path, baseline: tuple[str, Any] | None = None
+) -> Report:
+    """Write all that follows from the batches, and give back the report that the page shows.
+
+    With a ``baseline``, which is a setting and one of its values, the report has the paired
+    differences from that value. Labels were checked to be safe in a spreadsheet.
+    """
     summary = results.summary()
     for name, frame in (("results.csv", results.table), ("summary.csv", summary)):
         with atomic_write(folder / name) as stream:
@@ -97,40 +104,63 @@ def write_sweep(results: SweepResults, folder: Path) -> None:
     with atomic_write(folder / "environments.json") as stream:
         stream.write(json.dumps(results.environments, indent=2) + "\n")
 
-    with plot_style():
-        pictures = {
-            setting: picture(setting_figure(results, setting))
-            for setting in results.varied or ["data"]
-        }
+    report = _report(results, summary, baseline)
     (folder / "plots").mkdir(exist_ok=True)
-    for setting, address in pictures.items():
-        (folder / "plots" / f"{setting}.png").write_bytes(base64.b64decode(address.split(",")[1]))
-    write_page(
-        folder / "report.html",
-        "sweep.html",
-        heading=heading(results),
-        legend=legend(results),
-        fixed={name: labels[0] for name, labels in results.grid.items() if len(labels) == 1},
-        grid=results.grid,
-        curve=curve_axis(results),
-        pictures=pictures,
-        summary=means_table(summary[:_MOST_ROWS_ON_A_PAGE]),
-        n_more=max(0, len(summary) - _MOST_ROWS_ON_A_PAGE),
-        environments=list(map(environment_line, results.environments)),
+    for name, picture in write_page(report, folder / "report.html").items():
+        (folder / "plots" / f"{name}.png").write_bytes(picture.content)
+    return report
+
+
+def _report(
+    results: SweepResults, summary: pd.DataFrame, baseline: tuple[str, Any] | None
+) -> Report:
+    sections = [Section("", _describe(results))]
+    for setting in results.varied or ["data"]:
+        sections.append(Section(f"By {setting}", [setting_plot(results, setting)]))
+    means = replace(
+        _means_table(summary[:_MOST_ROWS_ON_A_PAGE]),
+        terminal_rows=_MOST_ROWS_IN_A_TERMINAL,
+        total=len(summary),
+        elsewhere="summary.csv has them all.",
     )
+    sections.append(Section("Means", [means, _legend(results), "results.csv has every cell."]))
+    comparison = None
+    if baseline:
+        setting, value = baseline
+        differences = results.compare(setting, value)
+        comparison = {"setting": setting, "baseline": value, "means": differences}
+        heading = f"Less {setting} = {value}, cell by cell"
+        sections.append(Section(heading, [_means_table(differences, signed=True)]))
+    sections.append(Section("Computed on", [_where(each) for each in results.environments]))
+
+    data = {
+        "method": results.method,
+        "n_cells": results.n_cells,
+        "grid": results.grid,
+        "summary": summary,
+        "comparison": comparison,
+        "environments": results.environments,
+    }
+    names = results.grid["data"]
+    more = " and more" if len(names) > 4 else ""
+    return Report(f"Sweep on {', '.join(map(str, names[:4]))}{more}", sections, data)
 
 
-def heading(results: SweepResults) -> str:
-    """What was run, in a sentence."""
+def _describe(results: SweepResults) -> list[str]:
+    """Say what was varied, and what was not."""
     grid, name = results.grid, {"patches": "Patch learning", "voting": "Voting"}[results.method]
     factors = [counted(len(grid["data"]), "data set")]
     factors += [f"{len(grid[setting]):,} values of {setting}" for setting in results.varied]
     factors += [counted(len(grid[axis]), axis) for axis in ("seed", "fold") if axis in grid]
-    return f"{name}, {counted(results.n_cells, 'cell')}: {' × '.join(factors)}."
+    fixed = [f"{setting} = {labels[0]}" for setting, labels in grid.items() if len(labels) == 1]
+    return [
+        f"{name}, {counted(results.n_cells, 'cell')}: {' × '.join(factors)}.",
+        f"Fixed: {'; '.join(fixed) or 'nothing'}.",
+    ]
 
 
-def legend(results: SweepResults) -> str:
-    """What ± means."""
+def _legend(results: SweepResults) -> str:
+    """Say what ± means, if the table has any."""
     if results.method == "patches":
         return (
             "± is one standard error over seeds and folds, widened for the rows that folds share."
@@ -138,8 +168,8 @@ def legend(results: SweepResults) -> str:
     return "± is one standard error over seeds." if len(results.grid["seed"]) > 1 else ""
 
 
-def environment_line(environment: Mapping[str, Any]) -> str:
-    """Where some cells were computed."""
+def _where(environment: Mapping[str, Any]) -> str:
+    """Say where some cells were computed."""
     versions = ", ".join(f"{name} {number}" for name, number in environment["versions"].items())
     return (
         f"{counted(environment['n_cells'], 'cell')} on {environment['n_devices']} × "
@@ -147,23 +177,18 @@ def environment_line(environment: Mapping[str, Any]) -> str:
     )
 
 
-def means_table(means: pd.DataFrame, signed: bool = False) -> Table:
-    """A summary or, ``signed``, a comparison."""
+def _means_table(means: pd.DataFrame, signed: bool = False) -> Table:
+    """The table of a summary or, ``signed``, of a comparison."""
     settings = list(means.columns[: means.columns.get_loc("n_runs")])
     columns = {name: [str(label) for label in means[name]] for name in settings}
-    sign = "+" if signed else ""
 
-    def cells(metric: str, with_error: bool) -> list[str]:
+    def cell(metric: str, mean: float, error: float) -> str:
         form = ".3f" if metric.endswith("loss") else ".2%"
-        return [
-            "" if pd.isna(mean) else f"{mean:{sign}{form}}{f' ± {error:{form}}' * has_error}"
-            for mean, error in zip(means[metric], means[f"{metric}_se"], strict=True)
-            for has_error in [with_error and not pd.isna(error)]
-        ]
+        text = "" if pd.isna(mean) else f"{mean:{'+' if signed else ''}{form}}"
+        return text if pd.isna(error) or metric in _BASELINES else f"{text} ± {error:{form}}"
 
-    columns |= {title: cells(name, True) for name, title in SHOWN.items() if name in means}
-    if not signed:
-        columns |= {
-            title: cells(name, False) for name, title in _BASELINES.items() if name in means
-        }
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), len(settings))
+    for metric, header in (SHOWN if signed else SHOWN | _BASELINES).items():
+        if metric in means:
+            pairs = zip(means[metric], means[f"{metric}_se"], strict=True)
+            columns[header] = [cell(metric, mean, error) for mean, error in pairs]
+    return Table.of_columns(columns, text_columns=len(settings))

@@ -1,5 +1,6 @@
 """The plots of a sweep: for one setting, its means and its paired differences."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pbayes.experiments.sweeps.results import SweepResults
-from pbayes.report.page import COLOURS, plain_log_ticks, shortened
+from pbayes.report.plots import COLOURS, plain_log_ticks, plot_with_band
+from pbayes.report.sections import Plot, shortened
 
 #: The metrics that are plotted and printed.
 SHOWN = {"error": "Error", "log_loss": "Log loss"}
@@ -20,7 +22,19 @@ _MOST_DATA_SETS = 16
 _MOST_NAMED = 20
 
 
-def curve_axis(results: SweepResults) -> str | None:
+def setting_plot(results: SweepResults, setting: str) -> Plot:
+    """The metrics for each value of a setting, with the other settings averaged over."""
+    curve = _curve_axis(results)
+    caption = f"{'Bands' if curve else 'Bars'} reach one standard error each way."
+    if set(results.varied) - {setting, curve}:
+        caption += " The other settings are averaged over."
+    if setting not in ("data", curve):
+        caption += " The last panel pairs each cell with the one that differs only in this setting."
+    description = f"The metrics for each value of {setting}, with a row for each data set"
+    return Plot(setting, description, partial(_draw_setting, results, setting, curve), caption)
+
+
+def _curve_axis(results: SweepResults) -> str | None:
     """The setting to draw curves along, if one varies and its values are on one scale."""
     for name in set(_CURVES) & set(results.varied):
         if len(set(map(type, results.grid[name]))) == 1:  # and not shares among counts
@@ -28,9 +42,7 @@ def curve_axis(results: SweepResults) -> str | None:
     return None
 
 
-def setting_figure(results: SweepResults, setting: str) -> Figure:
-    """A row for each data set. The other settings are averaged over."""
-    curve = curve_axis(results)
+def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure: Figure) -> None:
     by = ["data", setting, *filter(None, [curve])]
     means = results.summary(by)
     metrics = [metric for metric in SHOWN if metric in means]
@@ -40,7 +52,7 @@ def setting_figure(results: SweepResults, setting: str) -> Figure:
         panels.append((results.compare(setting, by=by), "error", f"Error less that of {first}"))
 
     names, labels = results.grid["data"][:_MOST_DATA_SETS], results.grid[setting]
-    figure = Figure(figsize=(9, 0.6 + 2.4 * len(names)))
+    figure.set_size_inches(9, 0.6 + 2.4 * len(names))
     rows = figure.subplots(len(names), len(panels), squeeze=False)
     for name, row in zip(names, rows, strict=True):
         row[0].set_ylabel(shortened(name, 30), fontweight="bold")
@@ -59,7 +71,6 @@ def setting_figure(results: SweepResults, setting: str) -> Figure:
     handles, texts = rows[0, 0].get_legend_handles_labels()
     if 0 < len(handles) <= _MOST_NAMED:
         figure.legend(handles, texts, loc="outside lower center", ncols=5, title=setting)
-    return figure
 
 
 def _colours(count: int) -> Any:
@@ -74,9 +85,8 @@ def _draw_curves(
         lines = [(shortened(label, 24), means[means[setting] == label]) for label in labels]
     for (label, line), colour in zip(lines, _colours(len(lines)), strict=False):
         line = line.sort_values(curve)
-        x, y, error = line[curve], line[metric], line[f"{metric}_se"]
-        axes.plot(x, y, color=colour, label=label, marker="o", markersize=3)
-        axes.fill_between(x, y - error, y + error, color=colour, alpha=0.15, linewidth=0)
+        style = {"color": colour, "label": label, "marker": "o", "markersize": 3}
+        plot_with_band(axes, line[curve], line[metric], line[f"{metric}_se"], **style)
     if means[curve].max() >= 8 * means[curve].min():
         axes.set_xscale("log")
         plain_log_ticks(axes.xaxis)

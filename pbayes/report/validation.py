@@ -1,17 +1,20 @@
-"""The page of a validation: posteriors with the estimates on them, and gaps against rows."""
+"""The report of a validation: how far the point estimates are from the exact average."""
 
 import math
-import os
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from pbayes.report import tabular
-from pbayes.report.page import COLOURS, picture, plain_log_ticks, plot_style, shortened, write_page
+from pbayes.errors import counted
+from pbayes.report.columns import data_section
+from pbayes.report.plots import COLOURS, legend_above, plain_log_ticks
+from pbayes.report.sections import Plot, Report, Section, Table, shortened
+from pbayes.tools.validation.compare import Validation
+from pbayes.tools.validation.joint import JointComparison
 
 if TYPE_CHECKING:
-    from pbayes.tools.validation.compare import Validation
+    from matplotlib.figure import Figure
 
 _MOST_PANELS = 12
 _ESTIMATES = {
@@ -20,33 +23,140 @@ _ESTIMATES = {
     "mean": ("mean of α", COLOURS[3], "-."),
     "mode_alpha": ("mode in α", COLOURS[1], ":"),
 }
+_GAP_FORMATS = {
+    "Unsafe": "{unsafe:,}",
+    "Median gap": "{median_gap:.4f}",
+    "Largest gap": "{largest_gap:.4f}",
+}
 
 
-def write_validation(path: str | os.PathLike[str], result: "Validation", title: str) -> None:
-    """Write the page."""
-    with plot_style():
-        gaps = picture(gaps_figure(result))
-        posteriors = picture(posteriors_figure(result)) if result.posteriors else None
-    write_page(
-        path,
-        "validation.html",
-        title=title,
-        result=result,
-        gaps=gaps,
-        posteriors=posteriors,
-        estimates=tabular.estimates_table(result.estimates),
-        by_support=tabular.support_table(result.by_support),
-        worst=tabular.patches_table(result.patches.nlargest(15, "gap")),
-        checks=tabular.checks_table(result.checks),
-        orders=result.joint and tabular.orders_table(result.joint.orders),
-        columns=tabular.columns_table(result.model.columns),
+def validation_report(result: Validation, source: str, n_rows: int) -> Report:
+    """A validation on the rows of the file ``source``."""
+    model = result.model
+    about = (
+        f"{source}: {counted(n_rows, 'row')}, {len(model.classes)} classes, "
+        f"{counted(len(model.patches), 'patch')}."
+    )
+    sections = [_estimates_section(result), _support_section(result), _worst_section(result)]
+    if result.posteriors:
+        sections.append(_checks_section(result))
+    if result.joint:
+        sections.append(_joint_section(result.joint))
+    return Report(
+        f"Point estimates against the exact average: {source}",
+        background=data_section(about, model.columns),
+        sections=sections,
+        conclusion=Section("Verdict", result.verdict.splitlines()),
+        data={
+            "passed": result.passed,
+            "verdict": result.verdict,
+            "tolerance": result.tolerance,
+            "columns": model.columns,
+            "estimates": result.estimates,
+            "by_support": result.by_support,
+            "checks": result.checks,
+            "patches": result.patches,
+            "joint": result.joint,
+        },
     )
 
 
-def gaps_figure(result: "Validation") -> Figure:
-    """Each patch's gap against the rows that it covers, and against its posterior's width."""
+def _estimates_section(result: Validation) -> Section:
+    meaning = (
+        "A patch's gap is the largest difference in a row's probability, and its KL is the mean "
+        "over its rows, in nats. Every estimate is tried on the same patches, starting from the "
+        "fitted classifier before each."
+    )
+    formats = {
+        "Estimate": "{estimate}",
+        "Mean KL": "{mean_kl:.1e}",
+        "Largest KL": "{largest_kl:.1e}",
+    }
+    table = Table.of_frame(result.estimates, formats | _GAP_FORMATS)
+    return Section("Distance from the exact average", [meaning, table])
+
+
+def _support_section(result: Validation) -> Section:
+    plot = Plot(
+        "gaps",
+        "The gap of each patch against its covered rows, and against the width of its posterior",
+        partial(draw_gaps, result),
+        "Each dot is a patch. Its gap is the largest difference, on a row that it covers, between "
+        "the probability from one θ and the exact average over all θ. Gaps below 1e-06 are drawn "
+        "at that height.",
+    )
+    formats = {"Covered rows": "{covered_rows}", "Patches": "{patches:,}"}
+    table = Table.of_frame(result.by_support, formats | _GAP_FORMATS)
+    return Section("The fitted estimate, by covered rows", [plot, table])
+
+
+def _worst_section(result: Validation) -> Section:
+    formats = {
+        "Patch": "{patch}",
+        "Condition": "{condition}",
+        "Class": "{class}",
+        "Rows": "{support:,.6g}",
+        "θ": "{theta:.3f}",
+        "KL": "{kl:.1e}",
+        "Gap": "{gap:.4f}",
+    }
+    worst = result.patches.nlargest(15, "gap")
+    table = Table.of_frame(worst, formats, text_columns=3, terminal_rows=5)
+    return Section("The patches furthest from their average", [table])
+
+
+def _checks_section(result: Validation) -> Section:
+    plot = Plot(
+        "posteriors",
+        "Posterior densities with the point estimates marked on them",
+        partial(draw_posteriors, result),
+        "The density of θ = logit α for the cross-checked patches. An estimate beyond the plotted "
+        "range is drawn at its edge.",
+    )
+    meaning = (
+        "optax minimises the written-out KL objective. NUTS samples the patch's NumPyro model, and "
+        "is shown with its Monte Carlo error, R-hat, effective sample size and divergences."
+    )
+    formats = {
+        "Patch": "{patch}",
+        "Chosen": "{chosen}",
+        "Tuned θ": "{tuned_theta:.4f}",
+        "optax θ": "{optax_theta:.4f}",
+        "Exact E[θ]": "{mean_theta:.3f}",
+        "NUTS E[θ]": "{nuts_mean_theta:.3f} ± {nuts_mcse_theta:.3f}",
+        "R-hat": "{r_hat:.3f}",
+        "ESS": "{ess:.0f}",
+        "Div.": "{divergences}",
+    }
+    table = Table.of_frame(
+        result.checks.sort_values("agrees", kind="stable"),
+        formats,
+        text_columns=2,
+        terminal_rows=20,
+        total=len(result.checks),
+        elsewhere="Any that disagree come first. Get them all with --report or --json.",
+    )
+    return Section("Cross-checks", [plot, meaning, table])
+
+
+def _joint_section(joint: JointComparison) -> Section:
+    meaning = "That average is over all the patches at once, under the same priors, in no order."
+    formats = {
+        "Order": "{order}",
+        "Mean KL": "{kl:.4f}",
+        "Mean gap": "{mean_gap:.4f}",
+        "Largest gap": "{largest_gap:.3f}",
+        "Same class": "{agreement:.1%}",
+        "Log loss": "{log_loss:.3f}",
+    }
+    heading = "The whole classifier against the joint average, on held-out rows"
+    return Section(heading, [meaning, Table.of_frame(joint.orders, formats)])
+
+
+def draw_gaps(result: Validation, figure: "Figure") -> None:
+    """Draw each patch's gap against the rows that it covers, and its posterior's width."""
     patches = result.patches
-    figure = Figure(figsize=(9, 3.6))
+    figure.set_size_inches(9, 3.6)
     panels = figure.subplots(1, 2, sharey=True)
     across = {
         "Covered rows": patches["support"],
@@ -61,19 +171,17 @@ def gaps_figure(result: "Validation") -> Figure:
             axes.scatter(x, np.maximum(patches[column], 1e-6), color=colour, label=name, **dots)
         axes.axhline(result.tolerance, color=COLOURS[1], linewidth=1, label="tolerance")
         axes.set(xscale="log", yscale="log", xlabel=label)
-        plain_log_ticks(axes.xaxis)
-        plain_log_ticks(axes.yaxis)
+        plain_log_ticks(axes.xaxis, axes.yaxis)
     panels[0].set_ylabel("Largest gap from the exact average")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    return figure
+    legend_above(panels[0])
 
 
-def posteriors_figure(result: "Validation") -> Figure:
-    """The posterior density of θ for the cross-checked patches, the worst first."""
+def draw_posteriors(result: Validation, figure: "Figure") -> None:
+    """Draw the posterior density of θ for the cross-checked patches, the worst first."""
     shown = result.patches.loc[list(result.posteriors)].nlargest(_MOST_PANELS, "gap")
     n_columns = min(4, len(shown))
     n_rows = math.ceil(len(shown) / n_columns)
-    figure = Figure(figsize=(9.5, 0.5 + 2.1 * n_rows))
+    figure.set_size_inches(9.5, 0.5 + 2.1 * n_rows)
     for place, (position, patch) in enumerate(shown.iterrows(), 1):
         axes = figure.add_subplot(n_rows, n_columns, place)
         exact = result.posteriors[position]
@@ -90,5 +198,4 @@ def posteriors_figure(result: "Validation") -> Figure:
         axes.set_title(f"{shortened(patch['condition'], 34)}\n{about}", fontsize=8)
         axes.set(xlabel="θ", yticks=[], ylim=(0, None))
         axes.grid(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6)
-    return figure
+    legend_above(axes)

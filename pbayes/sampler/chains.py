@@ -31,15 +31,15 @@ class Run:
     Attributes
     ----------
     terms
-        Then by list, patch and place: the terms of each conjunction, with 0 for none.
+        The terms of each conjunction, with 0 for none, by list, patch and place.
     theta, support
-        Then by list and patch: its effect, and the weight of the rows that it covers.
+        Each patch's effect, and the weight of the rows that it covers, by list and patch.
     intercept
-        Then by list.
+        What each list adds to the score of every row.
     scale
         The standard deviation of θ in the prior.
     log_likelihood
-        That of the training rows.
+        The log likelihood of the training rows.
     disagreement
         How far a chain's mean prediction is from that of all chains: the total variation distance,
         averaged over the training rows, for the chain that is farthest.

@@ -46,12 +46,15 @@ def read_amount(text: str) -> Amount | None:
 
 
 def are_amounts(texts: Iterable[str]) -> bool:
-    """Whether all are amounts with one unit and one decimal mark, and not just lists like "1,2"."""
-    units, marks, is_dressed = set(), set(), False
+    """Whether all texts are amounts, with one unit and one decimal mark among them.
+
+    At least one must be more than a bare numeral, since "1,2" may as well be a list.
+    """
+    units, marks, has_formatting = set(), set(), False
     for text in texts:
         if (amount := read_amount(text)) is None:
             return False
         units.add(amount.unit)
         marks.add(amount.mark)
-        is_dressed |= kind_of(text) not in NUMBERS
-    return is_dressed and len(units - {""}) <= 1 and len(marks - {""}) <= 1
+        has_formatting |= kind_of(text) not in NUMBERS
+    return has_formatting and len(units - {""}) <= 1 and len(marks - {""}) <= 1

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Integers
 from pbayes.errors import InputError, listed
 from pbayes.tables import limits
 from pbayes.tables.values import Values, factorize, number_keys
@@ -29,18 +31,23 @@ class Frame:
     named: bool
     n_rows: int
     _read: Callable[[int], Values]
-    _cache: dict[str, Values] = field(default_factory=dict, init=False, repr=False)
+    _cache: dict[int, Values] = field(default_factory=dict, repr=False)  # kept when renamed
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     def __getitem__(self, name: str) -> Values:
-        if name not in self._cache:
-            self._cache[name] = self._read(self.names.index(name))
-        return self._cache[name]
+        position = self._positions[name]
+        if position not in self._cache:
+            self._cache[position] = self._read(position)
+        return self._cache[position]
 
     def renamed(self, names: Sequence[str]) -> "Frame":
         """The same columns under other names."""
         return self if tuple(names) == self.names else replace(self, names=tuple(names))
 
-    def take(self, rows: NDArray[np.integer]) -> "Frame":
+    def take(self, rows: Integers) -> "Frame":
         """Some of the rows, with no trace of the values that only the others hold.
 
         ``rows`` can also be columns by rows, to take other rows from each column.
@@ -79,7 +86,7 @@ def as_frame(table: Any) -> Frame:
 
 
 def as_array(cells: Any) -> NDArray[Any]:
-    """An array of the cells. A list stays objects, as NumPy would turn NaN among text into text."""
+    """The cells as an array. Lists give objects, or NumPy would turn NaN among text into text."""
     if isinstance(cells, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(cells), np.array(None), cells.data)
     return np.array(cells, dtype=object) if isinstance(cells, list | tuple) else np.asarray(cells)
@@ -128,18 +135,13 @@ def _refuse_complex(cells: Any) -> None:
 
 
 def _frame(labels: Sequence[Any], n_rows: int, read: Callable[[int], Values]) -> Frame:
-    for size, limit, what in (
-        (n_rows, limits.MAX_ROWS, "rows"),
-        (len(labels), limits.MAX_COLUMNS, "columns"),
-        (n_rows * len(labels), limits.MAX_CELLS, "cells"),
-    ):
-        if size > limit:
-            raise InputError(
-                f"The table has {size:,} {what}, and the limit is {limit:,}. Use a part of it."
-            )
+    """A frame of the columns that ``read`` gives by position, with its size and names checked."""
+    if problem := limits.exceeded(n_rows, len(labels)):
+        raise InputError(f"The table has {problem}")
     # The labels 0, 1, 2, … are an array's positions. Shuffled, they still tell columns apart.
     positions = list(range(len(labels)))
-    named, are_positions = list(labels) != positions, set(labels) == set(positions)
+    named = list(labels) != positions
+    are_positions = set(labels) == set(positions)
     names = tuple(f"x{label}" if are_positions else str(label) for label in labels)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.frames import as_array
@@ -14,7 +15,11 @@ from pbayes.tables.values import Values, factorize, spell
 
 
 def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") -> NDArray[np.intp]:
-    """The rows of a whole table, perhaps a named one, in which its target has a value."""
+    """The rows in which the target has a value, with a warning if there are others.
+
+    ``name`` is the target's column, ``n_columns`` counts it too, and ``table`` is what the
+    warning calls the table, if several are in use.
+    """
     if n_columns == 1:
         raise InputError(
             f"The table has only the column {listed([name])}, so there is nothing to predict it "
@@ -26,8 +31,9 @@ def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") ->
             f"The target {name!r} has no values. Name another column (target, or --target)."
         )
     if len(rows) < n_rows:
+        opening = f"In {table}, the" if table else "The"
         warnings.warn(
-            f"{f'In {table}, the' if table else 'The'} target {name!r} is missing in "
+            f"{opening} target {name!r} is missing in "
             f"{n_rows - len(rows):,} of {n_rows:,} rows, which are left out.",
             PbayesWarning,
             stacklevel=2,
@@ -36,7 +42,7 @@ def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") ->
 
 
 def as_labels(y: Any) -> NDArray[Any]:
-    """The labels as a one-dimensional array of a fitting type."""
+    """The labels as a one-dimensional array, which is numeric if they are all numbers."""
     labels = as_array(y)
     if labels.ndim != 1:
         raise InputError(f"y should be a 1d array of class labels, but has shape {labels.shape}.")
@@ -50,7 +56,7 @@ def as_labels(y: Any) -> NDArray[Any]:
 
 
 def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
-    """The distinct labels, sorted. Refuses what looks like a quantity rather than a class."""
+    """The distinct labels, sorted. Labels that look like a quantity are refused."""
     values = factorize(labels)
     if (values.codes < 0).any():
         raise InputError(
@@ -73,9 +79,13 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def match_labels(labels: Any, classes: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Each label's position among the classes, matched by value, and the labels that are none.
+    """Match labels to classes by their spelling, so that 1, 1.0 and "1" are one class.
 
-    Those, and missing labels, get -1.
+    Returns each label's position among the classes, and the labels that are not a class. A label
+    that is missing or not a class has the position -1.
+
+    >>> match_labels([1.0, "2", None, "x"], np.array([1, 2]))
+    (array([ 0,  1, -1, -1]), ['x'])
     """
     values = factorize(labels)
     positions = {spell(label): position for position, label in enumerate(classes)}
@@ -83,7 +93,7 @@ def match_labels(labels: Any, classes: NDArray[Any]) -> tuple[NDArray[np.intp], 
     return found[values.codes], [level for level in values.levels if level not in positions]
 
 
-def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.integer]:
+def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> Integers:
     """The position of each label among the classes, which must hold them all."""
     positions, unknown = match_labels(labels, classes)
     if (positions < 0).any():
@@ -94,7 +104,7 @@ def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.int
     return positions
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     """One finite, non-negative weight for each row, not all of them zero."""
     try:
         weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)

@@ -14,3 +14,16 @@ MAX_PATCHES = 10_000_000
 MAX_JOINT_CELLS = 20_000_000
 #: The total of whole-number weights, which `evaluate` spreads over its folds case by case.
 MAX_COUNTED_ROWS = 10_000_000
+
+
+def exceeded(n_rows: int, n_columns: int) -> str | None:
+    """The end of a message about the limit that a table of this size is past, if there is one."""
+    for count, limit, unit in [
+        (n_columns, MAX_COLUMNS, "columns"),
+        (n_rows, MAX_ROWS, "rows"),
+        (n_rows * n_columns, MAX_CELLS, "cells"),
+    ]:
+        if count > limit:
+            fewer = "rows or columns" if unit == "cells" else unit
+            return f"{count:,} {unit}, and the limit is {limit:,}. Keep fewer {fewer}."
+    return None

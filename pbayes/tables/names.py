@@ -1,10 +1,9 @@
 """Find a column by the name that a user gives it."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, suggestion
 
 
 def column_name(label: Any, names: Sequence[str]) -> str:
@@ -14,7 +13,7 @@ def column_name(label: Any, names: Sequence[str]) -> str:
 
 
 def match_name(name: str, names: Sequence[str]) -> str | None:
-    """That name among others, or the only one that differs from it in case and padding alone."""
+    """Find a name among others, or else the only one that differs in case and padding alone."""
     if name in names:
         return name
     alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
@@ -26,7 +25,4 @@ def find_column(columns: Iterable[str], name: str, option: str) -> str:
     names = list(columns)
     if (found := match_name(name.strip(), names)) is not None:
         return found
-    folded = {column.casefold(): column for column in names}
-    near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
-    hint = f"Did you mean {listed(near)}?" if near else f"The columns are {listed(names, 20)}."
-    raise InputError(f"{option}: the table has no column {name!r}. {hint}")
+    raise InputError(f"{option}: the table has no column {name!r}. {suggestion(name, names)}")

@@ -21,6 +21,7 @@ _ABSENT = re.compile(
 
 
 def _numeral(decimal: str, thousands: str) -> re.Pattern[str]:
+    """The pattern of a number with these marks. Spaces and apostrophes may group thousands too."""
     mark = re.escape(decimal)
     grouped = rf"[1-9][0-9]{{0,2}}([{thousands}{_SPACES}])[0-9]{{3}}(?:\1[0-9]{{3}}){{0,99}}"
     return re.compile(
@@ -73,9 +74,10 @@ def kind_of(text: str) -> Kind:
 
 
 def shapes(column: str) -> set[str]:
-    r"""The different cells of a NUL-joined column, with 1 for digits that cannot affect a kind.
+    r"""The shapes of the cells in a NUL-joined column.
 
-    A cell is of the same kind as its shape, and a column has few shapes.
+    A shape has 1 for each digit that cannot affect the `Kind`. So a cell is of the same kind as
+    its shape, and a long column of numbers is classified by looking at a few shapes.
 
     >>> sorted(shapes("\0".join(["3.25", "7.90", "007"])))
     ['001', '1.11']

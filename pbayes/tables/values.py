@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats, Integers
 from pbayes.tables.amounts import read_amount
 from pbayes.tables.numerals import is_plain
 
@@ -103,13 +104,13 @@ class Values:
     codes
         For each row, a position in `distinct`, or -1 where the value is missing.
     distinct
-        The distinct values: a float64 array, or their spellings.
+        The distinct values, as a float64 array or as a list of their spellings.
     categorical
         Whether the source declared the column to be categories.
     """
 
-    codes: NDArray[np.integer]
-    distinct: NDArray[np.float64] | list[str]
+    codes: Integers
+    distinct: Floats | list[str]
     categorical: bool = False
 
     @cached_property
@@ -125,14 +126,14 @@ class Values:
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
-    def numbers(self) -> NDArray[np.float64]:
+    def numbers(self) -> Floats:
         """Each distinct value as a number; NaN where it is not one."""
         if isinstance(self.distinct, list):
             return np.array([number(level) for level in self.distinct], dtype=np.float64)
         return self.distinct
 
     @cached_property
-    def row_numbers(self) -> NDArray[np.float64]:
+    def row_numbers(self) -> Floats:
         """Each row's value as a number; NaN where it is missing or not a number."""
         return np.append(self.numbers, np.nan)[self.codes]
 
@@ -150,36 +151,38 @@ def factorize(column: Any) -> Values:
     if dtype is not None and hasattr(dtype, "categories"):
         codes, distinct = getattr(column, "array", column).codes, np.asarray(dtype.categories)
         used, codes = number_keys(codes)
-        return _respell(codes, distinct[used], categorical=True)
+        return _merged_by_spelling(codes, distinct[used], categorical=True)
     if hasattr(column, "factorize") and dtype != np.dtype(object):
         codes, distinct = column.factorize()
-        return _respell(codes, np.asarray(distinct))
+        return _merged_by_spelling(codes, np.asarray(distinct))
     is_text = isinstance(dtype, np.dtype) and dtype.kind in "OUS"
     cells = column.tolist() if is_text else list(column)
     try:
         positions = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
     except TypeError:  # cells that cannot be hashed, or compared
-        return _respell(np.arange(len(cells)), cells)
+        return _merged_by_spelling(np.arange(len(cells)), cells)
     if (0 in positions or 1 in positions) and len(set(map(type, cells))) > 1:
-        return _respell(np.arange(len(cells)), cells)  # Python takes True for 1
-    return _respell(np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), positions)
+        return _merged_by_spelling(np.arange(len(cells)), cells)  # Python takes True for 1
+    return _merged_by_spelling(
+        np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), positions
+    )
 
 
-def number_keys(key: NDArray[np.integer]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
-    """The keys from 0 up that occur, and each row's position among them. -1 stays -1.
+def number_keys(key: Integers) -> tuple[Integers, Integers]:
+    """The distinct keys, and each row's position among them. A key of -1 stays -1.
 
     >>> number_keys(np.array([7, -1, 2, 7]))
     (array([2, 7]), array([ 1, -1,  0,  1], dtype=int8))
     """
-    if key.max(initial=0) > 4 * len(key):
+    if key.max(initial=0) > 4 * len(key):  # too sparse for a table with a place for each key
         present = np.unique(key[key >= 0])
-        return present, _narrow(np.where(key < 0, -1, np.searchsorted(present, key)), len(present))
+        return present, _compact(np.where(key < 0, -1, np.searchsorted(present, key)), len(present))
     occurs = np.zeros(int(key.max(initial=0)) + 2, bool)  # -1 reaches the spare place at the end
     occurs[key] = True
     present = np.flatnonzero(occurs[:-1])
     if len(present) == len(occurs) - 1:
-        return present, _narrow(key, len(present))
-    position = _narrow(np.full(len(occurs), -1), len(present))
+        return present, _compact(key, len(present))
+    position = _compact(np.full(len(occurs), -1), len(present))
     position[present] = np.arange(len(present))
     return present, position[key]
 
@@ -191,33 +194,34 @@ def _factorize_numbers(array: NDArray[Any]) -> Values:
     else:
         distinct, codes = np.unique(array, return_inverse=True)
     if array.dtype.kind == "b" or (array.dtype.kind in "iu" and not _fits_float(distinct)):
-        return _respell(codes, distinct)
+        return _merged_by_spelling(codes, distinct)
     if array.dtype.kind == "f" and array.dtype.itemsize < 8:
         distinct = distinct.astype(str)  # as in `spell`
     distinct = distinct.astype(np.float64)
     if len(distinct) and np.isnan(distinct[-1]):
         distinct = distinct[:-1]
         codes[codes == len(distinct)] = -1
-    return Values(_narrow(codes, len(distinct)), distinct)
+    return Values(_compact(codes, len(distinct)), distinct)
 
 
-def _fits_float(integers: NDArray[np.integer]) -> bool:
+def _fits_float(integers: Integers) -> bool:
     return len(integers) == 0 or max(-int(integers[0]), int(integers[-1])) <= 2**53
 
 
-def _respell(
-    codes: NDArray[np.integer], distinct: Iterable[Any], categorical: bool = False
+def _merged_by_spelling(
+    codes: Integers, distinct: Iterable[Any], categorical: bool = False
 ) -> Values:
-    """Merge the values that are spelled alike."""
+    """The column ``distinct[codes]``, in which values that are spelled alike become one."""
     levels: dict[str, int] = {}
     merged = [
         -1 if level is None else levels.setdefault(level, len(levels))
         for level in map(spell, distinct)
     ]
     if len(levels) < len(merged):
-        codes = _narrow(np.array([*merged, -1]), len(levels))[codes]
-    return Values(_narrow(codes, len(levels)), list(levels), categorical)
+        codes = _compact(np.array([*merged, -1]), len(levels))[codes]
+    return Values(_compact(codes, len(levels)), list(levels), categorical)
 
 
-def _narrow(codes: NDArray[np.integer], count: int) -> NDArray[np.integer]:
+def _compact(codes: Integers, count: int) -> Integers:
+    """The codes in the smallest type that holds ``count`` of them, and -1."""
     return codes.astype(np.min_scalar_type(-count - 1))

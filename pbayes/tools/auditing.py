@@ -21,10 +21,10 @@ from pbayes.estimators.candidates import count_cells, observed_groups
 from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import INTERVAL_MASS, count_targets, make_patches
+from pbayes.model.patches import count_targets, make_patches
 from pbayes.model.scores import softmax
+from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
-from pbayes.patches._fast.solvers import Summary
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import BetaPrior
 from pbayes.tables.encoding import encode
@@ -33,6 +33,18 @@ from pbayes.tools.scoring import log_losses
 Positions = tuple[int, ...]
 
 _REFITS = 4
+_FINDINGS = [
+    "condition",
+    "class",
+    "support",
+    "predicted",
+    "observed",
+    "multiplier",
+    "lower",
+    "upper",
+    "log_bayes_factor",
+    "corrected",
+]
 
 
 @pytree
@@ -158,7 +170,7 @@ class _Search:
         self._all = [p for n in range(degree) for p in combinations(range(len(data.codes)), n + 1)]
         self._suspects: list[Positions] = []
         self.faults: list[_Fault] = []
-        #: By the number of columns in a condition.
+        #: How many patches are tried, by the number of columns in their conditions.
         self.n_candidates: Counter[int] = Counter()
         for positions in self._all:
             self.n_candidates[len(positions)] += n_targets * len(self._group(positions).conditions)
@@ -193,8 +205,7 @@ class _Search:
         return fault
 
     def _try(self, cells: Iterable[Any]) -> Iterator[Summary]:
-        projection = ESTIMATES["projection"]
-        return self._sequence.add(cells, BetaPrior(), projection, INTERVAL_MASS, keep=False)
+        return self._sequence.add(cells, BetaPrior(), ESTIMATES["projection"], keep=False)
 
     def _group(self, positions: Positions) -> Any:
         return next(observed_groups(self._data, positions, len(positions)))
@@ -222,16 +233,20 @@ def _findings(faults: list[_Fault], data: TrainingSet) -> pd.DataFrame:
     proba, rows = softmax(data.scores()), []
     for corrected, condition, target, summary in faults:
         covered = condition.covers(data.frame)
-        shares = proba[covered].mean(axis=0)
-        thetas = [summary.theta, summary.lower, summary.upper]
-        if len(data.classes) == 2 and summary.theta < 0:  # name the class that is underrated
-            target, thetas = 1 - target, [-summary.theta, -summary.upper, -summary.lower]
-        observed = np.mean(data.labels[covered] == target)
-        rows.append(
-            (
-                *(str(condition), data.classes[target], summary.support, shares[target], observed),
-                *(*np.exp(thetas), summary.log_bayes_factor, corrected),
-            )
-        )
-    columns = ["condition", "class", "support", "predicted", "observed", "multiplier"]
-    return pd.DataFrame(rows, columns=[*columns, "lower", "upper", "log_bayes_factor", "corrected"])
+        theta, lower, upper = summary.theta, summary.lower, summary.upper
+        if len(data.classes) == 2 and theta < 0:  # Name the class that is underrated.
+            target, theta, lower, upper = 1 - target, -theta, -upper, -lower
+        row = {
+            "condition": str(condition),
+            "class": data.classes[target],
+            "support": summary.support,
+            "predicted": proba[covered, target].mean(),
+            "observed": np.mean(data.labels[covered] == target),
+            "multiplier": np.exp(theta),
+            "lower": np.exp(lower),
+            "upper": np.exp(upper),
+            "log_bayes_factor": summary.log_bayes_factor,
+            "corrected": corrected,
+        }
+        rows.append(row)
+    return pd.DataFrame(rows, columns=_FINDINGS)

@@ -91,7 +91,7 @@ def compact(
         raise InputError("compact needs rows on which to compare the models, but X is empty.")
     weight = as_weights(sample_weight, frame.n_rows)
 
-    rows, teacher = _lessons(model, frame, start, weight, generator)
+    rows, teacher = _rows_to_imitate(model, frame, start, weight, generator)
     conditions = _candidates(model)
     covers = np.hstack([mask for _, mask in Masks(conditions).chunks(rows)]).astype(np.float32)
     chosen, target, theta = choose_patches(covers, teacher, n_patches)
@@ -122,7 +122,7 @@ def _candidates(model: PatchModel) -> list[Condition]:
     return sorted(found, key=lambda condition: len(terms(condition)))
 
 
-def _lessons(
+def _rows_to_imitate(
     model: PatchModel, frame: Frame, start: Floats, weight: Floats, generator: np.random.Generator
 ) -> tuple[Frame, Teacher]:
     """The rows to imitate the model on: the given ones, and some that mix two of them.

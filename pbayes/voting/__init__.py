@@ -1,11 +1,10 @@
 """Ordered, clustered voting, after Puuronen, Terziyan and Omelayenko.
 
-`run` orders a batch of examples by how much an ensemble's members disagree on them, cuts it into
-clusters, and reweights the members after each. `relax` is its differentiable twin, and `learn`
-descends through that.
+`run` orders a batch of examples by how much an ensemble's voters disagree on them, cuts it into
+clusters, and reweights the voters after each. `relax` is its differentiable twin, and `learn`
+descends through that. To read the method, start with `steps`.
 """
 
-from pbayes.voting.clusters import clusters_for_budget
 from pbayes.voting.disagreement import Disagreement
 from pbayes.voting.learning import Learned, LearnedOrdering, learn
 from pbayes.voting.ordering import Ordering
@@ -20,6 +19,7 @@ from pbayes.voting.rules import (
     WeightedMajority,
 )
 from pbayes.voting.sequence import Run, run
+from pbayes.voting.settings import clusters_for_budget
 from pbayes.voting.standing import shares
 
 __all__ = [

@@ -10,10 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes._jax import is_traced
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import frames
-from pbayes.tables.values import factorize, number, spell
+from pbayes.tables.labels import match_labels
+from pbayes.tables.values import Values, factorize, number, spell
+
+NO_EXAMPLES = "There are no examples to vote on. Give at least one row of opinions."
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Ballots:
 def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Ballots:
     """Check and encode a table of opinions.
 
-    Unless they are given, the classes are those that some member names. Labels never add to
+    Unless they are given, the classes are those that some voter names. Labels never add to
     them, since a decision must not depend on a later label.
     """
     opinions = read_array(opinions, "opinions")
@@ -67,7 +71,7 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         seen, first = np.unique(cells.codes, return_index=True)
         names = opinions.ravel()[first[seen >= 0]]
         if len(names) == 0:
-            raise InputError("Every opinion is missing. At least one member must name a class.")
+            raise InputError("Every opinion is missing. At least one voter must name a class.")
         names = names[class_order(cells.levels)]
     else:
         names = classes
@@ -88,11 +92,10 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
                 "List the classes from lowest to highest, or treat them as nominal."
             )
         values = np.arange(len(levels), dtype=np.float64)
-    scale = dict(zip(levels, values, strict=True))
 
-    def encode(column: Any) -> NDArray[np.float64]:
-        known = [scale.get(level, np.inf) for level in column.levels]
-        return np.array([*known, np.nan])[column.codes]
+    def encode(column: Values) -> Floats:
+        known = np.append(values, np.inf)[match_labels(column.levels, names)[0]]
+        return np.append(known, np.nan)[column.codes]
 
     encoded = None
     if labels is not None:
@@ -101,7 +104,7 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         # Labels that were encoded before, and are infinite, have had their warning.
         if set(truths.levels) - {"inf"} and not np.isfinite(encoded).any():
             warnings.warn(
-                f"No member names any label: the labels are {listed(truths.levels)}, and the "
+                f"No voter names any label: the labels are {listed(truths.levels)}, and the "
                 f"classes {listed(names)}. Spell them alike.",
                 PbayesWarning,
                 stacklevel=4,
@@ -119,10 +122,10 @@ def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
     return np.argsort(np.array(levels, dtype=object) if values is None else values)
 
 
-def _numbers(levels: Sequence[Any]) -> NDArray[np.float64] | None:
+def _numbers(levels: Sequence[Any]) -> Floats | None:
+    """The classes as numbers, or None unless each is a different finite number."""
     values = np.array([number(level) for level in levels])
-    is_faithful = np.isfinite(values).all() and len(np.unique(values)) == len(values)
-    return values if is_faithful else None
+    return values if np.isfinite(values).all() and len(np.unique(values)) == len(values) else None
 
 
 def read_array(values: Any, name: str) -> Any:
@@ -144,16 +147,16 @@ def read_array(values: Any, name: str) -> Any:
 
 def _check_shapes(opinions: Any, labels: Any, classes: Any) -> None:
     if opinions.shape[:1] == (0,):
-        raise InputError("There are no examples to vote on. Give at least one row of opinions.")
+        raise InputError(NO_EXAMPLES)
     if opinions.ndim != 2:
         raise InputError(
             f"The opinions have shape {opinions.shape}. Give a row for each example and a column "
-            "for each member, and use jax.vmap for a stack of ensembles."
+            "for each voter, and use jax.vmap for a stack of ensembles."
         )
     if opinions.shape[1] < 2:
         raise InputError(
-            f"A vote needs at least 2 members, and there is {opinions.shape[1] or 'none'}. "
-            "Give a column of opinions for each member."
+            f"A vote needs at least 2 voters, and there is {opinions.shape[1] or 'none'}. "
+            "Give a column of opinions for each voter."
         )
     if labels is not None and labels.shape != opinions.shape[:1]:
         raise InputError(

@@ -1,6 +1,5 @@
 """Learn the initial weights, the step and the ordering by gradient, through the relaxation."""
 
-import functools
 from typing import Any
 
 import jax
@@ -12,13 +11,13 @@ from jaxtyping import Float
 
 from pbayes._jax import eager_float64, pytree
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, check_integer
+from pbayes.errors import InputError, check_choice, check_integer
 from pbayes.voting.ballots import read_array, read_ballots
 from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.ordering import descending
 from pbayes.voting.relaxation import rank_scores, relax
 from pbayes.voting.rules import Bounded
-from pbayes.voting.settings import FEEDBACK, check_choice, check_clusters
+from pbayes.voting.settings import FEEDBACK, check_clusters
+from pbayes.voting.steps import hardest_first
 
 _KNOTS = 9
 _ENSEMBLES_PER_STEP = 16
@@ -41,12 +40,12 @@ class LearnedOrdering:
 
     def scores(self, variance: Float[Array, " examples"]) -> Float[Array, " examples"]:
         """The examples' ordering scores; the highest goes first."""
-        ranks = rank_scores(descending(variance, jax.random.key(0)))
+        ranks = rank_scores(hardest_first(variance))
         return jnp.interp(ranks, jnp.linspace(0, 1, len(self.knots)), self.knots)
 
     def __call__(self, variance: Float[Array, " examples"], key: Array) -> Array:
         """The examples' indices, first to last."""
-        return descending(self.scores(variance), key)
+        return hardest_first(self.scores(variance))
 
 
 @pytree
@@ -90,8 +89,8 @@ def learn(
 
     Parameters
     ----------
-    opinions : array-like of shape (ensembles, examples, members)
-        Initial weights carry over only if a column means the same kind of member everywhere.
+    opinions : array-like of shape (ensembles, examples, voters)
+        Initial weights carry over only if a column means the same kind of voter everywhere.
     labels : array-like of shape (ensembles, examples) or (examples,)
         The truth, against which the error is measured.
     feedback
@@ -109,7 +108,7 @@ def learn(
     if len(shape) != 3 or np.shape(labels) not in (shape[:2], shape[1:2]):
         raise InputError(
             f"The opinions have shape {shape} and the labels {np.shape(labels)}. Give opinions as "
-            "(ensembles, examples, members), and labels as (ensembles, examples) or (examples,)."
+            "(ensembles, examples, voters), and labels as (ensembles, examples) or (examples,)."
         )
     rows = read_array(opinions, "opinions").reshape(shape[0] * shape[1], shape[2])
     truth = np.broadcast_to(read_array(labels, "labels"), shape[:2]).ravel()
@@ -120,67 +119,12 @@ def learn(
     generator = np.random.default_rng(as_seed(random_state))
     size = min(shape[0], _ENSEMBLES_PER_STEP)
     batches = np.array([generator.choice(shape[0], size, replace=False) for _ in range(n_steps)])
-    error = functools.partial(
-        _relaxed_error,
-        n_clusters=check_clusters(n_clusters),
-        classes=ballots.classes,
-        ordinal=ordinal,
-        feedback=feedback,
-        temperature=temperature,
-    )
     data = ballots.opinions.reshape(shape), ballots.labels.reshape(shape[:2])
+    n_clusters, classes = check_clusters(n_clusters), ballots.classes
     optimizer = optimizer or optax.adam(0.03)
 
-    @jax.jit
-    def descend(parameters: Any, data: tuple[Array, Array], batches: Array) -> tuple[Any, Array]:
-        def step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
-            parameters, memory = carry
-            loss, gradient = jax.value_and_grad(error)(parameters, data[0][batch], data[1][batch])
-            updates, memory = optimizer.update(gradient, memory, parameters)
-            return (optax.apply_updates(parameters, updates), memory), loss
-
-        (parameters, _), loss = jax.lax.scan(
-            step, (parameters, optimizer.init(parameters)), batches
-        )
-        return parameters, loss
-
-    parameters, loss = descend(_start(shape[2]), data, batches)
-    return Learned(*_settings(parameters), loss)
-
-
-def _start(n_members: int) -> dict[str, Array]:
-    """The free parameters that stand for the paper's settings."""
-    paper, logit = Bounded(), jax.scipy.special.logit
-    return {
-        "step": logit(jnp.ones(()) * paper.step * (n_members - 1) / n_members),
-        "initial": logit(jnp.ones(n_members) * paper.initial / n_members),
-        "knots": jnp.linspace(0, 1, _KNOTS),
-    }
-
-
-def _settings(parameters: dict[str, Array]) -> tuple[Bounded, LearnedOrdering]:
-    n = len(parameters["initial"])
-    step = jax.nn.sigmoid(parameters["step"]) * n / (n - 1)
-    # Only the order of the scores matters. Left free, their scale would act as a temperature.
-    knots = parameters["knots"] - parameters["knots"].min()
-    ordering = LearnedOrdering(knots / knots.max())
-    return Bounded(step, jax.nn.sigmoid(parameters["initial"]) * n), ordering
-
-
-def _relaxed_error(
-    parameters: dict[str, Array],
-    opinions: Float[Array, "ensembles examples members"],
-    labels: Float[Array, "ensembles examples"],
-    *,
-    n_clusters: int,
-    classes: Any,
-    ordinal: bool,
-    feedback: str,
-    temperature: float,
-) -> Array:
-    rule, ordering = _settings(parameters)
-
-    def hits(opinions: Array, labels: Array) -> Array:
+    def hits(parameters: Any, opinions: Array, labels: Array) -> Array:
+        rule, ordering = _settings(parameters)
         scores = ordering.scores(built_in_variance(opinions, ordinal))
         shown = labels if feedback == "labels" else None
         relaxed = relax(
@@ -195,4 +139,42 @@ def _relaxed_error(
         )
         return (relaxed.probabilities * (labels[:, None] == classes)).sum()
 
-    return 1 - jax.vmap(hits)(opinions, labels).sum() / jnp.maximum(jnp.sum(~jnp.isnan(labels)), 1)
+    def error(parameters: Any, opinions: Array, labels: Array) -> Array:
+        n_hits = jax.vmap(hits, (None, 0, 0))(parameters, opinions, labels).sum()
+        return 1 - n_hits / jnp.maximum(jnp.sum(~jnp.isnan(labels)), 1)
+
+    @jax.jit
+    def descend(parameters: Any, data: tuple[Array, Array], batches: Array) -> tuple[Any, Array]:
+        def step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
+            parameters, memory = carry
+            loss, gradient = jax.value_and_grad(error)(parameters, data[0][batch], data[1][batch])
+            updates, memory = optimizer.update(gradient, memory, parameters)
+            return (optax.apply_updates(parameters, updates), memory), loss
+
+        start = parameters, optimizer.init(parameters)
+        (parameters, _), loss = jax.lax.scan(step, start, batches)
+        return parameters, loss
+
+    parameters, loss = descend(_start(shape[2]), data, batches)
+    rule, ordering = _settings(parameters)
+    return Learned(rule, ordering, loss)
+
+
+def _start(n_voters: int) -> dict[str, Array]:
+    """The free parameters that stand for the paper's settings."""
+    paper, logit = Bounded(), jax.scipy.special.logit
+    return {
+        "step": logit(jnp.ones(()) * paper.step * (n_voters - 1) / n_voters),
+        "initial": logit(jnp.ones(n_voters) * paper.initial / n_voters),
+        "knots": jnp.linspace(0, 1, _KNOTS),
+    }
+
+
+def _settings(parameters: dict[str, Array]) -> tuple[Bounded, LearnedOrdering]:
+    """The rule and the ordering that the free parameters stand for."""
+    n = len(parameters["initial"])
+    step = jax.nn.sigmoid(parameters["step"]) * n / (n - 1)
+    # Only the order of the scores matters. Left free, their scale would act as a temperature.
+    knots = parameters["knots"] - parameters["knots"].min()
+    ordering = LearnedOrdering(knots / knots.max())
+    return Bounded(step, jax.nn.sigmoid(parameters["initial"]) * n), ordering

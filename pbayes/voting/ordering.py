@@ -1,4 +1,4 @@
-"""The sequence in which examples are voted on (the paper's step 2)."""
+"""The sequence in which examples are voted on (step 2)."""
 
 from typing import Protocol
 
@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from pbayes._jax import IN_BOUNDS
+from pbayes.voting.steps import hardest_first
 
 
 class Ordering(Protocol):
@@ -22,7 +23,7 @@ class Ordering(Protocol):
 @jax.jit
 def descending(variance: Array, key: Array) -> Array:
     """The most disputed examples first, as the paper proposes. Ties keep their input order."""
-    return jnp.argsort(-variance, stable=True)
+    return hardest_first(variance)
 
 
 @jax.jit
@@ -53,6 +54,8 @@ ORDERINGS: dict[str, Ordering] = {
     "original": original,
     "random": random,
 }
+#: The three that the paper compares.
+PAPERS_ORDERINGS = ("descending", "ascending", "original")
 
 
 def in_input_order(values: Array, order: Int[Array, " examples"]) -> Array:

@@ -7,12 +7,12 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from pbayes._jax import fold, pytree
-from pbayes.voting._loops import fold_map
+from pbayes.voting._fast.loops import fold_map
 
 
 @pytree
 class Tally:
-    """What one cluster showed about the members.
+    """What one cluster showed about the voters.
 
     An example's target is its label or, in a run without labels, the ensemble's decision.
     Counts are fractional under the relaxation.
@@ -22,39 +22,39 @@ class Tally:
     size
         The examples that have a target and at least one opinion: E.
     answered
-        How many of them each member answered.
+        How many of them each voter answered.
     conflicts
         How many of those answers differ from the target: the paper's con.
     targets
         How often each class was the target. None unless the rule `needs_classes`.
     confusion
-        Answers counted by member, target and answer. None unless the rule `needs_classes`.
+        Answers counted by voter, target and answer. None unless the rule `needs_classes`.
     """
 
     size: Float[Array, ""]
-    answered: Float[Array, " members"]
-    conflicts: Float[Array, " members"]
+    answered: Float[Array, " voters"]
+    conflicts: Float[Array, " voters"]
     targets: Float[Array, " classes"] | None = None
-    confusion: Float[Array, "members classes classes"] | None = None
+    confusion: Float[Array, "voters classes classes"] | None = None
 
     @property
-    def rates(self) -> Float[Array, " members"]:
-        """The share of each member's answers that conflict; 0 for a member that was silent."""
+    def rates(self) -> Float[Array, " voters"]:
+        """The share of each voter's answers that conflict; 0 for a voter that was silent."""
         return self.conflicts / jnp.maximum(self.answered, 1)
 
     @property
-    def present(self) -> Float[Array, " members"]:
-        """1 for a member that answered in this cluster, 0 for one that was silent."""
+    def present(self) -> Float[Array, " voters"]:
+        """1 for a voter that answered in this cluster, 0 for one that was silent."""
         return jnp.minimum(self.answered, 1)
 
     @property
     def mean_rate(self) -> Float[Array, ""]:
-        """The mean of `rates` over the members that were present: the paper's μ, over E."""
+        """The mean of `rates` over the voters that were present: the paper's μ, over E."""
         return fold(jnp.add, self.rates) / jnp.maximum(fold(jnp.add, self.present), 1)
 
 
 class WeightRule(Protocol):
-    """How members gain and lose influence.
+    """How voters gain and lose influence.
 
     Subclass it as a frozen dataclass, register that with `jax.tree_util.register_dataclass`, and
     write `init`, `update` and `weights` in JAX. The rule's fields can then be traced and vmapped.
@@ -63,7 +63,7 @@ class WeightRule(Protocol):
     ----------
     needs_classes
         Set it to be told the number of classes, to get the tally's counts by class, and to score
-        every class. Otherwise only classes that some member backs can win.
+        every class. Otherwise only classes that some voter backs can win.
     """
 
     needs_classes: ClassVar[bool] = False
@@ -74,11 +74,11 @@ class WeightRule(Protocol):
     def update(self, state: Any, tally: Tally) -> Any:
         """The state after a cluster. An empty cluster's result is discarded."""
 
-    def weights(self, state: Any) -> Float[Array, " members"]:
-        """Each member's weight."""
+    def weights(self, state: Any) -> Float[Array, " voters"]:
+        """Each voter's weight."""
 
     def support(
-        self, state: Any, opinions: Float[Array, " members"], candidates: Float[Array, " choices"]
+        self, state: Any, opinions: Float[Array, " voters"], candidates: Float[Array, " choices"]
     ) -> Float[Array, " choices"]:
         """How strongly one example's opinions back each candidate class; the most wins.
 
@@ -86,15 +86,15 @@ class WeightRule(Protocol):
         """
         return backing(self.weights(state), opinions, candidates)
 
-    def in_range(self, weights: Float[Array, "*rounds members"]) -> Bool[Array, ""]:
+    def in_range(self, weights: Float[Array, "*rounds voters"]) -> Bool[Array, ""]:
         """Whether these are weights that the rule is meant to give. The default is: finite."""
         return jnp.isfinite(weights).all()
 
 
 def backing(
-    weights: Float[Array, " members"],
-    opinions: Float[Array, " members"],
+    weights: Float[Array, " voters"],
+    opinions: Float[Array, " voters"],
     candidates: Float[Array, " choices"],
 ) -> Float[Array, " choices"]:
-    """The total weight of the members that back each candidate."""
+    """The total weight of the voters that back each candidate."""
     return fold_map(jnp.add, lambda said, r: jnp.where(candidates == said, r, 0), opinions, weights)

@@ -12,16 +12,17 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from pbayes._jax import eager_float64, pytree
-from pbayes.errors import InputError
+from pbayes.errors import InputError, check_choice
+from pbayes.voting._fast.cut import loads
+from pbayes.voting._fast.loops import varying_with
+from pbayes.voting._fast.plurality import eligible, first_backer, support_for
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.clusters import loads
 from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.dynamics import scan_clusters
-from pbayes.voting.ordering import descending, in_input_order
-from pbayes.voting.plurality import TIES, eligible, first_backer, support_for
+from pbayes.voting.ordering import in_input_order
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.settings import check_choice, check_clusters, first_state
+from pbayes.voting.settings import TIES, check_clusters, first_state
+from pbayes.voting.steps import hardest_first, scan_clusters
 
 
 @pytree
@@ -40,7 +41,7 @@ class RelaxedRun:
 
     membership: Float[Array, "examples clusters"]
     probabilities: Float[Array, "examples classes"]
-    weights: Float[Array, "clusters+1 members"]
+    weights: Float[Array, "clusters+1 voters"]
 
 
 @eager_float64
@@ -140,28 +141,31 @@ def _relax(
 ) -> RelaxedRun:
     variance = built_in_variance(opinions, ordinal)
     if scores is None:
-        scores = rank_scores(descending(variance, jax.random.key(0)))
-    answered = ~jnp.isnan(opinions).all(axis=1)
-    load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])
+        scores = rank_scores(hardest_first(variance))
+    answered, n_voters = ~jnp.isnan(opinions).all(axis=1), opinions.shape[1]
+    load, is_even = loads(variance, answered, n_clusters, n_voters)
     n_used = jnp.where(is_even, jnp.clip(load.sum(), 1, n_clusters), n_clusters)
     membership = _membership(scores, load.astype(scores.dtype), n_used, n_clusters, temperature)
 
-    opinions = opinions.T
-    can_win = eligible(opinions, classes, rule.needs_classes)
+    # The rank of a class, between 0 and 1, is its place among those that it ties with.
+    can_win = eligible(opinions.T, classes, rule.needs_classes)
     rank = (classes[:, None] > classes).sum(axis=1, keepdims=True) / len(classes)
     if ties == "first-member":
-        backer = first_backer(opinions, classes)
-        rank = (backer + rank * (backer == len(opinions))) / len(opinions)
+        backer = first_backer(opinions.T, classes)
+        rank = (backer + rank * (backer == n_voters)) / n_voters
 
-    def vote(state: Any) -> Array:
-        support = jnp.where(can_win, support_for(rule, state, opinions, classes), 0)
+    def soft_vote(rule: WeightRule, state: Any, opinions: Array, classes: Array) -> Array:
+        support = jnp.where(can_win, support_for(rule, state, opinions.T, classes), 0)
         total = jnp.abs(support).sum(axis=0)
         shares = support / jnp.where(total > 0, total, 1)
         logits = (shares - jnp.sqrt(temperature) * rank) / temperature
-        return jax.nn.softmax(logits, axis=0, where=can_win | ~answered) * answered
+        return (jax.nn.softmax(logits, axis=0, where=can_win | ~answered) * answered).T
 
-    chances, weights, _ = scan_clusters(rule, state, opinions, labels, membership.T, classes, vote)
-    return RelaxedRun(membership, chances.T, weights)
+    state = varying_with(state, rule, opinions, labels, membership)
+    chances, weights, _ = scan_clusters(
+        rule, state, opinions, labels, classes, membership.T, soft_vote
+    )
+    return RelaxedRun(membership, chances, weights)
 
 
 def _membership(

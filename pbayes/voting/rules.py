@@ -1,8 +1,8 @@
 """The built-in weight rules.
 
-In the formulas, n is the number of members, E a cluster's size, conⱼ member j's conflicts in it
-and μ their mean. For a member that abstains on part of a cluster, conⱼ is its rate of conflict
-times E. A member that is silent throughout keeps its weight.
+In the formulas, n is the number of voters, E a cluster's size, conⱼ voter j's conflicts in it
+and μ their mean. For a voter that abstains on part of a cluster, conⱼ is its rate of conflict
+times E. A voter that is silent throughout keeps its weight.
 """
 
 import math
@@ -18,6 +18,7 @@ from jaxtyping import Float
 from pbayes._jax import fold, pytree
 from pbayes.errors import InputError, listed
 from pbayes.voting.protocol import Tally, WeightRule, backing
+from pbayes.voting.steps import weight_change
 
 State = dict[str, Array]
 
@@ -36,7 +37,7 @@ class Bounded(WeightRule):
     step
         η. Up to n / (n − 1), the weights provably stay between 0 and n.
     initial
-        The first weights: one number, or one for each member.
+        The first weights: one number, or one for each voter.
     """
 
     step: ArrayLike = 1.0
@@ -49,13 +50,13 @@ class Bounded(WeightRule):
         if np.shape(self.initial) not in ((), (n_members,)):
             raise InputError(
                 f"initial has shape {np.shape(self.initial)}. "
-                f"Give one weight, or one for each of the {n_members} members."
+                f"Give one weight, or one for each of the {n_members} voters."
             )
         return {"weights": jnp.ones(n_members) * jnp.asarray(self.initial)}
 
     def update(self, state: State, tally: Tally) -> State:
-        """Reward the members with fewer conflicts than the mean, and punish the others."""
-        return {"weights": state["weights"] + self._change(state["weights"], tally)}
+        """Reward the voters with fewer conflicts than the mean, and punish the others."""
+        return {"weights": state["weights"] + weight_change(state["weights"], tally, self.step)}
 
     def weights(self, state: State) -> Array:
         """The weights r."""
@@ -67,11 +68,6 @@ class Bounded(WeightRule):
 
     def _largest_step(self, n_members: int) -> float:
         return n_members / (n_members - 1)
-
-    def _change(self, weights: Array, tally: Tally) -> Array:
-        n, mean = len(weights), tally.mean_rate
-        delta = weights * (n - weights) / (n - 1)
-        return self.step * delta * mean * (mean * tally.present - tally.rates)
 
 
 @pytree
@@ -90,7 +86,7 @@ class Paper(Bounded):
     def update(self, state: State, tally: Tally) -> State:
         """Make E times the change that `Bounded` makes."""
         weights = state["weights"]
-        moved = weights + tally.size * self._change(weights, tally)
+        moved = weights + tally.size * weight_change(weights, tally, self.step)
         return {"weights": jnp.where(jnp.isfinite(jnp.abs(moved).sum()), moved, weights)}
 
     def _largest_step(self, n_members: int) -> float:
@@ -98,7 +94,7 @@ class Paper(Bounded):
 
 
 class _Multiplicative(WeightRule):
-    """Weights that shrink by a factor, kept as logarithms so that a member can always recover."""
+    """Weights that shrink by a factor, kept as logarithms so that a voter can always recover."""
 
     def init(self, n_members: int, n_classes: int | None) -> State:
         """Equal weights."""
@@ -109,13 +105,13 @@ class _Multiplicative(WeightRule):
         return jnp.exp(state["log_weights"])
 
     def support(self, state: State, opinions: Array, candidates: Array) -> Array:
-        """Weigh members against the heaviest that answered, which never underflows."""
+        """Weigh voters against the heaviest that answered, which never underflows."""
         logs = state["log_weights"]
         heaviest = fold(jnp.maximum, jnp.where(jnp.isnan(opinions), logs.min(), logs))
         return backing(jnp.exp(jnp.minimum(logs - heaviest, 0)), opinions, candidates)
 
     def _shrink(self, state: State, tally: Tally, loss: Array) -> State:
-        """The members present share what they held before, so that silence earns nothing."""
+        """Charge each loss, then rescale those present to their old sum: silence earns nothing."""
         logs, present = state["log_weights"], tally.present
         log_present = jnp.log(jnp.maximum(present, jnp.finfo(logs.dtype).tiny ** 0.5))
         held = jnp.where((present > 0) | (present.max() == 0), logs + log_present, -jnp.inf)
@@ -169,16 +165,16 @@ class Hedge(_Multiplicative):
 
 @pytree
 class BetaAccuracy(WeightRule):
-    """Each member has an unknown accuracy, and errs evenly over the other C − 1 classes.
+    """Each voter has an unknown accuracy, and errs evenly over the other C − 1 classes.
 
-    With p the posterior mean of a member's accuracy, its weight is log((C − 1) p / (1 − p)),
-    which makes the weighted vote the most probable class. A member worse than chance counts
+    With p the posterior mean of a voter's accuracy, its weight is log((C − 1) p / (1 − p)),
+    which makes the weighted vote the most probable class. A voter worse than chance counts
     against the class it backs. The model is `pbayes.exact.voting.accuracy_model`.
 
     Parameters
     ----------
     right, wrong
-        The Beta prior, as counts of answers. The default expects members to beat chance, so the
+        The Beta prior, as counts of answers. The default expects voters to beat chance, so the
         first cluster gets an equal vote.
     """
 
@@ -200,8 +196,8 @@ class BetaAccuracy(WeightRule):
         right = state["right"] + tally.answered - tally.conflicts
         return {**state, "right": right, "wrong": state["wrong"] + tally.conflicts}
 
-    def posterior(self, state: State) -> tuple[Float[Array, " members"], Float[Array, " members"]]:
-        """The two parameters of each member's Beta posterior."""
+    def posterior(self, state: State) -> tuple[Float[Array, " voters"], Float[Array, " voters"]]:
+        """The two parameters of each voter's Beta posterior."""
         return state["right"] + self.right, state["wrong"] + self.wrong
 
     def weights(self, state: State) -> Array:
@@ -216,10 +212,10 @@ class BetaAccuracy(WeightRule):
 
 @pytree
 class DirichletConfusion(WeightRule):
-    """Each member has an unknown confusion matrix, and the classes have unknown frequencies.
+    """Each voter has an unknown confusion matrix, and the classes have unknown frequencies.
 
     The vote is the posterior predictive distribution, P(c) Πⱼ P(opinionⱼ | c). It can learn that
-    a member is reliable on one class only, or always swaps two. The model is
+    a voter is reliable on one class only, or always swaps two. The model is
     `pbayes.exact.voting.confusion_model`.
 
     Parameters
@@ -241,7 +237,7 @@ class DirichletConfusion(WeightRule):
         if n_members * n_classes**2 > _MOST_CELLS:
             raise InputError(
                 f"{n_members:,} confusion matrices over {n_classes:,} classes are too large to "
-                "learn. Use the 'beta' rule, which keeps two counts for each member."
+                "learn. Use the 'beta' rule, which keeps two counts for each voter."
             )
         confusion = jnp.zeros((n_members, n_classes, n_classes))
         return {"targets": jnp.zeros(n_classes), "confusion": confusion}
@@ -255,13 +251,13 @@ class DirichletConfusion(WeightRule):
 
     def posterior(
         self, state: State
-    ) -> tuple[Float[Array, " classes"], Float[Array, "members classes classes"]]:
+    ) -> tuple[Float[Array, " classes"], Float[Array, "voters classes classes"]]:
         """The parameters of the Dirichlet posteriors: of the classes, and of each row."""
         prior = jnp.where(jnp.eye(len(state["targets"]), dtype=bool), self.right, self.wrong)
         return state["targets"] + 1, state["confusion"] + prior
 
     def weights(self, state: State) -> Array:
-        """Each member's posterior mean accuracy. It is a summary: the vote uses the matrices."""
+        """Each voter's posterior mean accuracy. It is a summary: the vote uses the matrices."""
         frequencies, rows = self._means(state)
         return (jnp.diagonal(rows, axis1=1, axis2=2) * frequencies).sum(axis=1)
 
@@ -289,7 +285,7 @@ RULES: dict[str, WeightRule] = {
 
 
 def find_rule(rule: str | WeightRule) -> WeightRule:
-    """The rule of this name, or the rule itself once it is seen to be usable."""
+    """The rule of this name, or the rule itself after a check that JAX can use it."""
     if isinstance(rule, str) and rule in RULES:
         return RULES[rule]
     parts = ("needs_classes", "init", "update", "weights", "support", "in_range")

@@ -13,29 +13,17 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
-from pbayes._arrays import bucket
+from pbayes._arrays import bucket, padded
 from pbayes._jax import IN_BOUNDS, eager_float64, is_traced, pytree
-from pbayes.errors import InputError, PbayesWarning
-from pbayes.voting._loops import pad_rows
+from pbayes.errors import InputError, PbayesWarning, check_choice
+from pbayes.voting import settings
+from pbayes.voting._fast.blocks import scan_blocks
+from pbayes.voting._fast.cut import cut_in_order, loads
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.clusters import CUTS, cut_in_order, loads
 from pbayes.voting.disagreement import Disagreement, built_in_variance
-from pbayes.voting.dynamics import scan_blocks
 from pbayes.voting.ordering import ORDERINGS, Ordering, in_input_order
-from pbayes.voting.plurality import TIES
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.settings import (
-    as_key,
-    check_choice,
-    check_clusters,
-    check_order,
-    check_variance,
-    count_rounds,
-    first_state,
-)
-
-_SHARED_CLUSTERS = 128  # eager runs with up to this many clusters share one compilation
 
 
 @pytree
@@ -54,7 +42,7 @@ class Run:
     order
         The examples' indices in the sequence that they were voted on.
     disagreement
-        How much the members differ on each example (formula 5, or its nominal twin).
+        How much the voters differ on each example (formula 5, or its nominal twin).
     in_range
         Whether all the weights stayed in the rule's range. Under ``"paper"`` they may not.
     state
@@ -63,7 +51,7 @@ class Run:
 
     cluster: Int[Array, " examples"]
     decisions: Shaped[Array, " examples"]
-    weights: Float[Array, "clusters+1 members"]
+    weights: Float[Array, "clusters+1 voters"]
     order: Int[Array, " examples"]
     disagreement: Float[Array, " examples"]
     in_range: Bool[Array, ""]
@@ -94,8 +82,8 @@ def run(
 
     Parameters
     ----------
-    opinions : array-like of shape (examples, members)
-        The class that each member names: numbers or text. None or NaN is an abstention; -1 is a
+    opinions : array-like of shape (examples, voters)
+        The class that each voter names: numbers or text. None or NaN is an abstention; -1 is a
         class like any other. A row that nobody answered takes no part, so it can serve as padding.
     n_clusters
         K. From the number of examples on, each example is a cluster of its own.
@@ -111,7 +99,7 @@ def run(
         ``"bounded"``, ``"paper"``, ``"weighted-majority"``, ``"hedge"``, ``"beta"``,
         ``"dirichlet"``, or a `WeightRule`.
     classes : array-like, optional
-        All the classes, from lowest to highest; by default, those that some member names. Needed
+        All the classes, from lowest to highest; by default, those that some voter names. Needed
         for ordinal text, and by the Bayesian rules for traced opinions or a carried state.
         Numbers keep their own order.
     cut
@@ -148,46 +136,45 @@ def run(
     [[0.5, 0.5, 0.5], [0.36, 0.78, 0.36]]
     """
     is_eager = not is_traced(opinions, n_clusters, labels, ordering, rule, state, random_state)
-    check_choice("cut", cut, CUTS)
-    check_choice("tie rule", ties, TIES)
+    check_choice("cut", cut, settings.CUTS)
+    check_choice("tie rule", ties, settings.TIES)
     rule = find_rule(rule)
-    n_rounds = count_rounds(n_clusters, max_clusters)
+    n_clusters, n_rounds = settings.read_clusters(n_clusters, max_clusters)
     if state is not None and rule.needs_classes and classes is None:
         raise InputError(
             f"The state of {type(rule).__name__} belongs to certain classes, in a certain order, "
             "and a batch may lack some. Pass the same classes= to every run."
         )
     ballots = read_ballots(opinions, labels, classes, ordinal)
-    state = first_state(rule, ballots, state)
-    n_examples, key = len(ballots.opinions), as_key(random_state)
+    state = settings.first_state(rule, ballots, state)
+    n_examples, key = len(ballots.opinions), settings.as_key(random_state)
 
     # Eager calls are padded, so that similar sizes and every K share a compilation.
-    size, capacity = n_examples, n_rounds
+    opinions, labels, size, capacity = ballots.opinions, ballots.labels, n_examples, n_rounds
     if is_eager:
-        size = bucket(n_examples, smallest=32)
-        capacity = min(size, bucket(n_rounds, smallest=_SHARED_CLUSTERS))
-    opinions = pad_rows(ballots.opinions, size, np.nan)
-    labels = None if ballots.labels is None else pad_rows(ballots.labels, size, np.nan)
+        size = bucket(n_examples, settings.SHARED_SIZE)
+        capacity = min(size, bucket(n_rounds, settings.SHARED_SIZE))
+        opinions = padded(opinions, size, fill=np.nan)
+        labels = None if labels is None else padded(labels, size, fill=np.nan)
 
     # A caller's own measure or ordering never sees the padding.
     if disagreement is None:
         variance = built_in_variance(opinions, ordinal=bool(ordinal))
     else:
-        variance = check_variance(disagreement(jnp.asarray(ballots.opinions)), n_examples)
-        variance = pad_rows(variance, size, 0)
+        variance = settings.check_variance(disagreement(jnp.asarray(ballots.opinions)), n_examples)
+        variance = padded(variance, size) if is_eager else variance
+    order: Any
     if isinstance(ordering, str):
         check_choice("ordering", ordering, ORDERINGS)
-        order = ORDERINGS[ordering](variance, key)
+        order = ORDERINGS[ordering](variance, key).astype(jnp.int32)
     else:
         own = ordering(jnp.asarray(variance[:n_examples]), key) if callable(ordering) else ordering
-        order = pad_rows(check_order(own, n_examples), size, np.arange(n_examples, size))
+        order = settings.check_order(own, n_examples)
+        order = np.append(order, np.arange(n_examples, size, dtype=np.int32)) if is_eager else order
 
-    # The candidates in a vote are the members' opinions, unless the classes are far fewer.
+    # The candidates in a vote are the voters' opinions, unless the classes are far fewer.
     are_few = ballots.classes is not None and 2 * len(ballots.classes) <= opinions.shape[1]
     classes = ballots.classes if rule.needs_classes or are_few else None
-    n_clusters = (
-        n_clusters if isinstance(n_clusters, jax.core.Tracer) else check_clusters(n_clusters)
-    )
     result = _run(
         rule, state, opinions, labels, classes, n_clusters, variance, order, capacity, cut, ties
     )
@@ -217,7 +204,6 @@ def _run(
     cut: str,
     ties: str,
 ) -> Run:
-    order = order.astype(jnp.int32)
     n_clusters = jnp.clip(n_clusters, 1, max_clusters).astype(jnp.int32)
     answered = ~jnp.isnan(opinions).all(axis=1)
     load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])

@@ -1,6 +1,7 @@
 """Check the settings that the voting functions share, and say what to give instead."""
 
-from collections.abc import Collection
+import math
+from fractions import Fraction
 from typing import Any
 
 import jax
@@ -8,23 +9,52 @@ import jax.numpy as jnp
 import numpy as np
 
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, listed
-from pbayes.voting.ballots import Ballots
-from pbayes.voting.clusters import MOST_CLUSTERS
+from pbayes.errors import InputError
+from pbayes.voting._fast.cut import MOST_CLUSTERS
+from pbayes.voting.ballots import NO_EXAMPLES, Ballots
 from pbayes.voting.protocol import WeightRule
 
 #: What conflicts are counted against.
 FEEDBACK = ("labels", "decisions")
+CUTS = ("midpoint", "threshold")
+TIES = ("first-member", "lowest-class")
+#: Eager calls with up to this many examples, or clusters, share one compilation.
+SHARED_SIZE = 128
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    """Refuse a name that is not among the choices."""
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"Unknown {name} {value!r}. Choose from {listed(choices, len(choices))}.")
+def clusters_for_budget(n_examples: int, budget: float, cost: float = 1) -> int:
+    """The number of clusters that a budget pays for (the paper's step 1).
+
+    The weights are recalculated once after each cluster, the last one included.
+
+    Parameters
+    ----------
+    n_examples
+        More recalculations than examples would be of no use.
+    budget, cost
+        What may be spent, and what one recalculation costs, in the same unit.
+
+    Examples
+    --------
+    >>> clusters_for_budget(278, budget=60, cost=2.5), clusters_for_budget(15, budget=100)
+    (24, 15)
+    """
+    if n_examples < 1:
+        raise InputError(NO_EXAMPLES)
+    if not 0 < cost < math.inf:
+        raise InputError(f"The cost of a recalculation is {cost}. Give a positive number.")
+    if not budget >= cost:
+        raise InputError(
+            f"A budget of {budget} pays for no recalculation at a cost of {cost}. "
+            f"Give a budget of at least {cost}."
+        )
+    if budget == math.inf:
+        return n_examples
+    return min(n_examples, Fraction(str(budget)) // Fraction(str(cost)))  # 0.3 / 0.1 is 3
 
 
 def check_clusters(count: Any, name: str = "n_clusters") -> int:
-    """A number of clusters that is known now, as an int."""
+    """Check a number of clusters that must not be traced, and return it as an int."""
     if isinstance(count, jax.core.Tracer):
         raise InputError(f"{name} sets a shape here, so it cannot be traced. Pass a plain int.")
     given = np.asarray(count)
@@ -37,7 +67,7 @@ def check_clusters(count: Any, name: str = "n_clusters") -> int:
 
 
 def check_order(order: Any, n_examples: int) -> Any:
-    """An explicit ordering as an array, seen to be a permutation unless it is traced."""
+    """Check that an explicit ordering is a permutation (if traced, only its shape and type)."""
     is_traced = isinstance(order, jax.core.Tracer)
     order = order if is_traced else np.asarray(order)
     is_valid = order.shape == (n_examples,) and order.dtype.kind in "iu"
@@ -50,7 +80,7 @@ def check_order(order: Any, n_examples: int) -> Any:
 
 
 def first_state(rule: WeightRule, ballots: Ballots, state: Any) -> Any:
-    """The rule's initial state, or the one carried over once it is seen to fit."""
+    """The rule's initial state, or the one carried over if it has the same shapes."""
     if rule.needs_classes and ballots.classes is None:
         raise InputError(
             f"{type(rule).__name__} needs to know the classes, and traced opinions cannot show "
@@ -60,23 +90,23 @@ def first_state(rule: WeightRule, ballots: Ballots, state: Any) -> Any:
     fresh = rule.init(ballots.opinions.shape[1], n_classes)
     if state is not None and jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
         raise InputError(
-            "The state comes from a run with another rule, or another number of members or "
-            "classes. Use the same rule and members, and pass the same classes= to every run."
+            "The state comes from a run with another rule, or another number of voters or "
+            "classes. Use the same rule and voters, and pass the same classes= to every run."
         )
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, float), fresh if state is None else state)
 
 
-def count_rounds(n_clusters: Any, max_clusters: int | None) -> int:
-    """The number of clusters that the weights have rows for."""
-    is_known = not isinstance(n_clusters, jax.core.Tracer)
-    if max_clusters is None:
-        if is_known:
-            return check_clusters(n_clusters)
-        raise InputError("n_clusters is traced. Pass its largest value as max_clusters=.")
-    most = check_clusters(max_clusters, "max_clusters")
-    if is_known and check_clusters(n_clusters) > most:
+def read_clusters(n_clusters: Any, max_clusters: int | None) -> tuple[Any, int]:
+    """K, which may be traced, and the number of clusters that the weights have rows for."""
+    most = None if max_clusters is None else check_clusters(max_clusters, "max_clusters")
+    if isinstance(n_clusters, jax.core.Tracer):
+        if most is None:
+            raise InputError("n_clusters is traced. Pass its largest value as max_clusters=.")
+        return n_clusters, most
+    n_clusters = check_clusters(n_clusters)
+    if most is not None and n_clusters > most:
         raise InputError(f"n_clusters is {n_clusters}. Raise max_clusters={most} to match it.")
-    return most
+    return n_clusters, most or n_clusters
 
 
 def as_key(random_state: Any) -> jax.Array:
@@ -91,7 +121,7 @@ def as_key(random_state: Any) -> jax.Array:
 
 
 def check_variance(variance: Any, n_examples: int) -> Any:
-    """What an outside measure of disagreement gave, seen to be usable."""
+    """Check what a caller's own measure of disagreement gave, and return it."""
     is_valid = np.shape(variance) == (n_examples,)
     if is_valid and not isinstance(variance, jax.core.Tracer):
         is_valid = bool((np.isfinite(variance) & (np.asarray(variance) >= 0)).all())

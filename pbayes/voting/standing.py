@@ -8,15 +8,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from pbayes._arrays import bucket
+from pbayes._arrays import bucket, padded
 from pbayes._jax import eager_float64, is_traced
 from pbayes.errors import InputError
-from pbayes.voting._loops import pad_rows
+from pbayes.voting._fast.plurality import eligible, support_for, winning_support
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.plurality import eligible, support_for, winning_support
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.settings import first_state
+from pbayes.voting.settings import SHARED_SIZE, first_state
 
 
 @eager_float64
@@ -51,8 +50,8 @@ def shares(
     state, rows = first_state(rule, ballots, state), ballots.opinions
     if is_traced(rows, rule, state):
         return _shares(rule, state, rows, ballots.classes)
-    padded = pad_rows(rows, bucket(len(rows), smallest=32), np.nan)
-    return jax.device_get(_shares(rule, state, padded, ballots.classes))[: len(rows)]
+    longer = padded(rows, bucket(len(rows), SHARED_SIZE), fill=np.nan)
+    return jax.device_get(_shares(rule, state, longer, ballots.classes))[: len(rows)]
 
 
 @jax.jit

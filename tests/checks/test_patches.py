@@ -51,7 +51,7 @@ def test_sound_estimates_pass(estimate):
         (lambda p: p.theta_interval, "one number"),
         (lambda p: p.mass @ jnp.log(p.mass), "finite"),
         (lambda p: p.theta.mean(), "where the nodes lie"),
-        (3, "no estimate"),
+        (3, "Unknown estimate"),
     ],
 )
 def test_broken_estimates_fail(estimate, message):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pbayes import checks, voting
-from pbayes.voting.disagreement import nominal_variance, ordinal_variance
 from pbayes.voting.ordering import ORDERINGS
+from pbayes.voting.steps import nominal_variance, ordinal_variance
 
 calls = count()
 
@@ -29,7 +29,7 @@ def test_built_in_rules_pass(rule):
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        (rule_with(lambda state, tally: state, jnp.sum), "one for each member"),
+        (rule_with(lambda state, tally: state, jnp.sum), "one for each voter"),
         (rule_with(lambda state, tally: jnp.append(state, 1)), "state's shape"),
         (rule_with(lambda state, tally: tally.conflicts / tally.answered), "silent"),
         (rule_with(lambda state, tally: state + next(calls)), "other weights"),

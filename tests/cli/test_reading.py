@@ -67,7 +67,7 @@ def test_rows_without_a_target_are_dropped_with_a_warning():
     ("table", "target", "message"),
     [
         (TABLE, "clas", r"--target: .*no column 'clas'\. Did you mean 'Class'\?"),
-        (TABLE, "outcome", "The columns are 'colour', 'size', 'Class'"),
+        (TABLE, "outcome", "Choose from 'colour', 'size', 'Class'"),
         (TABLE.assign(Class=None), None, "'Class' has no values.*--target"),
         (TABLE[["Class"]], None, "only the column 'Class'.*--sep"),
     ],

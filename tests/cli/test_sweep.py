@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import pbayes
-from tests.experiments.sweeps.conftest import quick_compilation  # noqa: F401
 from tests.experiments.sweeps.specs import VOTING_TOML, opinion_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples/learning_curves.toml"

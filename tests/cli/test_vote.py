@@ -191,7 +191,7 @@ def test_text_stays_text_in_the_terminal_the_csv_and_the_report(vote):
             lambda t: t.rename(columns={"label": "truth"}).drop(columns="ann"),
             "name it with --label",
         ),
-        (lambda t: t.assign(label="other"), "No member names any label"),
+        (lambda t: t.assign(label="other"), "No voter names any label"),
         (lambda t: t.assign(label=None), "neither score the vote nor teach it"),
         (lambda t: t.assign(ann=t["ann"].replace("cat", "NA")), "'NA' counts as a class"),
         (lambda t: t.assign(ann=t["ann"].str.upper()), "count as different classes"),

@@ -20,7 +20,7 @@ NAMES = np.array(["ant", "bee", "cat"])
 
 
 class Column(ClassifierMixin, BaseEstimator):
-    """A member whose opinion is one column of X."""
+    """A voter whose opinion is one column of X."""
 
     def __init__(self, position):
         self.position = position
@@ -37,7 +37,7 @@ def readers():
     return [FrozenEstimator(Column(position).fit(None, None)) for position in range(5)]
 
 
-def members():
+def voters():
     tree = DecisionTreeClassifier(random_state=0)
     return [("ridge", RidgeClassifier()), ("bayes", GaussianNB()), ("tree", tree)]
 
@@ -48,21 +48,21 @@ def data():
     return X, NAMES[y]
 
 
-@parametrize_with_checks([ClusteredVotingClassifier(members(), cv=2)])
+@parametrize_with_checks([ClusteredVotingClassifier(voters(), cv=2)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
 def test_weights_come_from_out_of_fold_opinions(data):
     X, y = data
-    model = ClusteredVotingClassifier(members(), 6, cv=KFold(4)).fit(X, y)
-    opinions = [cross_val_predict(member, X, y, cv=KFold(4)) for _, member in members()]
+    model = ClusteredVotingClassifier(voters(), 6, cv=KFold(4)).fit(X, y)
+    opinions = [cross_val_predict(voter, X, y, cv=KFold(4)) for _, voter in voters()]
     run = voting.run(np.column_stack(opinions), 6, y, ties="lowest-class")
     assert_allclose(model.run_.weights, run.weights, rtol=1e-12)
     assert_array_equal(model.run_.decisions, run.decisions)
 
 
-def test_a_member_that_memorises_its_rows_earns_nothing_by_it(data):
+def test_a_voter_that_memorises_its_rows_earns_nothing_by_it(data):
     X, y = data
     noise = np.random.default_rng(0).random(X.shape)
     constant = DummyClassifier(strategy="constant", constant="ant")
@@ -74,13 +74,13 @@ def test_a_member_that_memorises_its_rows_earns_nothing_by_it(data):
 
 @pytest.mark.parametrize("y", [["a"] * 9 + ["b"], ["a"] * 7 + ["b", "b", "c"], list("aabbccddee")])
 def test_classes_rarer_than_the_folds(data, y):
-    model = ClusteredVotingClassifier([LogisticRegression(), *members()[::2]]).fit(data[0][:10], y)
+    model = ClusteredVotingClassifier([LogisticRegression(), *voters()[::2]]).fit(data[0][:10], y)
     assert model.classes_.tolist() == sorted(set(y))
     assert set(model.run_.decisions) <= set(y)
     assert model.predict_proba(data[0][:3]).shape == (3, len(set(y)))
 
 
-def test_members_see_the_original_labels_and_frame_with_patch_classifiers_among_them():
+def test_voters_see_the_original_labels_and_frame_with_patch_classifiers_among_them():
     table = pbayes.read_table("tic-tac-toe").iloc[::8]
     X, y = table.iloc[:, :-1], table.iloc[:, -1]
     constant = DummyClassifier(strategy="constant", constant=y.value_counts().idxmin())
@@ -92,12 +92,12 @@ def test_members_see_the_original_labels_and_frame_with_patch_classifiers_among_
     assert_array_equal(model.predict(X), model.estimators_[2].predict(X))
 
 
-def test_frozen_members_are_not_refitted_and_may_know_more_classes(data):
+def test_frozen_voters_are_not_refitted_and_may_know_more_classes(data):
     X, y = data
-    fitted = [member.fit(X[:90], y[:90]) for _, member in members()]
+    fitted = [voter.fit(X[:90], y[:90]) for _, voter in voters()]
     rows = 90 + np.flatnonzero(y[90:] != "cat")
     model = ClusteredVotingClassifier([FrozenEstimator(m) for m in fitted], 4).fit(X[rows], y[rows])
-    opinions = np.column_stack([member.predict(X[rows]) for member in fitted])
+    opinions = np.column_stack([voter.predict(X[rows]) for voter in fitted])
     assert_allclose(model.weights_, voting.run(opinions, 4, y[rows]).weights[-1], rtol=1e-12)
     assert model.classes_.tolist() == NAMES.tolist()
 
@@ -149,8 +149,8 @@ def test_ordinal_text_and_the_papers_feedback():
     assert_array_equal(model.run_.decisions, scale[run.decisions])
 
 
-def test_members_settings_can_be_searched():
-    model = clone(ClusteredVotingClassifier(members()))
+def test_voters_settings_can_be_searched():
+    model = clone(ClusteredVotingClassifier(voters()))
     model.set_params(tree__max_depth=2, ridge=LogisticRegression(), ridge__C=3, n_clusters=5)
     params = model.get_params()
     assert (params["tree__max_depth"], params["ridge__C"], params["n_clusters"]) == (2, 3, 5)
@@ -159,7 +159,7 @@ def test_members_settings_can_be_searched():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"estimators": [GaussianNB()]}, "at least 2 members"),
+        ({"estimators": [GaussianNB()]}, "at least 2 voters"),
         ({"estimators": [GaussianNB(), LinearRegression()]}, "Give a classifier"),
         ({"estimators": [GaussianNB(), GaussianNB]}, "Give a classifier instance"),
         ({"estimators": [("a", GaussianNB()), ("a", GaussianNB())]}, "different names"),
@@ -172,11 +172,11 @@ def test_members_settings_can_be_searched():
 )
 def test_bad_settings(data, settings, message):
     with pytest.raises(InputError, match=message):
-        ClusteredVotingClassifier(**{"estimators": members(), **settings}).fit(*data)
+        ClusteredVotingClassifier(**{"estimators": voters(), **settings}).fit(*data)
 
 
-@pytest.mark.parametrize("wrap", [FrozenEstimator, lambda member: member])
-def test_a_loaded_patch_model_can_be_a_member(wrap):
+@pytest.mark.parametrize("wrap", [FrozenEstimator, lambda voter: voter])
+def test_a_loaded_patch_model_can_be_a_voter(wrap):
     X, y = {"a": ["u", "v"] * 10}, [0, 1] * 10
     backwards = pbayes.PatchClassifier().fit(X, y[::-1]).model_
     model = pbayes.ClusteredVotingClassifier([wrap(backwards), pbayes.PatchClassifier()]).fit(X, y)

@@ -164,6 +164,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, message, optio
         ('a,b\n"x\ny",1\n2\n', "line 4: the row has 1 cell "),
         (CLEAN + '014,Bern,2,"n', "line 5: a quote is not closed"),
         ('a,b\n"x,1\n"y",2\n', "line 2: a quote is not closed"),
+        ('a,b\n"x,1\n"y,2\n', "line 2: a quote is not closed"),
         ('a,b\n1,"x""y', "line 2: a quote is not closed"),
         (
             "a,b,\n" + "1,x,\n" * 300 + "1,x,z\n",
@@ -185,6 +186,8 @@ def test_ragged_and_truncated_files_are_refused(text, message):
         ("a,b\n1,x\n2,x\n3,x\n4,x\nca. 5,x\n", "line 6: 'ca. 5' makes column 'a' text.*--missing"),
         ('a,b\n"1,234",x\n', "line 2: '1,234' is read as 1234.*--decimal"),
         ('a,b\n"1,2",x\n', r"line 2: '1,2' is read as 1\.2.*--decimal"),
+        ("a,b\nOslo,1\nOSLO.,2\n", "column 'a' has 'Oslo' and 'OSLO.', which count as different"),
+        ("a,b\nNew York,1\nNew\xa0York,2\n", r"'New York' and 'New\\xa0York'"),
     ],
 )
 def test_a_doubtful_row_is_kept_with_a_warning(text, message):
@@ -204,6 +207,10 @@ def test_an_open_quote_is_not_followed_to_the_end_of_the_file():
 def test_quotes_that_do_not_enclose_a_cell_are_text():
     table = read('a\tb\n"Weird Al" Yankovic\t"x\ty"\n12" single\tz\n')
     assert table.to_numpy().tolist() == [['"Weird Al" Yankovic', "x\ty"], ['12" single', "z"]]
+
+
+def test_a_padded_cell_may_span_lines():
+    assert read('a,b\n "x\n""y"" z" , 1\n').to_numpy().tolist() == [['x\n"y" z', 1]]
 
 
 def test_other_layouts():

@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 import warnings
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -14,9 +15,10 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from pbayes import InputError, PbayesWarning, read_table
-from pbayes.io import read
+from pbayes.io import formats
 from pbayes.io.options import ReadOptions
 from pbayes.io.read import read_chunks
+from pbayes.io.source import BLOCK_BYTES
 from pbayes.tables import limits
 from pbayes.tables.values import spell
 
@@ -87,6 +89,14 @@ def test_windows_text_is_read_with_a_warning_however_late_it_shows():
     data = ("a,b\n" + "x,y\n" * 20_000 + "x,5 €\n").encode("cp1252")
     with pytest.warns(PbayesWarning, match=r"line 20002: .*'5 €'.*--encoding"):
         assert read_table(io.BytesIO(data))["b"].iloc[-1] == "5 €"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("offset", [6, BLOCK_BYTES - 1, 2 * BLOCK_BYTES])
+def test_a_single_accent_is_read_wherever_it_falls(encoding, offset):
+    text = "a,b\n" + "x" * (offset - 5) + ",é\r\nx,y"
+    with pytest.warns(match="read as Windows-1252") if encoding == "cp1252" else nullcontext():
+        assert read_table(io.BytesIO(text.encode(encoding)))["b"].tolist() == ["é", "y"]
 
 
 def test_an_encoding_can_be_named():
@@ -162,7 +172,7 @@ def test_an_option_of_another_format_is_not_ignored_in_silence(format, options):
 
 @pytest.mark.parametrize(("format", "extra"), [("parquet", "parquet"), ("excel", "excel")])
 def test_a_missing_extra_is_named(format, extra, monkeypatch):
-    monkeypatch.setattr(read, "find_spec", lambda package: None)
+    monkeypatch.setattr(formats, "find_spec", lambda package: None)
     with pytest.raises(InputError, match=rf"pip install 'pbayes\[{extra}\]'"):
         read_table(io.BytesIO(saved(format)))
 

@@ -7,7 +7,6 @@ from pbayes import patches
 from pbayes.patches._fast.cells import CellRows
 from pbayes.patches._fast.narrow import solve_narrow
 from pbayes.patches._fast.sequence import PatchSequence
-from pbayes.patches.blocks import Layout, pack
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.gaps import measure_gaps
 from pbayes.patches.likelihood import Rows
@@ -19,7 +18,7 @@ def tuned(logit, is_class, weight, prior):
     scores = np.column_stack([logit, 0 * logit])
     sequence = PatchSequence(scores, 1 - np.asarray(is_class, int), np.asarray(weight, float), 1)
     cells = [np.zeros(len(logit), int)]
-    [summary] = sequence.add(cells, as_prior(prior), ESTIMATES["projection"], 0.9)
+    [summary] = sequence.add(cells, as_prior(prior), ESTIMATES["projection"])
     return type(summary)(*(values.item() for values in summary))
 
 
@@ -65,12 +64,11 @@ def test_the_shortcut_is_accurate_wherever_it_trusts_itself(prior, least_trusted
     hits, misses = (np.bincount(cell, weight * outcome) for outcome in (is_class, ~is_class))
     with jax.enable_x64(True):
         rows = CellRows(np.exp(-logit), weight, cell, hits, misses)
-        solve = jax.jit(solve_narrow, static_argnums=2)
-        found = jax.device_get(solve(rows, as_prior(prior), 0.9))
-    assert least_trusted < found.trusted.mean() < 1
-    for i in np.flatnonzero(found.trusted):
+        found, trusted = jax.device_get(jax.jit(solve_narrow)(rows, as_prior(prior)))
+    assert least_trusted < trusted.mean() < 1
+    for i in np.flatnonzero(trusted):
         exact = patches.posterior(*cases[i], prior, logits=True)
-        assert found.projected_theta[i] == pytest.approx(exact.projected_theta, abs=3e-4)
+        assert found.theta[i] == pytest.approx(exact.projected_theta, abs=3e-4)
         assert found.mean_alpha[i] == pytest.approx(exact.mean_alpha, abs=5e-5)
         assert found.log_bayes_factor[i] == pytest.approx(exact.log_bayes_factor, 1e-4, 3e-4)
         np.testing.assert_allclose(
@@ -105,12 +103,3 @@ def test_gaps_equal_those_of_single_posteriors():
             assert gaps.gap[j, i] == pytest.approx(np.abs(own - exact.bma).max(), abs=1e-6)
             assert gaps.kl[j, i] == pytest.approx(np.average(kl, weights=rows.weight), abs=1e-6)
     assert (gaps.kl[1] <= gaps.kl.min(axis=0) + 1e-12).all()  # nothing beats the projection
-
-
-@pytest.mark.parametrize("n_cells", [1, 7, 200])
-def test_packing_puts_every_row_in_one_block_of_its_cell(n_cells):
-    cell = np.random.default_rng(n_cells).integers(-1, n_cells, 511)
-    row, block_cell = pack(cell, Layout(512, n_cells + 1, 4))
-    is_real = row < 511
-    assert sorted(row[is_real]) == np.flatnonzero(cell >= 0).tolist()
-    assert (cell[row[is_real]] == np.broadcast_to(block_cell, row.shape)[is_real]).all()

@@ -24,13 +24,18 @@ WEIGHTS = [
 ]
 
 
-def ensemble(seed, n_examples=30, n_members=5, n_classes=3, silence=0.0):
-    """Opinions of members that range from poor to good, and the truth."""
+def ensemble(seed, n_examples=30, n_voters=5, n_classes=3, silence=0.0):
+    """Opinions of voters that range from poor to good, and the truth."""
     rng = np.random.default_rng(seed)
     labels = rng.integers(n_classes, size=n_examples)
-    guesses = rng.integers(n_classes, size=(n_examples, n_members))
-    knows = rng.random(guesses.shape) < np.linspace(0.05, 0.75, n_members)
+    guesses = rng.integers(n_classes, size=(n_examples, n_voters))
+    knows = rng.random(guesses.shape) < np.linspace(0.05, 0.75, n_voters)
     opinions = np.where(knows, labels[:, None], guesses)
     if silence:
         opinions = np.where(rng.random(guesses.shape) < silence, np.nan, opinions)
     return opinions, labels
+
+
+def as_rows(opinions):
+    """Opinions as the plain loop takes them: lists of whole numbers and None."""
+    return [[None if np.isnan(x) else int(x) for x in row] for row in opinions]

@@ -53,7 +53,7 @@ class Additive:
         }
 
     def conflicts(self, seen):
-        """For each member that answered, its conflicts, scaled up to the whole cluster."""
+        """For each voter that answered, its conflicts, scaled up to the whole cluster."""
         found = {}
         for j in range(len(self.weights)):
             if wrong := [row[j] != target for row, target in seen if row[j] is not None]:

@@ -11,7 +11,7 @@ def test_what_is_learned_helps_the_hard_dynamics_on_other_ensembles():
     learned = voting.learn(opinions[:20], 4, labels[:20], feedback="decisions", n_steps=60)
 
     assert learned.loss[-10:].mean() < learned.loss[:10].mean()
-    assert learned.rule.initial.argmax() == 4  # the best member
+    assert learned.rule.initial.argmax() == 4  # the best voter
     assert 0 < learned.rule.step <= 5 / 4
     assert learned.rule.step != pytest.approx(1)
     assert learned.ordering.knots != pytest.approx(np.linspace(0, 1, 9), abs=0.01)
@@ -34,7 +34,7 @@ def test_straight_knots_give_the_papers_orderings(knots, name):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"opinions": np.zeros((3, 2))}, r"\(ensembles, examples, members\)"),
+        ({"opinions": np.zeros((3, 2))}, r"\(ensembles, examples, voters\)"),
         ({"labels": [None] * 3}, "Every label is missing"),
         ({"feedback": "none"}, "Choose from 'labels'"),
         ({"n_steps": 0}, "at least 1"),

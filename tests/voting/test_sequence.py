@@ -3,6 +3,7 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import dataclass
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +18,16 @@ from pbayes import InputError, PbayesWarning, voting
 from tests.voting import cases, plain_loop
 
 CLASSES = range(3)
-answer = st.sampled_from([0, 1, 2, 0, 1, 2, None])
-answered_row = st.lists(answer, min_size=5, max_size=5).filter(lambda row: row != [None] * 5)
-tables = st.lists(answered_row, min_size=1, max_size=30)
+ANSWERS = [0, 1, 2, 0, 1, 2, None]
+# Hypothesis is slow for each draw that it makes, so it draws whole rows and all labels at once.
+tables = st.lists(st.sampled_from(list(product(ANSWERS, repeat=5))[:-1]), min_size=1, max_size=30)
 counts = st.integers(1, 35)
 orderings = st.sampled_from(["descending", "ascending", "original"])
 
 
 def labels_for(rows):
-    return st.lists(answer, min_size=len(rows), max_size=len(rows))
+    drawn = st.binary(min_size=len(rows), max_size=len(rows))
+    return drawn.map(lambda numbers: [ANSWERS[number % len(ANSWERS)] for number in numbers])
 
 
 def test_worked_example():
@@ -93,12 +95,12 @@ def test_one_cluster_is_the_equal_vote(rule, rows, data):
     assert run.decisions.tolist() == [tally.most_common(1)[0][0] for tally in tallies]
 
 
-@pytest.mark.filterwarnings("ignore:No member names any label")
+@pytest.mark.filterwarnings("ignore:No voter names any label")
 @pytest.mark.parametrize("rule", ["bounded", "hedge", "beta", "dirichlet"])
 @settings(max_examples=25)
 @given(rows=tables, k=counts, data=st.data())
 def test_no_decision_depends_on_its_own_label_or_a_later_one(rule, rows, k, data):
-    rows = [*rows, [0, 1, 2, 0, 1]]
+    rows = [*rows, (0, 1, 2, 0, 1)]
     labels = data.draw(labels_for(rows))
     before = voting.run(rows, k, labels, rule=rule)
     split = data.draw(st.sampled_from(before.cluster.tolist()))
@@ -182,7 +184,7 @@ def test_more_clusters_than_examples():
     assert (run.weights[15:] == run.weights[15]).all()
 
 
-def test_unanimous_members_get_equal_clusters_and_keep_their_weights():
+def test_unanimous_voters_get_equal_clusters_and_keep_their_weights():
     column = np.arange(12) % 3
     run = voting.run(np.tile(column[:, None], 5), 4)
     assert run.cluster.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3]
@@ -211,7 +213,7 @@ def test_one_class_may_be_spelled_in_several_ways():
     assert_array_equal(run.weights, plain.weights)
 
 
-def test_labels_that_no_member_ever_names_are_warned_of():
+def test_labels_that_no_voter_ever_names_are_warned_of():
     with pytest.warns(PbayesWarning, match="the labels are '0', '1'"):
         voting.run([[True] * 5, [False] * 5], 2, labels=[1, 0])
 
@@ -243,9 +245,9 @@ def test_ties_can_go_to_the_lowest_class():
     assert voting.run(rows, 1, ties="lowest-class").decisions.tolist() == [1, 0]
 
 
-def test_many_members_equal_the_plain_loop():
-    opinions, _ = cases.ensemble(3, n_members=20, n_classes=4, silence=0.5)
-    rows = [[None if np.isnan(x) else int(x) for x in row] for row in opinions]
+def test_many_voters_equal_the_plain_loop():
+    opinions, _ = cases.ensemble(3, n_voters=20, n_classes=4, silence=0.5)
+    rows = cases.as_rows(opinions)
     run = voting.run(opinions, 5)
     decisions, weights = plain_loop.dynamics(rows, run.cluster, 5, None, "bounded", range(4))
     assert run.decisions.tolist() == decisions
@@ -318,10 +320,10 @@ class Untraceable(voting.WeightRule):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"opinions": [[1], [2]]}, "at least 2 members"),
+        ({"opinions": [[1], [2]]}, "at least 2 voters"),
         ({"opinions": []}, "no examples"),
         ({"opinions": np.empty((0, 3))}, "no examples"),
-        ({"opinions": [1, 2, 3]}, "a column for each member"),
+        ({"opinions": [1, 2, 3]}, "a column for each voter"),
         ({"opinions": [[1, 2], [1]]}, "differ in length"),
         ({"opinions": [[None, None]]}, "Every opinion is missing"),
         ({"opinions": [["a", "b"]], "ordinal": True}, "order is unknown"),
@@ -336,13 +338,13 @@ class Untraceable(voting.WeightRule):
         ({"rule": voting.Hedge}, "instance"),
         ({"rule": Untraceable()}, "register_dataclass"),
         ({"rule": voting.Bounded(step=2.5)}, r"step is 2.5.*\[0, 2\]"),
-        ({"rule": voting.Bounded(initial=[1, 1, 1])}, "each of the 2 members"),
+        ({"rule": voting.Bounded(initial=[1, 1, 1])}, "each of the 2 voters"),
         ({"rule": voting.WeightedMajority(beta=1)}, "beta is 1"),
         ({"cut": "even"}, "Unknown cut"),
         ({"ties": "coin"}, "Unknown tie rule"),
         ({"classes": [1]}, "hold '2'"),
         ({"classes": [1, 2, 2.0]}, "repeat"),
-        ({"state": {"weights": np.ones(3)}}, "another number of members"),
+        ({"state": {"weights": np.ones(3)}}, "another number of voters"),
         ({"disagreement": lambda opinions: -jnp.ones(2)}, "zero or more"),
         ({"random_state": "seven"}, "random_state must be"),
     ],

@@ -9,7 +9,7 @@ from tests.voting import cases, plain_loop
 @pytest.mark.parametrize("rule", ["bounded", "weighted-majority", "beta", "dirichlet"])
 def test_shares_equal_the_plain_loop(rule):
     opinions, labels = cases.ensemble(0, silence=0.2)
-    rows = [[None if np.isnan(x) else int(x) for x in row] for row in opinions]
+    rows = cases.as_rows(opinions)
     learner = plain_loop.RULES[rule](5, [0, 1, 2])
     learner.learn(list(zip(rows, labels, strict=True)))
     support = np.array([[learner.support(row).get(c, 0) for c in range(3)] for row in rows], float)
@@ -31,7 +31,7 @@ def test_weights_out_of_range_still_give_a_distribution():
     assert voting.shares(rows, range(3), state=state).tolist() == [[0, 1, 0], [0, 0.75, 0.25]]
 
 
-def test_members_whose_weights_underflow_still_count_when_the_others_abstain():
+def test_voters_whose_weights_underflow_still_count_when_the_others_abstain():
     state = {"log_weights": np.array([0, -5_000, -4_000, -6_000, -6_000.0])}
     found = voting.shares([[None, 0, 1, 2, 2]], range(3), "weighted-majority", state)
     assert found.argmax() == 1

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy.stats import sem
 
 T = TypeVar("T")
 Verdict = Literal["holds", "unclear", "does not hold"]
@@ -46,23 +46,16 @@ class Check:
 
     @property
     def verdict(self) -> Verdict:
-        """See `RULE`."""
+        """Whether the check holds, by `RULE`."""
         reach = _STANDARD_ERRORS * self.se
         if self.depth > reach:
             return "holds"
         return "does not hold" if self.depth <= -reach else "unclear"
 
 
-def mean_and_se(values: ArrayLike) -> tuple[Any, Any]:
-    """The mean over the first axis, and its standard error."""
-    values = np.asarray(values, np.float64)
-    return values.mean(axis=0), values.std(axis=0, ddof=1) / math.sqrt(len(values))
-
-
-def mean_check(what: str, values: ArrayLike, low: float = 0, high: float = math.inf) -> Check:
+def mean_check(what: str, values: Any, low: float = 0, high: float = math.inf) -> Check:
     """A check of the mean of independent values. Differences give it a paired standard error."""
-    mean, se = mean_and_se(values)
-    return Check(what, float(mean), float(se), low, high)
+    return Check(what, float(np.mean(values)), float(sem(values)), low, high)
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ class Outcome:
 
     @property
     def deciding(self) -> Check:
-        """The last one needed, when the checks are taken from the best to the worst."""
+        """The last check needed, when the checks are taken from the best to the worst."""
         ranked = sorted(self.checks, key=lambda c: (_BEST_FIRST.index(c.verdict), -c.depth))
         return ranked[self.needed - 1]
 

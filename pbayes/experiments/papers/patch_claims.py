@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
 
+from pbayes._arrays import Floats
 from pbayes.experiments.papers import printed
 from pbayes.experiments.papers.claims import Check, Claim, Finding, mean_check
-from pbayes.experiments.papers.patch_experiment import CURVE_SETS, Floats, Measured
+from pbayes.experiments.papers.patch_experiment import CURVE_SETS, Measured
 from pbayes.experiments.papers.patch_tables import ratio_and_se
 
 #: Errors closer than this many points count as alike, and so do error ratios closer than this.
@@ -28,7 +29,8 @@ def judge(found: Measured) -> list[Finding]:
         "Lg": found,
         "Lg tuned": replace(found, errors=tuned(found.errors), curves=tuned(found.curves)),
     }
-    return [*(c.judge(settings) for c in _CLAIMS), _ARITHMETIC.judge({"Lg": printed.ERRORS})]
+    findings = [claim.judge(settings) for claim in _CLAIMS]
+    return [*findings, _ARITHMETIC.judge({"Lg": printed.ERRORS})]
 
 
 def _gap(found: Measured, name: str, worse: str, better: str) -> Floats:

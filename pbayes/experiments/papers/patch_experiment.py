@@ -1,24 +1,25 @@
 """The patch paper's two experiments: cross-validation (Table 1) and learning curves (Figure 1)."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pbayes._arrays import Floats
+import pbayes
+from pbayes._arrays import Floats, Integers
 from pbayes.estimators.folds import stratified_folds
 from pbayes.experiments.papers import printed, weka
-from pbayes.experiments.papers.checkpoints import fingerprint, kept
 from pbayes.experiments.papers.datasets import DataSet
 from pbayes.experiments.papers.methods import METHODS, Split
+from pbayes.experiments.sweeps.grid import CellByCell, plain_grid
+from pbayes.experiments.sweeps.runner import run_sweep
+from pbayes.experiments.sweeps.spec import Spec
+from pbayes.experiments.sweeps.store import fingerprint
 from pbayes.tables.frames import as_frame
 from pbayes.tools import scoring
-
-Rows = NDArray[np.integer]
 
 CURVE_SETS = ("vote", "kr-vs-kp")
 #: The sets without numeric columns, which the paper does not say how it cut.
@@ -38,7 +39,7 @@ class Plan:
 
     @property
     def data_sets(self) -> list[str]:
-        """Those of Table 1 and those of the curves."""
+        """The names of the data sets in Table 1 or on the curves."""
         return sorted({*self.table_sets, *CURVE_SETS})
 
     @property
@@ -70,52 +71,39 @@ class Measured:
     losses: dict[str, dict[str, Floats]]
     curves: dict[str, dict[str, Floats]]
     percents: Floats
-    sizes: Mapping[str, Rows]
+    sizes: Mapping[str, Integers]
     weka_folds: dict[str, dict[str, float]]
 
 
-class _Trial:
-    """One data set, on whose splits the methods are scored."""
+class _Table:
+    """One data set, or a random sample of it: how to split its rows, and how to score a split."""
 
-    def __init__(self, data: DataSet, plan: Plan, seed: int, checkpoint: Path | None) -> None:
+    def __init__(self, data: DataSet, plan: Plan, seed: int) -> None:
         rows = np.sort(np.random.default_rng(seed).permutation(len(data.y))[: plan.most_rows])
-        X, self.y = data.X.iloc[rows], data.y[rows]
+        self._frame, self._y = as_frame(data.X.iloc[rows]), data.y[rows]
+        self._n_classes, self._n_folds, self._seed = int(data.y.max()) + 1, plan.n_folds, seed
         self.sizes = np.maximum(np.round(len(rows) * plan.percents / 100), 2).astype(np.intp)
-        self._frame, self._n_classes = as_frame(X), int(data.y.max()) + 1
-        self._seed, self._checkpoint = seed, checkpoint
-        self._identity = fingerprint(X.to_csv(), X.dtypes.astype(str), self.y, seed)
 
-    def fold(self, train: Rows, test: Rows, methods: Iterable[str]) -> dict[str, Floats]:
-        """By method, the test rows' errors and their log losses."""
-        return self._scores("fold", [(train, test)], methods, np.concatenate)
+    def split(self, train: Integers, test: Integers) -> Split:
+        return Split(self._frame, train, self._y[train], test, self._n_classes, self._seed)
 
-    def curve(self, run: int, methods: Iterable[str]) -> dict[str, Floats]:
-        """By method, the error at each size. Each training set holds the smaller ones."""
-        rows = np.random.default_rng([self._seed, run]).permutation(len(self.y))
-        splits = [(rows[:size], rows[size:]) for size in self.sizes]
-        return self._scores("curve", splits, methods, lambda s: np.array([e.mean() for e, _ in s]))
+    def fold(self, seed: int, fold: int) -> Split:
+        return self.split(*stratified_folds(self._y, self._n_folds, seed)[fold])
 
-    def _scores(
-        self,
-        kind: str,
-        rows: Sequence[tuple[Rows, Rows]],
-        methods: Iterable[str],
-        summary: Callable[[list[Floats]], Floats],
-    ) -> dict[str, Floats]:
-        splits = [
-            Split(self._frame, train, self.y[train], test, self._n_classes, self._seed)
-            for train, test in rows
-        ]
+    def shuffled(self, seed: int) -> list[Split]:
+        """A split for each training size. Each training set holds the smaller ones."""
+        rows = np.random.default_rng([self._seed, seed]).permutation(len(self._y))
+        return [self.split(rows[:size], rows[size:]) for size in self.sizes]
 
-        def score(method: str, split: Split) -> Floats:
-            proba, y = METHODS[method](split), self.y[split.test]
-            return np.array([100 * scoring.mistakes(proba, y), scoring.log_losses(proba, y)])
+    def row_by_row(self, split: Split, method: str) -> dict[str, Any]:
+        """The test rows, with a method's error and its log loss on each."""
+        proba, y = METHODS[method](split), self._y[split.test]
+        errors, losses = 100 * scoring.mistakes(proba, y), scoring.log_losses(proba, y)
+        return {"rows": split.test.tolist(), "errors": errors.tolist(), "losses": losses.tolist()}
 
-        def piece(method: str) -> Floats:
-            return summary([score(method, split) for split in splits])
-
-        inputs = (self._identity, kind, fingerprint(rows))
-        return {m: kept(self._checkpoint, (*inputs, m), partial(piece, m)) for m in methods}
+    def curve(self, splits: Sequence[Split], method: str) -> dict[str, Any]:
+        """A method's mean error on each split."""
+        return {"errors": [np.mean(self.row_by_row(split, method)["errors"]) for split in splits]}
 
 
 def measure(
@@ -125,32 +113,63 @@ def measure(
     checkpoint: Path | None,
     progress: Callable[[str], None],
 ) -> Measured:
-    """Run both experiments. All methods see the same splits, so their differences are paired."""
-    trials = {name: _Trial(data[name], plan, seed, checkpoint) for name in plan.data_sets}
-    errors, losses, curves = {}, {}, {}
-    with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
-        for name in plan.table_sets:
-            trial = trials[name]
-            pooled = {method: np.empty((2, len(trial.y))) for method in METHODS}
-            for number, (train, test) in enumerate(stratified_folds(trial.y, plan.n_folds, seed)):
-                progress(f"Table 1, {name}: fold {number + 1} of {plan.n_folds}")
-                for method, scores in trial.fold(train, test, METHODS).items():
-                    pooled[method][:, test] = scores
-            errors[name] = {method: scores[0] for method, scores in pooled.items()}
-            losses[name] = {method: scores[1] for method, scores in pooled.items()}
-        for name in CURVE_SETS:
-            runs = []
-            for run in range(plan.n_runs):
-                progress(f"Figure 1, {name}: run {run + 1} of {plan.n_runs}")
-                runs.append(trials[name].curve(run, CURVE_METHODS))
-            curves[name] = {m: np.array([run[m] for run in runs]) for m in CURVE_METHODS}
-        weka_folds = {name: on_wekas_folds(data[name]) for name in trials if name in NOMINAL_SETS}
-    sizes = {name: trials[name].sizes for name in CURVE_SETS}
-    return Measured(errors, losses, curves, plan.percents, sizes, weka_folds)
+    """Run both experiments as sweeps. All methods see the same splits, which pairs their results.
+
+    A sweep's folder in ``checkpoint`` is named by a digest of all that its results depend on, so a
+    run with other data, another seed or another version of pbayes starts afresh beside it.
+    """
+    contents = [(X.to_csv(), list(map(str, X.dtypes)), y.tolist()) for X, y in data.values()]
+    digest = checkpoint and fingerprint([pbayes.__version__, contents, vars(plan), seed])
+    tables = {name: _Table(data[name], plan, seed) for name in plan.data_sets}
+    found = []
+    for number, spec in enumerate([_table_1(tables, plan, seed), _figure_1(tables, plan)], 1):
+        progress(f"Experiment {number} of 2: {spec.method}")
+        folder = checkpoint / f"{number}-{digest}" if checkpoint else None
+        with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
+            found.append(run_sweep(spec, folder, progress=progress).table)
+    folds, runs = found
+    return Measured(
+        errors=_by_method(folds, lambda cells: _pooled(cells["errors"], cells["rows"])),
+        losses=_by_method(folds, lambda cells: _pooled(cells["losses"], cells["rows"])),
+        curves=_by_method(runs, lambda cells: np.stack(cells["errors"])),
+        percents=plan.percents,
+        sizes={name: tables[name].sizes for name in CURVE_SETS},
+        weka_folds={name: on_wekas_folds(data[name]) for name in tables if name in NOMINAL_SETS},
+    )
+
+
+def _table_1(tables: Mapping[str, _Table], plan: Plan, seed: int) -> Spec:
+    chosen = [tables[name] for name in plan.table_sets]
+    grid = plain_grid(plan.table_sets, method=METHODS, seed=[seed], fold=range(plan.n_folds))
+    problems = [CellByCell(table.fold, table.row_by_row, ["method"]) for table in chosen]
+    return Spec("Table 1", grid, problems, dict.fromkeys(("rows", "errors", "losses"), "object"))
+
+
+def _figure_1(tables: Mapping[str, _Table], plan: Plan) -> Spec:
+    chosen = [tables[name] for name in CURVE_SETS]
+    grid = plain_grid(CURVE_SETS, method=CURVE_METHODS, seed=range(plan.n_runs))
+    problems = [CellByCell(table.shuffled, table.curve, ["method"]) for table in chosen]
+    return Spec("Figure 1", grid, problems, {"errors": "object"})
+
+
+def _by_method(table: Any, join: Callable[[Any], Floats]) -> dict[str, dict[str, Floats]]:
+    """Join the cells of each data set and method."""
+    return {
+        name: {method: join(cells) for method, cells in part.groupby("method", sort=False)}
+        for name, part in table.groupby("data", sort=False)
+    }
+
+
+def _pooled(values: Any, rows: Any) -> Floats:
+    """The folds' values, in the order of the table's rows."""
+    return np.hstack(values)[np.hstack(rows).argsort()]
 
 
 def on_wekas_folds(data: DataSet) -> dict[str, float]:
     """The errors of NB and AODE on the folds of the paper's software, with every row."""
-    trial = _Trial(data, FULL, 0, None)
-    folds = [trial.fold(*fold, ("NB", "AODE")) for fold in weka.default_folds(trial.y)]
-    return {method: np.hstack([fold[method][0] for fold in folds]).mean() for method in folds[0]}
+    table = _Table(data, FULL, 0)
+    splits = [table.split(train, test) for train, test in weka.default_folds(data.y)]
+    return {
+        method: np.hstack([table.row_by_row(split, method)["errors"] for split in splits]).mean()
+        for method in ("NB", "AODE")
+    }

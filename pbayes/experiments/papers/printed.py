@@ -25,7 +25,7 @@ ERRORS = {
 RATIOS = dict(zip(_METHODS, (1.00, 0.73, 0.61, 0.57, 0.64), strict=True))
 
 # fmt: off
-#: The voting paper's Table 1: the opinions of four members on the examples D1 to D15.
+#: The voting paper's Table 1: the opinions of four voters on the examples D1 to D15.
 OPINIONS = (
     (6, 12, 2, 8), (2, 3, 8, 1), (5, 7, 9, 12), (12, 13, 7, 4), (7, 3, 12, 13),
     (6, 7, 12, 3), (13, 9, 5, 10), (5, 2, 8, 6), (5, 3, 9, 11), (7, 2, 6, 10),

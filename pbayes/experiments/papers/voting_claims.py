@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes.experiments.papers.claims import Check, Claim, Finding, mean_check
 from pbayes.experiments.papers.voting_experiment import ORDERS, Trials
 
 #: Accuracies closer than this many points count as equal: a quarter of the paper's largest effect.
 MARGIN = 0.5
 
-_OTHERS = ("ascending", "original")
+_OTHERS = [order for order in ORDERS if order != "descending"]
 
 
 def judge(example: pd.DataFrame, trials: Mapping[str, Trials]) -> list[Finding]:
@@ -56,12 +56,8 @@ _ON_THE_EXAMPLE: tuple[Claim[pd.DataFrame], ...] = (
 )
 
 
-def _lead(trials: Trials, *clusters: int) -> NDArray[np.float64]:
+def _lead(trials: Trials, *clusters: int) -> Floats:
     return trials.at("descending", *clusters) - trials.at("ascending", *clusters)
-
-
-def _gain(trials: Trials, order: str, *clusters: int) -> NDArray[np.float64]:
-    return trials.at(order, *clusters) - trials.at(order, 1)
 
 
 def _saving(trials: Trials, low: float) -> list[Check]:
@@ -69,14 +65,14 @@ def _saving(trials: Trials, low: float) -> list[Check]:
     return [mean_check("descending at 20 − original at 80", gap, low)]
 
 
-def _shares(trials: Trials, order: str) -> NDArray[np.float64]:
+def _shares(trials: Trials, order: str) -> Floats:
     """Percent of the whole weight. A weight that has left its range counts by its size."""
     sizes = np.abs(trials.weights[:, ORDERS.index(order)])
     return 100 * (sizes / sizes.sum(axis=-1, keepdims=True))
 
 
-def _say_of_the_best(trials: Trials, order: str) -> NDArray[np.float64]:
-    """The most accurate member's share of the weight, in the mean over the examples voted on."""
+def _say_of_the_best(trials: Trials, order: str) -> Floats:
+    """The most accurate voter's share of the weight, in the mean over the examples voted on."""
     before_each_cluster = _shares(trials, order)[:, :-1, 0]
     return np.average(before_each_cluster, axis=1, weights=trials.sizes[:, ORDERS.index(order)])
 
@@ -130,7 +126,7 @@ _ON_THE_EXPERIMENT: tuple[Claim[Trials], ...] = (
         "Ordering and clustering raise accuracy together, as neither does alone",
         "Descending at K = 20 is ahead of the equal vote, and of original order at K = 20",
         lambda t: [
-            mean_check("descending − equal vote", _gain(t, "descending", 20)),
+            mean_check("descending − equal vote", t.gain("descending", 20)),
             mean_check("descending − original", t.at("descending", 20) - t.at("original", 20)),
         ],
     ),
@@ -138,7 +134,7 @@ _ON_THE_EXPERIMENT: tuple[Claim[Trials], ...] = (
         "few-clusters-hurt",
         "A few clusters do worse than the equal vote",
         "Descending is behind it in the mean over K = 2, 3 and 4",
-        lambda t: [mean_check("equal vote − descending", -_gain(t, "descending", 2, 3, 4))],
+        lambda t: [mean_check("equal vote − descending", -t.gain("descending", 2, 3, 4))],
     ),
     Claim(
         "more-clusters-help",
@@ -151,7 +147,7 @@ _ON_THE_EXPERIMENT: tuple[Claim[Trials], ...] = (
         "With ten clusters, descending order draws level with the equal vote",
         f"They are within {MARGIN} points",
         lambda t: [
-            mean_check("descending − equal vote", _gain(t, "descending", 10), -MARGIN, MARGIN)
+            mean_check("descending − equal vote", t.gain("descending", 10), -MARGIN, MARGIN)
         ],
     ),
     Claim(
@@ -171,14 +167,14 @@ _ON_THE_EXPERIMENT: tuple[Claim[Trials], ...] = (
     ),
     Claim(
         "one-member-decides",
-        "Under descending order, one member comes to decide the vote",
+        "Under descending order, one voter comes to decide the vote",
         "After ten clusters, one holds over half of the weight in most ensembles",
         _dominance,
     ),
     Claim(
         "learns-sooner",
-        "Descending order finds the best member sooner than the other two",
-        "At K = 10, the most accurate member's percentage of the weight is higher, in the mean "
+        "Descending order finds the best voter sooner than the other two",
+        "At K = 10, the most accurate voter's percentage of the weight is higher, in the mean "
         "over the examples",
         lambda t: [
             mean_check(
@@ -190,8 +186,8 @@ _ON_THE_EXPERIMENT: tuple[Claim[Trials], ...] = (
     ),
     Claim(
         "original-settles",
-        "Under original order, the first update settles how the members rank",
-        "In most ensembles, no two members have swapped places between the first and the tenth",
+        "Under original order, the first update settles how the voters rank",
+        "In most ensembles, no two voters have swapped places between the first and the tenth",
         _settled,
     ),
 )

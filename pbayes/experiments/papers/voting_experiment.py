@@ -1,33 +1,30 @@
 """The voting paper's worked example, and its Figures 3 to 6 over many random ensembles."""
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 from numpy.typing import NDArray
 from sklearn.preprocessing import scale
 
 from pbayes import voting
-from pbayes._jax import eager_float64
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, listed
 from pbayes.experiments.papers import printed
 from pbayes.experiments.papers.datasets import DataSet
+from pbayes.experiments.sweeps.ensembles import GivenOpinions
+from pbayes.experiments.sweeps.grid import Choice, Grid
+from pbayes.experiments.sweeps.results import METRICS
+from pbayes.experiments.sweeps.runner import run_sweep
+from pbayes.experiments.sweeps.spec import Spec, read_axes
+from pbayes.experiments.sweeps.voting_cells import VotingProblem
 from pbayes.experiments.voting_ensembles import prototype_ensembles
-from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.ordering import ORDERINGS
+from pbayes.voting.ordering import PAPERS_ORDERINGS as ORDERS
 
-ORDERS = ("descending", "ascending", "original")
 CLUSTERS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 40, 60, 80)
 #: Figures 4 to 6 follow the weights through this many clusters.
 TRACED_CLUSTERS = 10
-
-_AT_ONCE = 100  # ensembles in one call, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Plan:
 
     @property
     def data_sets(self) -> list[str]:
-        """Those that the settings need."""
+        """The names of the data sets that the settings need."""
         return sorted({SETTINGS[name].data for name in self.settings})
 
 
@@ -70,32 +67,34 @@ FULL, QUICK = Plan(tuple(SETTINGS), 1000), Plan(("cleveland", "labels"), 30)
 class Trials:
     """The runs of one setting. Each array has an entry for each ensemble, and shares are percent.
 
-    Members are numbered from the most accurate of their ensemble to the least.
+    Voters are numbered from the most accurate of their ensemble to the least.
 
     Attributes
     ----------
-    accuracy
-        By `ORDERS` and `CLUSTERS`.
-    in_range
-        Likewise: whether the weights stayed in their range.
+    accuracy, in_range
+        The accuracy, and whether the weights stayed in their range, by `ORDERS` and `CLUSTERS`.
     weights, sizes
-        By order, in `TRACED_CLUSTERS` clusters: the members' weights at the start and after each
+        By order, in `TRACED_CLUSTERS` clusters: the voters' weights at the start and after each
         cluster, and the clusters' sizes.
-    best_member, largest_class
-        The accuracy of the most accurate member, and of always naming the largest class.
+    best_voter, largest_class
+        The accuracy of the most accurate voter, and of always naming the largest class.
     """
 
-    accuracy: NDArray[np.float64]
+    accuracy: Floats
     in_range: NDArray[np.bool_]
-    weights: NDArray[np.float64]
-    sizes: NDArray[np.integer]
-    best_member: NDArray[np.float64]
-    largest_class: NDArray[np.float64]
+    weights: Floats
+    sizes: Integers
+    best_voter: Floats
+    largest_class: Floats
 
-    def at(self, order: str, *clusters: int) -> NDArray[np.float64]:
+    def at(self, order: str, *clusters: int) -> Floats:
         """Each ensemble's accuracy under an order, in the mean over these numbers of clusters."""
         places = [CLUSTERS.index(k) for k in clusters]
         return self.accuracy[:, ORDERS.index(order), places].mean(axis=1)
+
+    def gain(self, order: str, *clusters: int) -> Floats:
+        """Like `at`, less the accuracy of the equal vote, which has one cluster."""
+        return self.at(order, *clusters) - self.at(order, 1)
 
 
 def worked_example() -> pd.DataFrame:
@@ -139,49 +138,32 @@ def run_trials(
     return found
 
 
-def trials(opinions: NDArray[np.intp], labels: NDArray[np.intp], setting: Setting) -> Trials:
-    """Let each ensemble vote under every order and number of clusters."""
-    parts = [
-        _vote(opinions[i : i + _AT_ONCE], labels[i : i + _AT_ONCE], setting.labels, setting.rule)
-        for i in range(0, len(labels), _AT_ONCE)
-    ]
-    accuracy, in_range, weights, sizes = map(np.concatenate, zip(*parts, strict=True))
-    members = 100 * (opinions == labels[..., None]).mean(axis=1)
-    ranks = np.argsort(-members, axis=1, stable=True)
+def trials(opinions: Integers, labels: Integers, setting: Setting) -> Trials:
+    """Sweep over the orders and the numbers of clusters, with an ensemble for each seed."""
+    given = {"ordering": ORDERS, "n_clusters": CLUSTERS, "ordinal": True, "rule": setting.rule}
+    given["feedback"] = "labels" if setting.labels else "decisions"
+    axes = read_axes({"grid": given, "seeds": len(labels)}, "voting")
+    grid = Grid({"data": (Choice(setting.data, 0),), **axes})
+    voters = GivenOpinions(opinions * 1.0, labels * 1.0, np.unique(labels).astype(float))
+    metrics = METRICS["voting"] | {"weights": "object", "sizes": "object"}
+    spec = Spec("Figure 3", grid, [VotingProblem(voters, grid)], metrics)
+    table = run_sweep(spec).table.sort_values("seed", kind="stable")
+
+    shape = (len(labels), len(ORDERS), -1)
+    traced, first = table[table["n_clusters"] == TRACED_CLUSTERS], table.groupby("seed").first()
+    weights = np.stack(traced["weights"]).reshape(*shape, opinions.shape[2])
+    ranks = np.argsort((opinions != labels[..., None]).sum(axis=1), axis=1, stable=True)
     return Trials(
-        accuracy=accuracy,
-        in_range=in_range,
-        weights=np.take_along_axis(weights, ranks[:, None, None], axis=-1),
-        sizes=sizes,
-        best_member=members.max(axis=1),
-        largest_class=np.array([100 * np.bincount(own).max() / len(own) for own in labels]),
+        accuracy=100 * (1 - table["error"].to_numpy().reshape(shape)),
+        in_range=table["in_range"].to_numpy().reshape(shape),
+        weights=np.take_along_axis(weights[:, :, : TRACED_CLUSTERS + 1], ranks[:, None, None], -1),
+        sizes=np.stack(traced["sizes"]).reshape(shape)[:, :, :TRACED_CLUSTERS],
+        best_voter=100 * (1 - first["best_member_error"].to_numpy()),
+        largest_class=100 * (1 - first["majority_error"].to_numpy()),
     )
 
 
-@eager_float64
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _vote(opinions: Any, labels: Any, with_labels: bool, rule: str) -> tuple[Array, ...]:
-    def one_run(opinions: Array, labels: Array, order: Array, k: Array) -> tuple[Array, ...]:
-        feedback = labels if with_labels else None
-        run = voting.run(opinions, k, feedback, order, True, rule, max_clusters=max(CLUSTERS))
-        sizes = jnp.bincount(run.cluster, length=TRACED_CLUSTERS)
-        accuracy = 100 * jnp.mean(run.decisions == labels, dtype=float)
-        return accuracy, run.in_range, run.weights[: TRACED_CLUSTERS + 1], sizes
-
-    def one_ensemble(opinions: Array, labels: Array) -> tuple[Array, ...]:
-        variance = built_in_variance(opinions.astype(float), ordinal=True)
-        orders = jnp.stack([ORDERINGS[name](variance, jax.random.key(0)) for name in ORDERS])
-        over_clusters = jax.vmap(functools.partial(one_run, opinions, labels), (None, 0))
-        accuracy, in_range, weights, sizes = jax.vmap(over_clusters, (0, None))(
-            orders, jnp.array(CLUSTERS)
-        )
-        traced = CLUSTERS.index(TRACED_CLUSTERS)
-        return accuracy, in_range, weights[:, traced], sizes[:, traced]
-
-    return jax.vmap(one_ensemble)(opinions, labels)
-
-
-def _as_numbers(X: pd.DataFrame, name: str) -> NDArray[np.float64]:
+def _as_numbers(X: pd.DataFrame, name: str) -> Floats:
     """The paper takes all thirteen columns as numbers. A gap gets its column's median."""
     numbers = X.astype(object).apply(pd.to_numeric, errors="coerce").astype(float)
     numbers = numbers.mask(X.isna(), numbers.median(), axis=1)

@@ -6,15 +6,16 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes._arrays import Integers
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.experiments.sweeps.devices import Hardware, environment
-from pbayes.experiments.sweeps.grid import Cells, Demand, Problem
+from pbayes.experiments.sweeps.grid import CellByCell, Cells, Demand, Problem
 from pbayes.experiments.sweeps.results import REPEATS, Finished
 from pbayes.experiments.sweeps.spec import Spec
 
@@ -29,16 +30,16 @@ class Batch(NamedTuple):
     Attributes
     ----------
     numbers
-        The cells.
+        The cells' numbers in the grid.
     size
-        How many they are padded to, so that all batches of a kind share a compilation.
+        How many cells it is filled up to, so that all batches of a kind share a compilation.
     work
-        In the unit of `Demand`.
+        A measure of the time that it takes, in the unit of `Demand` or else in cells.
     is_first
         Whether it is the first of its kind, and so may have to be compiled.
     """
 
-    numbers: NDArray[np.integer]
+    numbers: Integers
     size: int
     work: float
     is_first: bool
@@ -64,56 +65,70 @@ def plan(spec: Spec, is_done: NDArray[np.bool_], hardware: Hardware, memory: int
     Every kind's first batch comes first, and then the kinds advance at one pace. So all compilation
     is early, the time left can be told from the pace since, and early results cover every setting.
     """
-    placed, n_devices = [], hardware.n_devices
-    for problem, numbers in _kinds(spec):
-        left = numbers[~is_done[numbers]]
-        demand = problem.demand(Cells(spec.grid, numbers[:1]))
-        most = memory // n_devices // demand.memory
-        if len(left) and not most:
-            warnings.warn(
-                "A single cell may take more memory than the budget leaves it. Such cells run one "
-                "at a time on each device.",
-                PbayesWarning,
-                stacklevel=2,
-            )
-        if hardware.is_cpu:
-            most = min(most, *np.floor_divide(_ENOUGH_FOR_A_CPU, demand))
-        most = n_devices * int(np.clip(most, 1, _MOST_CELLS_FOR_A_DEVICE))
-        size = math.ceil(len(numbers) / math.ceil(len(numbers) / most))
-        for start in range(0, len(left), size):
-            batch = Batch(left[start : start + size], size, demand.work * size, start == 0)
-            placed.append((start / len(left), batch))
+    placed = []
+    for problem, runs in _kinds(spec):
+        if isinstance(problem, CellByCell):
+            left = [numbers[~is_done[numbers]] for numbers in runs if not is_done[numbers].all()]
+            batches = [Batch(part, len(part), len(part), i == 0) for i, part in enumerate(left)]
+        else:
+            demand = problem.demand(Cells(spec.grid, runs[0, :1]))
+            batches = _stacks(runs.ravel(), is_done, demand, hardware, memory)
+        placed += [(i / len(batches), batch) for i, batch in enumerate(batches)]
     return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _kinds(spec: Spec) -> Iterator[tuple[Problem, NDArray[np.integer]]]:
-    """The cells of each kind, with those that share a seed and a fold side by side."""
+def _kinds(spec: Spec) -> Iterator[tuple[Problem | CellByCell, Integers]]:
+    """The numbers of the cells of each kind, with a row for each seed and fold."""
     grid = spec.grid
-    n_repeats = math.prod(len(grid.axes[name]) for name in REPEATS if name in grid.axes)
+    n_runs = math.prod(len(grid.axes[name]) for name in REPEATS if name in grid.axes)
     for position, problem in enumerate(spec.problems):
         parts = [[[position]]]
         for name in list(grid.axes)[1:]:
             alike = defaultdict(list)
             for place, value in enumerate(grid.values(name)):
-                alike[problem.kind(name, value)].append(place)
+                alike[None if name in REPEATS else problem.kind(name, value)].append(place)
             parts.append(list(alike.values()))
         for places in itertools.product(*parts):
             numbers = np.ravel_multi_index(np.ix_(*places), grid.shape)
-            yield problem, numbers.reshape(-1, n_repeats).T.ravel()
+            yield problem, numbers.reshape(-1, n_runs).T
+
+
+def _stacks(
+    numbers: Integers, is_done: NDArray[np.bool_], demand: Demand, hardware: Hardware, memory: int
+) -> list[Batch]:
+    """Batches of one size for the cells of one kind. The size is the same when a sweep resumes."""
+    left = numbers[~is_done[numbers]]
+    most = memory // hardware.n_devices // demand.memory
+    if len(left) and not most:
+        warnings.warn(
+            "A single cell may take more memory than the budget leaves it. Such cells run one at a "
+            "time on each device.",
+            PbayesWarning,
+            stacklevel=3,
+        )
+    if hardware.is_cpu:
+        most = min(most, *np.floor_divide(_ENOUGH_FOR_A_CPU, demand))
+    most = hardware.n_devices * int(np.clip(most, 1, _MOST_CELLS_FOR_A_DEVICE))
+    size = math.ceil(len(numbers) / math.ceil(len(numbers) / most))
+    starts = range(0, len(left), size)
+    return [Batch(left[i : i + size], size, demand.work * size, i == 0) for i in starts]
 
 
 def prepare(spec: Spec, batch: Batch) -> Callable[[], Finished]:
     """Do a batch's work on the host, and return the rest, which any thread may call."""
-    n_devices = jax.local_device_count()
-    cells = Cells(
-        spec.grid, np.resize(batch.numbers, math.ceil(batch.size / n_devices) * n_devices)
-    )
-    compute = spec.problems[cells.shared("data")].prepare(cells)
+    cells = Cells(spec.grid, batch.numbers)
+    problem = spec.problems[cells.shared("data")]
+    if isinstance(problem, CellByCell):
+        return lambda: Finished(batch.numbers, problem.run(cells), environment())
+
+    # A short batch is filled with repeats of its own cells, until each device has an equal part.
+    size = math.ceil(batch.size / jax.local_device_count()) * jax.local_device_count()
+    compute = problem.prepare(Cells(spec.grid, np.resize(batch.numbers, size)))
 
     def finish() -> Finished:
         with jax.enable_x64(True):
-            padded: dict[str, Any] = jax.device_get(compute())
-        metrics = {name: values[: len(batch.numbers)] for name, values in padded.items()}
+            found = compute()
+        metrics = {name: np.asarray(found[name])[: len(batch.numbers)] for name in spec.metrics}
         return Finished(batch.numbers, metrics, environment())
 
     return finish

@@ -1,6 +1,5 @@
 """Read the values that a spec gives for a setting, and label them."""
 
-import difflib
 import numbers
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -9,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pbayes.errors import InputError, listed
-from pbayes.experiments.sweeps.grid import Choice
+from pbayes.errors import InputError, check_choice, check_integer, suggestion
+from pbayes.experiments.sweeps.grid import Choice, plain
 
 Reader = Callable[[Any], Choice]
 
@@ -43,16 +42,6 @@ def at_key(key: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
-
-
-def suggestion(name: object, known: Collection[str]) -> str:
-    """A sentence with the nearest known name, or else with all of them.
-
-    >>> suggestion("priors", ["prior", "degree"])
-    "Did you mean 'prior'?"
-    """
-    near = difflib.get_close_matches(str(name), known, n=1, cutoff=0.7)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from {listed(known, 20)}."
 
 
 def check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = "") -> None:
@@ -107,30 +96,17 @@ def checked_labels(choices: list[Choice]) -> tuple[Choice, ...]:
 
 
 def whole_number(low: int, high: int) -> Reader:
-    """Reads a whole number in a range."""
-
-    def read(value: Any) -> Choice:
-        is_whole = are_numbers([value]) and isinstance(value, numbers.Integral)
-        if not is_whole or not low <= value <= high:
-            raise InputError(f"{value!r} is not a whole number from {low:,} to {high:,}.")
-        return Choice(int(value), int(value))
-
-    return read
+    """A reader of whole numbers in a range."""
+    return lambda value: plain(check_integer("Each value", value, low, high))
 
 
 def one_of(names: Collection[str]) -> Reader:
-    """Reads one of some names."""
-
-    def read(value: Any) -> Choice:
-        if not isinstance(value, str) or value not in names:
-            raise InputError(f"{value!r} is not known. {suggestion(value, names)}")
-        return Choice(value, value)
-
-    return read
+    """A reader of any one of these names."""
+    return lambda value: plain(check_choice("value", value, names))
 
 
-def truth(value: Any) -> Choice:
+def true_or_false(value: Any) -> Choice:
     """Read true or false."""
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{value!r} is not true or false. Write it without quotes.")
-    return Choice(bool(value), bool(value))
+    return plain(bool(value))

@@ -24,7 +24,7 @@ class Hardware(NamedTuple):
 
 
 def hardware() -> Hardware:
-    """That of this machine. An accelerator lends half of the memory that JAX may use on it."""
+    """The local devices. The budget on an accelerator is half of what JAX may use there."""
     devices = jax.local_devices()
     limit = (devices[0].memory_stats() or {}).get("bytes_limit")
     memory = limit * len(devices) // 2 if limit else _CPU_MEMORY
@@ -33,7 +33,7 @@ def hardware() -> Hardware:
 
 @cache
 def environment() -> dict[str, Any]:
-    """What a result is recorded with."""
+    """The devices, precision and versions, which are recorded with each batch."""
     devices = jax.local_devices()
     versions = {name: version_of(name) for name in _PACKAGES}
     versions["python"] = platform.python_version()
@@ -64,13 +64,9 @@ def to_devices(stacked: Any) -> Any:
     return jax.device_put(stacked, NamedSharding(_mesh(), _BY_CELL))
 
 
+@lru_cache(maxsize=256)
 def over_cells(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
     """The function, compiled for stacks of cells. Its results stay on the devices."""
-    return _compiled(function, **static)
-
-
-@lru_cache(maxsize=256)
-def _compiled(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
     each = jax.vmap(partial(function, **static))
     # Cells never communicate, so there is no replication for `check_vma` to check.
     spread: Any = jax.shard_map(

@@ -1,9 +1,10 @@
-"""The opinions that a voting cell votes on: from a file, or from members drawn for its seed."""
+"""The opinions that a voting cell votes on: from a file, or from voters drawn for its seed."""
 
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from sklearn.preprocessing import scale as standardised
 
 from pbayes._arrays import Floats
@@ -18,33 +19,39 @@ from pbayes.voting.ballots import read_ballots
 _REMEMBERED_BYTES = 64 << 20
 
 
-class GivenOpinions:
-    """A table with a column for each voter and one of labels. It is the same for every seed."""
+class GivenOpinions(NamedTuple):
+    """Ensembles whose opinions and labels are at hand. The seeds take them in turn."""
 
-    def __init__(self, source: Source, ordinal: bool) -> None:
-        table = read_opinions(source.frame, source.target, source.voters, list(source.types))
-        if table.labels is None or all(label is None for label in table.labels):
-            raise InputError("A sweep needs labels to score by. Name their column with target.")
-        opinions = np.column_stack(list(table.opinions.values()))
-        self._ballots = read_ballots(opinions, table.labels, source.classes or None, ordinal)
-        self.classes: Floats = self._ballots.classes
+    opinions: Float[Any, "ensembles examples voters"]
+    labels: Float[Any, "ensembles examples"]
+    classes: Floats
 
     def shape(self, prototypes: tuple[int, ...]) -> tuple[int, int]:
-        """The numbers of examples and of members."""
-        return self._ballots.opinions.shape
+        """The numbers of examples and of voters."""
+        return self.opinions.shape[1:]
 
     def ballots(self, seed: int, prototypes: tuple[int, ...], scale: bool) -> tuple[Floats, Floats]:
         """The opinions and the labels."""
-        return self._ballots.opinions, self._ballots.labels
+        return self.opinions[seed % len(self.labels)], self.labels[seed % len(self.labels)]
 
 
-class PrototypeMembers:
-    """The paper's nearest-neighbour members, drawn afresh from a table for each seed."""
+def read_given_opinions(source: Source, ordinal: bool) -> GivenOpinions:
+    """The one ensemble in a table with a column for each voter and one of labels."""
+    table = read_opinions(source.frame, source.target, source.voters, list(source.types))
+    if table.labels is None or all(label is None for label in table.labels):
+        raise InputError("A sweep needs labels to score by. Name their column with target.")
+    opinions = np.column_stack(list(table.opinions.values()))
+    ballots = read_ballots(opinions, table.labels, source.classes or None, ordinal)
+    return GivenOpinions(ballots.opinions[None], ballots.labels[None], ballots.classes)
+
+
+class PrototypeVoters:
+    """The paper's nearest-neighbour voters, drawn afresh from a table for each seed."""
 
     def __init__(self, source: Source, ordinal: bool) -> None:
         frame, labels, types = labelled_table(source)
         data = training_set(frame, labels, n_bins=2, column_types=types)
-        names = np.column_stack([data.classes] * 2)  # as two members who name every class
+        names = np.column_stack([data.classes] * 2)  # as two voters who name every class
         with_order = read_ballots(names, None, source.classes or None, ordinal)
         self.classes: Floats = with_order.classes
         self._labels, self._as_number = data.labels, with_order.opinions[:, 0]
@@ -67,10 +74,10 @@ class PrototypeMembers:
         self._features = np.hstack(parts, dtype=float)
 
     def shape(self, prototypes: tuple[int, ...]) -> tuple[int, int]:
-        """The numbers of examples and of members."""
+        """The numbers of examples and of voters."""
         n_kept = sum(prototypes) * len(rows_by_class(self._labels, sum(prototypes)))
         if n_kept == len(self._labels):
-            raise InputError("The members keep every row, so none is left to vote on. Keep fewer.")
+            raise InputError("The voters keep every row, so none is left to vote on. Keep fewer.")
         return len(self._labels) - n_kept, len(prototypes)
 
     @cached_property

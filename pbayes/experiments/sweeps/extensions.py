@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 from pbayes import voting
-from pbayes.errors import InputError
-from pbayes.experiments.sweeps.choices import are_numbers, one_of, suggestion
+from pbayes.errors import InputError, check_choice
+from pbayes.experiments.sweeps.choices import are_numbers, one_of
 from pbayes.experiments.sweeps.grid import Choice
 from pbayes.patches import BetaPrior, NormalPrior, ThetaPosterior
 from pbayes.patches.estimates import ESTIMATES
@@ -37,8 +37,8 @@ def read_prior(given: Any) -> Choice:
     prior = as_prior(_called(given, _PRIORS) if isinstance(given, str) else given)
     if name := _name_among(prior, _PRIORS):
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
-    digest = _digest(lambda prior, theta: prior.log_density(theta), (3,), prior, np.zeros(3))
-    _notice_edits(jax.tree.structure(prior), digest)
+    known_as = jax.tree.structure(prior)
+    digest = _digest(known_as, lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
     return Choice(_name_of(given), prior, digest, is_own=True)
 
 
@@ -48,10 +48,7 @@ def read_estimate(given: Any) -> Choice:
         return one_of(ESTIMATES)(given)._replace(value=ESTIMATES[given])
     names = [field.name for field in dataclasses.fields(ThetaPosterior)]
     arrays: list[Any] = [np.zeros(_POSTERIOR_ARRAYS.get(name, ())) for name in names]
-    posterior = ThetaPosterior(*arrays)
-    estimate, digest = _hashable(given), _digest(given, (), posterior)
-    _notice_edits(estimate, digest)
-    return Choice(_name_of(given), estimate, digest, is_own=True)
+    return _own_function(given, (), ThetaPosterior(*arrays))
 
 
 def read_rule(given: Any) -> Choice:
@@ -65,27 +62,26 @@ def read_rule(given: Any) -> Choice:
             if not np.array_equal(value, getattr(RULES[name], key))
         ]
         return Choice(f"{name}({', '.join(changed)})" if changed else name, rule)
-    return Choice(_name_of(given), rule, is_own=True)  # `rule_digest` needs the members
+    return Choice(_name_of(given), rule, is_own=True)  # `rule_digest` needs the voters
 
 
-def rule_digest(rule: voting.WeightRule, n_members: int, classes: Any) -> str:
+def rule_digest(rule: voting.WeightRule, n_voters: int, classes: Any) -> str:
     """Check a rule for an ensemble. The digest is empty for a built-in one."""
-    rule.init(n_members, len(classes) if rule.needs_classes else None)
+    rule.init(n_voters, len(classes) if rule.needs_classes else None)
     if _name_among(rule, _RULES):
         return ""
 
     def one_round(rule: voting.WeightRule, tally: voting.Tally, opinions: Any) -> Any:
-        state = rule.init(n_members, len(classes) if rule.needs_classes else None)
+        state = rule.init(n_voters, len(classes) if rule.needs_classes else None)
         state = rule.update(state, tally)
         weights = rule.weights(state)
         return weights * rule.support(state, opinions, classes).sum() * rule.in_range(weights)
 
-    shapes: list[tuple[int, ...]] = [(), (n_members,), (n_members,)]
-    shapes += [(len(classes),), (n_members, len(classes), len(classes))] * rule.needs_classes
+    shapes: list[tuple[int, ...]] = [(), (n_voters,), (n_voters,)]
+    shapes += [(len(classes),), (n_voters, len(classes), len(classes))] * rule.needs_classes
     tally = voting.Tally(*map(np.zeros, shapes))  # type: ignore[arg-type]
-    digest = _digest(one_round, (n_members,), rule, tally, np.zeros(n_members))
-    _notice_edits((jax.tree.structure(rule), n_members, *classes.tolist()), digest)
-    return digest
+    known_as = (jax.tree.structure(rule), n_voters, tuple(classes.tolist()))
+    return _digest(known_as, one_round, (n_voters,), rule, tally, np.zeros(n_voters))
 
 
 def read_ordering(given: Any) -> Choice:
@@ -93,18 +89,15 @@ def read_ordering(given: Any) -> Choice:
     if not callable(given):
         return one_of(ORDERINGS)(given)._replace(value=ORDERINGS[given])
     variance, key = np.array([0.5, 0, 0.25, 0.5, 0.125]), jax.random.key(0)
-    digest = _digest(given, variance.shape, variance, key)
-    _notice_edits(_hashable(given), digest)
+    choice = _own_function(given, variance.shape, variance, key)
     check_order(given(jax.numpy.asarray(variance), key), len(variance))
-    return Choice(_name_of(given), _hashable(given), digest, is_own=True)
+    return choice
 
 
 def _called(text: str, makers: Mapping[str, type]) -> Any:
     """The object that ``name`` or ``name(arguments)`` stands for. Nothing is executed."""
     name, bracket, rest = (part.strip() for part in text.partition("("))
-    maker = makers.get(name.lower())
-    if maker is None:
-        raise InputError(f"{name!r} is not known. {suggestion(name, makers)}")
+    maker = makers[check_choice("value", name.lower(), makers)]
     try:
         call: Any = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
         ordered = [ast.literal_eval(argument) for argument in call.args]
@@ -142,36 +135,37 @@ def _written(value: Any) -> str:
     return f"[{', '.join(map(_written, value))}]" if np.ndim(value) else str(spell(float(value)))
 
 
-def _hashable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiled kernel is looked up by its functions, so they need a hash."""
+def _own_function(given: Callable[..., Any], shape: Hashable, *arguments: Any) -> Choice:
+    """A user's function, which must give an array of this shape for these arguments."""
+    function = given
     try:
         hash(function)
-    except TypeError:
-        return partial(function)
-    return function
+    except TypeError:  # a compiled kernel is looked up by its functions, so they need a hash
+        function = partial(given)
+    digest = _digest(function, given, shape, *arguments)
+    return Choice(_name_of(given), function, digest, is_own=True)
 
 
-def _notice_edits(known_as: Hashable, digest: str) -> None:
-    """Drop JAX's compilations if an object now computes something else, as by a global variable.
+def _digest(
+    known_as: Hashable, function: Callable[..., Any], shape: Hashable, *arguments: Any
+) -> str:
+    """Two hashes: of what a function of this result shape computes, and of its first argument.
 
-    JAX knows a function by its identity and a pytree by its structure, and would reuse them.
+    JAX knows a function by its identity and a pytree by its structure: that is ``known_as``. If
+    the same object now computes something else, as by a global variable, JAX would reuse what it
+    compiled before. So its compilations are dropped.
     """
-    computation = digest.partition("-")[0]
-    if _last_computed.get(known_as, computation) != computation:
-        jax.clear_caches()
-    _last_computed[known_as] = computation
-
-
-def _digest(function: Callable[..., Any], shape: Hashable, *arguments: Any) -> str:
-    """Two hashes: of what a function of this result shape computes, and of its first argument."""
     try:
         with jax.enable_x64(True):
             lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*arguments)
     except Exception as error:  # the user's code can raise anything
-        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"It fails under jax.jit ({reason}). Write it in JAX.") from error
     if (found := getattr(lowered.out_info, "shape", None)) != shape:
         raise InputError(f"It must give an array of shape {shape}, but gives {found}.")
+    computation = hashlib.sha256(lowered.as_text().encode()).hexdigest()[:32]
+    if _last_computed.get(known_as, computation) != computation:
+        jax.clear_caches()
+    _last_computed[known_as] = computation
     numbers = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(arguments[0]))
-    parts = (lowered.as_text().encode(), numbers)
-    return "-".join(hashlib.sha256(part).hexdigest()[:32] for part in parts)
+    return f"{computation}-{hashlib.sha256(numbers).hexdigest()[:32]}"

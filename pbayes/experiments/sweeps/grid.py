@@ -1,14 +1,14 @@
 """The cells of a sweep: every combination of its settings, numbered with the last axis fastest."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
+from pbayes._arrays import Integers
 from pbayes.experiments.sweeps.results import Label
 
 
@@ -54,16 +54,34 @@ class Grid:
         return [choice.value for choice in self.axes[name]]
 
 
+def plain(value: Label) -> Choice:
+    """A choice that is its own label."""
+    return Choice(value, value)
+
+
+def plain_grid(data_sets: Iterable[str], **values: Iterable[Label]) -> Grid:
+    """A grid over the names of some data sets, and over values that are their own labels."""
+    data = tuple(Choice(name, position) for position, name in enumerate(data_sets))
+    return Grid({"data": data} | {name: tuple(map(plain, axis)) for name, axis in values.items()})
+
+
 class Cells:
     """Some cells of a grid, given by their numbers."""
 
-    def __init__(self, grid: Grid, numbers: NDArray[np.integer]) -> None:
-        self._axes = grid.axes
+    def __init__(self, grid: Grid, numbers: Integers) -> None:
+        self.names, self._axes = list(grid.axes), grid.axes
         self._places = dict(zip(grid.axes, np.unravel_index(numbers, grid.shape), strict=True))
 
     def shared(self, name: str) -> Any:
         """The first cell's value of a setting, for use where any cell's would do."""
         return self._axes[name][self._places[name][0]].value
+
+    def each(self, names: Collection[str]) -> list[dict[str, Any]]:
+        """For each cell, its values of these settings."""
+        return [
+            {name: self._axes[name][self._places[name][cell]].value for name in names}
+            for cell in range(len(self._places["data"]))
+        ]
 
     def stack(self, function: Callable[..., Any], *names: str) -> Any:
         """Stack a function of some settings over the cells, with one call for each combination."""
@@ -79,14 +97,14 @@ class Cells:
 
 
 class Demand(NamedTuple):
-    """What one cell takes: bytes while it runs, and work, as rows times patches or members."""
+    """What one cell takes: bytes while it runs, and work, as rows times patches or voters."""
 
     memory: int
     work: float
 
 
 class Problem(Protocol):
-    """One method on one data set."""
+    """One method on one data set, whose cells are stacked and run under ``vmap``."""
 
     def kind(self, name: str, value: Any) -> Hashable:
         """Cells can share a batch if this is the same for each of their settings."""
@@ -96,6 +114,37 @@ class Problem(Protocol):
 
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
         """Do a batch's work on the host, and return the rest, which gives each cell's metrics."""
+
+
+@dataclass(frozen=True)
+class CellByCell:
+    """One method on one data set, whose cells cannot be stacked, and so run in turn.
+
+    Attributes
+    ----------
+    share
+        Makes what the cells of a batch have in common, such as a split of the rows. Its keyword
+        arguments are the seed, the fold, and all the settings that are not `varying`.
+    score
+        Gives a cell's metrics, from what is shared and, by keyword, the `varying` settings.
+    varying
+        The settings in which the cells of a batch may differ.
+    """
+
+    share: Callable[..., Any]
+    score: Callable[..., Mapping[str, Any]]
+    varying: Collection[str] = ()
+
+    def kind(self, name: str, value: Any) -> Hashable:
+        """What the cells of a batch have in common. Values go by identity, as some have no hash."""
+        return None if name in self.varying else id(value)
+
+    def run(self, cells: Cells) -> dict[str, list[Any]]:
+        """Each metric's values for the cells of a batch."""
+        common = [name for name in cells.names[1:] if name not in self.varying]
+        shared = self.share(**{name: cells.shared(name) for name in common})
+        scores = [self.score(shared, **settings) for settings in cells.each(self.varying)]
+        return {metric: [found[metric] for found in scores] for metric in scores[0]}
 
 
 def structure(tree: Any) -> Hashable:

@@ -21,8 +21,8 @@ from pbayes.experiments.sweeps.choices import (
     whole_number,
 )
 from pbayes.experiments.sweeps.extensions import read_estimate, read_prior
-from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, structure
-from pbayes.experiments.sweeps.patch_kernels import Estimate, Rows, widest
+from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
+from pbayes.experiments.sweeps.patch_kernels import CellTable, Estimate, widest
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.splits import Splits, n_training_rows
 from pbayes.model.patches import count_targets
@@ -38,8 +38,7 @@ _WORK_OF_A_COMPILATION = 5e7  # on a CPU, both take some seconds
 def _read_size(size: Any) -> Choice:
     is_count = isinstance(size, numbers.Integral)
     if are_numbers([size]) and (size > 1 if is_count else 0 < size <= 1):
-        size = int(size) if is_count else float(size)
-        return Choice(size, size)
+        return plain(int(size) if is_count else float(size))
     raise InputError(
         f"{size!r} is not a size. Give a share of the training rows, such as 0.25 or 1.0 for all, "
         "or a whole number of rows from 2."
@@ -53,8 +52,7 @@ def _read_order(order: Any) -> Choice:
 
 
 def _read_pair_prior(prior: Any) -> Choice:
-    is_auto = isinstance(prior, str) and prior == "auto"
-    return Choice("auto", "auto") if is_auto else read_prior(prior)
+    return plain(prior) if isinstance(prior, str) and prior == "auto" else read_prior(prior)
 
 
 _DEFAULT = PatchClassifier()
@@ -126,7 +124,7 @@ class PatchProblem:
         return value if name in ("degree", "n_passes", "n_bins") else None
 
     def demand(self, cells: Cells) -> Demand:
-        """The memory is the same for both degrees, as they share a kernel."""
+        """What a cell takes. Both degrees need the same memory, as they share a kernel."""
         splits, n_rows = self._splits, self._padded_rows[cells.shared("train_size")]
         width = self._widths[cells.shared("n_bins")]
         return Demand(
@@ -151,13 +149,16 @@ class PatchProblem:
         return (estimate,) if estimate is _PROJECTION else self._others
 
     def _work_for_a_row(self, degree: int, n_passes: int) -> int:
-        """The patches that it meets."""
+        """The number of patches whose conditions one row meets."""
         n_columns = self._splits.n_columns
         n_groups = n_columns + math.comb(n_columns, 2) * (degree - 1)
         return n_groups * count_targets(self._splits.n_classes) * n_passes
 
     def _share_shapes(self, grid: Grid) -> dict[float, int]:
-        """The rows for each training size: as for a larger size, if that beats a compilation."""
+        """How many rows each training size is padded to.
+
+        A size takes the shape of a larger one, unless the extra work would outlast a compilation.
+        """
         splits, sizes = self._splits, grid.values("train_size")
         n_train = splits.n_rows - splits.n_rows // splits.n_folds
         n_test = math.ceil(splits.n_rows / splits.n_folds)
@@ -174,7 +175,7 @@ class PatchProblem:
     def _pair_prior(self, prior: Any, *split: Any) -> Any:
         return as_pair_prior(prior, len(self._splits.split(*split).data.codes))
 
-    def _rows(self, order: Any, seed: int, fold: int, size: float, n_bins: int) -> Rows:
+    def _rows(self, order: Any, seed: int, fold: int, size: float, n_bins: int) -> CellTable:
         data, tested, ranked = self._splits.split(seed, fold, size, n_bins)
         n_rows, (n_used, n_real) = self._padded_rows[size], data.codes.shape
         codes = np.full((self._splits.n_columns, n_rows), -1, data.codes.dtype)
@@ -182,4 +183,4 @@ class PatchProblem:
         by_row = np.zeros((3, n_rows), np.int32)
         by_row[:, :n_real] = np.argsort(ranked)[data.labels], data.weight, tested
         labels, trained, tested = by_row
-        return Rows(codes, labels, trained, tested, ranked)
+        return CellTable(codes, labels, trained, tested, ranked)

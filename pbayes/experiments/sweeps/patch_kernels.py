@@ -2,28 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 from numpy.typing import NDArray
 
 from pbayes._arrays import bucket
 from pbayes._jax import any_in_batch, pytree, static
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
 from pbayes.patches import PointEstimate, Prior, ThetaPosterior
-from pbayes.patches._fast.sequence import patched_scores
+from pbayes.patches._fast.groups import Groups, Scores, add_groups
 from pbayes.tools.scoring import SMALLEST_PROBABILITY
-
-Scores = Float[Array, "classes rows"]
 
 # Scores this near are tied. Otherwise rounding, which varies with the batch, would pick the class.
 _TIE = 1e-9
 
 
-class Rows(NamedTuple):
+class CellTable(NamedTuple):
     """One cell's table. A row of padding is neither trained on nor tested.
 
     Attributes
@@ -84,7 +83,7 @@ def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
 
 
 def fit_and_test(
-    rows: Rows, priors: Sequence[Prior], estimate: Estimate, width: int, n_passes: int
+    rows: CellTable, priors: Sequence[Prior], estimate: Estimate, width: int, n_passes: int
 ) -> dict[str, Array]:
     """The metrics of a stack of cells, given the prior of single values and, for PL2, of pairs.
 
@@ -99,51 +98,36 @@ def fit_and_test(
     return over_cells(_metrics)(scores, rows)
 
 
-def _even_odds(rows: Rows) -> Scores:
+def _even_odds(rows: CellTable) -> Scores:
     return jnp.zeros((len(rows.ranked), len(rows.labels)))
 
 
 def _add_patches(
-    scores: Scores, rows: Rows, prior: Prior, estimate: Estimate, are_pairs: Array, width: int
+    scores: Scores, rows: CellTable, prior: Prior, estimate: Estimate, are_pairs: Array, width: int
 ) -> Scores:
     """Add a patch for every value, or for every pair of values.
 
-    A pair's cells are made when its turn comes, as all of them might not fit in memory. A single
-    column is taken as its pair with a last, constant one.
+    A single column is taken as its pair with a last, constant one.
     """
-    n_columns, weight = len(rows.codes), rows.trained.astype(scores.dtype)
-    codes = jnp.pad(rows.codes.astype(jnp.int32 if width < 2**31 else jnp.int64), ((0, 1), (0, 0)))
-    sizes = codes.max(axis=1) + 1
-    are_pairs = any_in_batch(are_pairs)  # which keeps the bounds of the loops out of the batch
-
-    def add_column(i: Array, scores: Scores) -> Scores:
-        def add_pair(j: Array, scores: Scores) -> Scores:
-            cell = jnp.where((codes[i] < 0) | (codes[j] < 0), -1, codes[i] * sizes[j] + codes[j])
-            cell, n_cells = narrowed(cell[None], width)
-            return patched_scores(
-                scores, rows.labels, weight, cell, prior, estimate.function, n_cells
-            )
-
-        first = jnp.where(are_pairs, i + 1, n_columns)
-        return jax.lax.fori_loop(first, n_columns + 1 - are_pairs, add_pair, scores)
-
-    return jax.lax.fori_loop(0, n_columns, add_column, scores)
-
-
-def narrowed(cell: Int[Array, "groups rows"], width: int) -> tuple[Array, int]:
-    """Where there are more cells than rows, number each by its first place among the sorted rows.
-
-    >>> cell, width = narrowed(jnp.array([[70, -1, 8, 70]]), 100)
-    >>> cell.tolist(), width
-    ([[2, -1, 1, 2]], 4)
-    """
-    if width <= cell.shape[1]:
-        return cell, width
-    place = jax.vmap(jnp.searchsorted)(jnp.sort(cell, axis=1), cell)
-    return jnp.where(cell < 0, -1, place), cell.shape[1]
+    n_columns = len(rows.codes)
+    singles = [(column, n_columns) for column in range(n_columns)]
+    pairs = jnp.array([*singles, *combinations(range(n_columns), 2)])
+    groups = Groups(jnp.pad(rows.codes, ((0, 1), (0, 0))), width, pairs)
+    are_pairs = any_in_batch(are_pairs)  # This keeps the bounds of the loop out of the batch.
+    scores, _ = add_groups(
+        scores,
+        rows.labels,
+        rows.trained.astype(scores.dtype),
+        groups,
+        prior,
+        estimate.function,
+        start=jnp.where(are_pairs, n_columns, 0),
+        stop=jnp.where(are_pairs, len(groups), n_columns),
+    )
+    return scores
 
 
-def _metrics(scores: Scores, rows: Rows) -> dict[str, Array]:
+def _metrics(scores: Scores, rows: CellTable) -> dict[str, Array]:
     is_best = scores >= scores.max(axis=0) - _TIE
     predicted = jnp.where(is_best, rows.ranked[:, None], len(scores)).min(axis=0)
     log_proba = jnp.take_along_axis(jax.nn.log_softmax(scores, axis=0), rows.labels[None], 0)[0]

@@ -3,35 +3,63 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pbayes._arrays import Integers
 from pbayes.errors import InputError, listed
 
 Label = str | int | float | bool
 
 #: The axes that means are taken over.
 REPEATS = ("seed", "fold")
-#: What each cell gives, by method. Those of type float are averaged.
-METRICS: dict[str, dict[str, type]] = {
-    "patches": {"n_train": int, "n_test": int}
-    | dict.fromkeys(("error", "log_loss", "train_error", "train_log_loss"), float),
-    "voting": {"n_test": int}
-    | dict.fromkeys(("error", "equal_vote_error", "best_member_error", "majority_error"), float)
-    | {"in_range": bool},
+#: What each cell gives, by method, with the name of its NumPy type. Floats are averaged.
+METRICS = {
+    "patches": {"n_train": "int", "n_test": "int"}
+    | dict.fromkeys(("error", "log_loss", "train_error", "train_log_loss"), "float"),
+    "voting": {"n_test": "int"}
+    | dict.fromkeys(("error", "equal_vote_error", "best_member_error", "majority_error"), "float")
+    | {"in_range": "bool"},
 }
+
+
+class Manifest(NamedTuple):
+    """What a sweep's results are for.
+
+    Attributes
+    ----------
+    grid
+        The labels along each axis.
+    digests
+        For the data sets, and for values that a label does not spell out, by axis and label.
+    metrics
+        The type of each: "float", "int", "bool", or "object" where each cell gives an array.
+    """
+
+    method: str
+    grid: dict[str, list[Label]]
+    digests: dict[str, dict[str, str]]
+    metrics: Mapping[str, str]
+
+    def labels_of(self, numbers: Integers) -> dict[str, Any]:
+        """For each axis, the labels of some cells. Labels of several types keep their types."""
+        places = np.unravel_index(numbers, [len(labels) for labels in self.grid.values()])
+        return {
+            name: pd.Index(labels, object if len(set(map(type, labels))) > 1 else None).take(place)
+            for (name, labels), place in zip(self.grid.items(), places, strict=True)
+        }
 
 
 class Finished(NamedTuple):
     """A batch's cells by number, each metric's values for them, and where they were computed."""
 
-    numbers: NDArray[np.integer]
-    metrics: Mapping[str, NDArray[Any]]
+    numbers: Integers
+    metrics: Mapping[str, Any]
     environment: Mapping[str, Any]
 
 
@@ -112,7 +140,7 @@ class SweepResults:
 
     @property
     def _averaged(self) -> list[str]:
-        return [name for name, kind in METRICS[self.method].items() if kind is float]
+        return list(self.table.drop(columns=list(self.grid)).select_dtypes("float"))
 
     def _kept(self, by: str | Sequence[str] | None) -> list[str]:
         kept = ["data", *self.varied] if by is None else [by] if isinstance(by, str) else list(by)
@@ -121,7 +149,7 @@ class SweepResults:
         return list(dict.fromkeys(kept))
 
     def _means(self, cells: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-        """A run is a seed and a fold. A missing number leaves its mean missing."""
+        """Means over runs, each a seed and a fold. A missing number leaves its mean missing."""
         repeats, metrics = [name for name in REPEATS if name in self.grid], self._averaged
         cells = cells.set_index([*by, *repeats])[metrics]
         runs = cells.groupby(level=[*by, *repeats], sort=False).mean().groupby(level=by, sort=False)
@@ -144,36 +172,28 @@ def choose_baseline(grid: Mapping[str, Sequence[Label]], setting: str, given: An
         raise InputError(f"{setting!r} is not a setting with values to compare. {choices}")
     labels = grid[setting]
     exact = (label for label in labels if given is None or given == label)
-    alike = (label for label in labels if _gist(given) == _gist(label))
+    alike = (label for label in labels if _loosely(given) == _loosely(label))
     if (found := next(exact, next(alike, None))) is None:
         raise InputError(f"{setting} has no value {given!r}. Choose from {listed(labels, 20)}.")
     return found
 
 
-def _gist(label: Any) -> str:
+def _loosely(label: Any) -> str:
     return str(label).replace(" ", "").casefold()
 
 
-def gather(
-    method: str, grid: Mapping[str, Sequence[Label]], batches: Iterable[Finished]
-) -> SweepResults:
+def gather(manifest: Manifest, batches: Sequence[Finished]) -> SweepResults:
     """Join finished batches. A cell that two of them hold counts once."""
-    batches = list(batches)
     numbers = np.concatenate([np.empty(0, int), *(batch.numbers for batch in batches)])
     numbers, kept = np.unique(numbers, return_index=True)
-    places = np.unravel_index(numbers, [len(labels) for labels in grid.values()])
-    columns = {
-        name: pd.Index(labels, object if len(set(map(type, labels))) > 1 else None).take(place)
-        for (name, labels), place in zip(grid.items(), places, strict=True)
-    }
-    for name, kind in METRICS[method].items():
-        values = [np.empty(0, kind), *(batch.metrics[name] for batch in batches)]
-        columns[name] = np.concatenate(values).astype(kind)[kept]
+    columns = manifest.labels_of(numbers)
+    for name, kind in manifest.metrics.items():
+        values = chain.from_iterable(batch.metrics[name] for batch in batches)
+        columns[name] = np.fromiter(values, kind)[kept]
 
     origin = np.repeat(np.arange(len(batches)), [len(batch.numbers) for batch in batches])[kept]
     counts: Counter[str] = Counter()
     for batch, count in zip(batches, np.bincount(origin, minlength=len(batches)), strict=True):
         counts[json.dumps(batch.environment)] += int(count)
     environments = [json.loads(text) | {"n_cells": count} for text, count in counts.most_common()]
-    labels = {name: list(labels) for name, labels in grid.items()}
-    return SweepResults(method, labels, pd.DataFrame(columns), environments)
+    return SweepResults(manifest.method, manifest.grid, pd.DataFrame(columns), environments)

@@ -12,9 +12,9 @@ from pbayes.errors import PbayesWarning, counted
 from pbayes.experiments.sweeps.batches import plan, read_memory
 from pbayes.experiments.sweeps.cluster import connect
 from pbayes.experiments.sweeps.progress import Progress
-from pbayes.experiments.sweeps.results import SweepResults, gather
+from pbayes.experiments.sweeps.results import Manifest, SweepResults, gather
 from pbayes.experiments.sweeps.spec import Spec
-from pbayes.experiments.sweeps.store import Manifest, Store
+from pbayes.experiments.sweeps.store import Store
 from pbayes.experiments.sweeps.workers import LocalWorkers
 
 
@@ -27,7 +27,7 @@ def run_sweep(
     extend: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> SweepResults:
-    """See `pbayes.sweep`, which also writes the tables and plots."""
+    """Run a checked spec. `pbayes.sweep` describes the arguments, and adds tables and plots."""
     tell = progress or (lambda text: None)
     budget = None if memory is None else read_memory(memory)
     manifest = manifest_of(spec)
@@ -57,30 +57,29 @@ def run_sweep(
                         store.save(batch)
                     finished.append(batch)
                     meter.advance(planned)
-    results = gather(spec.method, manifest.grid, finished)
+    results = gather(manifest, finished)
     _warn_of_doubts(results)
     return results
 
 
 def manifest_of(spec: Spec) -> Manifest:
     """What a folder must remember of a spec, to know it again."""
-    axes = spec.grid.axes
-    digests = {
-        name: {str(choice.label): choice.digest for choice in choices if choice.digest}
-        for name, choices in axes.items()
-    }
-    grid = {name: [choice.label for choice in choices] for name, choices in axes.items()}
-    return Manifest(spec.method, grid, {name: found for name, found in digests.items() if found})
+    labels, digests = {}, {}
+    for name, choices in spec.grid.axes.items():
+        labels[name] = [choice.label for choice in choices]
+        if found := {str(choice.label): choice.digest for choice in choices if choice.digest}:
+            digests[name] = found
+    return Manifest(spec.method, labels, digests, spec.metrics)
 
 
 def _warn_of_doubts(results: SweepResults) -> None:
     table, doubts = results.table, []
-    if count := int(table["error"].isna().sum()):
+    if results.method == "patches" and (count := int(table["error"].isna().sum())):
         doubts.append(
             f"A patch's θ is not finite in {counted(count, 'cell')}, whose metrics are missing. "
             "Check the estimate and the prior."
         )
-    if "in_range" in table and (count := int((~table["in_range"]).sum())):
+    if results.method == "voting" and (count := int((~table["in_range"]).sum())):
         doubts.append(
             f"The weights left their range in {counted(count, 'cell')} (see in_range), where later "
             "decisions mean little. The 'bounded' rule keeps them inside it."

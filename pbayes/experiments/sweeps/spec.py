@@ -2,12 +2,12 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pbayes.errors import InputError
+from pbayes.errors import InputError, check_integer
 from pbayes.experiments.sweeps import patch_cells, voting_cells
 from pbayes.experiments.sweeps.choices import (
     Setting,
@@ -19,7 +19,8 @@ from pbayes.experiments.sweeps.choices import (
     read_axis,
     whole_number,
 )
-from pbayes.experiments.sweeps.grid import Choice, Grid, Problem
+from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
+from pbayes.experiments.sweeps.results import METRICS
 from pbayes.experiments.sweeps.sources import read_source
 
 MOST_CELLS = 5_000_000
@@ -30,11 +31,15 @@ _KEYS = ("method", "data", "seeds", "folds", "grid")
 
 @dataclass(frozen=True)
 class Spec:
-    """A method, its grid, and a problem for each data set, whose position is its value there."""
+    """A method, its grid, a problem for each data set, and the metrics that each cell gives.
+
+    The grid's first axis is "data", whose values are positions among the problems.
+    """
 
     method: str
     grid: Grid
-    problems: tuple[Problem, ...]
+    problems: Sequence[Problem | CellByCell]
+    metrics: Mapping[str, str]
 
 
 def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
@@ -60,9 +65,8 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         if "method" not in content:
             raise InputError('It is missing. Begin with method = "patches" or method = "voting".')
         name = one_of(_METHODS)(content["method"]).value
-    method, given = _METHODS[name], content.get("grid", {})
-    _check_places(content, given, name)
-    axes = _settings(given, method.SETTINGS) | _repeats(content, name)
+    _check_places(content, name)
+    method, axes = _METHODS[name], read_axes(content, name)
 
     entries = content["data"] if is_list(content["data"]) else [content["data"]]
     if (size := Grid(axes).size * len(entries)) > MOST_CELLS:
@@ -83,12 +87,12 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
     if name == "voting":
         with at_key("grid.rule"):
             axes["rule"] = voting_cells.checked_rules(axes["rule"], problems)
-    return Spec(name, Grid(axes), tuple(problems))
+    return Spec(name, Grid(axes), problems, METRICS[name])
 
 
-def _check_places(content: Mapping[str, Any], given: Any, method: str) -> None:
+def _check_places(content: Mapping[str, Any], method: str) -> None:
     """Refuse keys that are unknown, missing, or known but in the wrong place."""
-    settings = _METHODS[method].SETTINGS
+    settings, given = _METHODS[method].SETTINGS, content.get("grid", {})
     if not isinstance(given, Mapping):
         raise InputError("grid: it must be a table. Write [grid], and the settings below it.")
     for key in content:
@@ -105,27 +109,21 @@ def _check_places(content: Mapping[str, Any], given: Any, method: str) -> None:
         raise InputError('data: it is missing. Write data = "file.csv", or a list of files.')
 
 
-def _settings(
-    given: Mapping[str, Any], settings: Mapping[str, Setting]
-) -> dict[str, tuple[Choice, ...]]:
-    axes = {}
-    for key, setting in settings.items():
+def read_axes(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice, ...]]:
+    """An axis for each of a method's settings, and then those that results are averaged over."""
+    axes, given = {}, content.get("grid", {})
+    for key, setting in _METHODS[method].SETTINGS.items():
         with at_key(f"grid.{key}"):
             axes[key] = read_axis(given.get(key, setting.default), setting)
-    return axes
-
-
-def _repeats(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice, ...]]:
-    """The axes that results are averaged over."""
     with at_key("seeds"):
         seeds = content.get("seeds", 1)
         if not is_list(seeds):
-            seeds = range(whole_number(1, MOST_CELLS)(seeds).value)
-        axes = {"seed": read_axis(seeds, Setting(whole_number(0, 2**32 - 1), 0))}
+            seeds = range(check_integer("A count", seeds, 1, MOST_CELLS))
+        axes["seed"] = read_axis(seeds, Setting(whole_number(0, 2**32 - 1), 0))
     with at_key("folds"):
         if method == "patches":
-            n_folds = whole_number(2, MOST_CELLS)(content.get("folds", 10)).value
-            axes["fold"] = tuple(Choice(fold, fold) for fold in range(n_folds))
+            n_folds = check_integer("Their number", content.get("folds", 10), 2, MOST_CELLS)
+            axes["fold"] = tuple(map(plain, range(n_folds)))
         elif "folds" in content:
             raise InputError("A vote has none: each example is decided before its label is seen.")
     return axes

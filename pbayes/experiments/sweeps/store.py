@@ -4,39 +4,34 @@ import hashlib
 import json
 import os
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pbayes._files import atomic_write
+from pbayes._files import atomic_write, read_document
 from pbayes.errors import InputError, PbayesWarning, listed
-from pbayes.experiments.sweeps.results import METRICS, Finished, Label, SweepResults, gather
+from pbayes.experiments.sweeps.results import (
+    METRICS,
+    Finished,
+    Label,
+    Manifest,
+    SweepResults,
+    gather,
+)
 
 _FORMAT = "pbayes-sweep"
 _VERSION = 1
 _MANIFEST, _BATCHES = "sweep.json", "batches"
+_COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 #: What a sweep writes at its end, from the batches.
 OUTPUTS = ("results.csv", "summary.csv", "environments.json", "report.html", "plots")
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """What a folder's results are for.
-
-    Attributes
-    ----------
-    grid
-        The labels along each axis.
-    digests
-        For the data sets, and for values that a label does not spell out, by axis and label.
-    """
-
-    method: str
-    grid: dict[str, list[Label]]
-    digests: dict[str, dict[str, str]]
+def fingerprint(content: Any) -> str:
+    """A short digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 class Store:
@@ -58,27 +53,22 @@ class Store:
     def begin(self) -> None:
         """Record what is asked for, before any batch."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        content = {"format": _FORMAT, "version": _VERSION, **vars(self._manifest)}
+        content = {"format": _FORMAT, "version": _VERSION, **self._manifest._asdict()}
         with atomic_write(self.folder / _MANIFEST) as stream:
             stream.write(json.dumps(content, indent=1) + "\n")
         (self.folder / _BATCHES).mkdir(exist_ok=True)
 
     def save(self, batch: Finished) -> None:
         """Write a batch whole or not at all. Cells go by their labels, so the grid may grow."""
-        grid = self._manifest.grid
-        places = np.unravel_index(batch.numbers, [len(labels) for labels in grid.values()])
-        cells = {
-            name: [labels[i] for i in place.tolist()]
-            for (name, labels), place in zip(grid.items(), places, strict=True)
-        }
+        labels = self._manifest.labels_of(batch.numbers)
+        cells = {name: column.tolist() for name, column in labels.items()}
         metrics = {
-            name: [None if x != x else x for x in batch.metrics[name].tolist()]
-            for name in METRICS[self._manifest.method]
+            name: [None if x != x else x for x in np.fromiter(batch.metrics[name], kind).tolist()]
+            for name, kind in self._manifest.metrics.items()
         }
-        name = hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
         content = {"environment": batch.environment, "cells": cells, "metrics": metrics}
-        with atomic_write(self.folder / _BATCHES / f"{name}.json") as stream:
-            stream.write(json.dumps(content, separators=(",", ":"), allow_nan=False) + "\n")
+        with atomic_write(self.folder / _BATCHES / f"{fingerprint(cells)}.json") as stream:
+            stream.write(_COMPACT.encode({**content, "checksum": fingerprint(metrics)}) + "\n")
 
     def finished(self) -> list[Finished]:
         """The batches that earlier runs saved."""
@@ -101,7 +91,7 @@ def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
     if not (Path(folder) / _MANIFEST).is_file():
         raise InputError(f"{folder} has no {_MANIFEST}. Name the folder that a sweep wrote to.")
     manifest = _read_manifest(Path(folder))
-    results = gather(manifest.method, manifest.grid, _read_batches(Path(folder), manifest))
+    results = gather(manifest, _read_batches(Path(folder), manifest))
     if len(results.table) < results.n_cells:
         warnings.warn(
             f"Only {len(results.table):,} of {results.n_cells:,} cells are done, so means may "
@@ -140,30 +130,20 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
 
 
 def _read_manifest(folder: Path) -> Manifest:
-    path = folder / _MANIFEST
-    damaged = InputError(
-        f"{path} is damaged, or not from a sweep. Restore it, or name another folder."
-    )
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        raise damaged from None
-    if not isinstance(content, dict) or content.get("format") != _FORMAT:
-        raise damaged
-    if content.get("version") != _VERSION:
-        raise InputError(
-            f"{path} has version {content.get('version')!r}, and this pbayes reads version "
-            f"{_VERSION}. Upgrade pbayes."
-        )
+    path, remedy = folder / _MANIFEST, "Restore it, or name another folder."
+    content = read_document(path, _FORMAT, _VERSION, "from a sweep", remedy)
+    # Where the metrics are not listed, they follow from the method.
+    metrics = content.get("metrics", METRICS.get(str(content.get("method"))))
     match content:
         case {"method": str(method), "grid": dict(grid), "digests": dict(digests)} if (
-            method in METRICS
+            isinstance(metrics, dict)
+            and all(kind in ("float", "int", "bool", "object") for kind in metrics.values())
             and {"data", "seed"} <= grid.keys()
             and all(map(_are_labels, grid.values()))
             and all(isinstance(by_label, dict) for by_label in digests.values())
         ):
-            return Manifest(method, grid, digests)
-    raise damaged
+            return Manifest(method, grid, digests, metrics)
+    raise InputError(f"{path} is damaged. {remedy}")
 
 
 def _are_labels(labels: Any) -> bool:
@@ -175,7 +155,7 @@ def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:
     batches, damaged = [], []
     for path in sorted((folder / _BATCHES).glob("[!.]*.json")):
         try:
-            batches.append(_read_batch(json.loads(path.read_bytes()), manifest.method, place_of))
+            batches.append(_read_batch(json.loads(path.read_bytes()), manifest, place_of))
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             damaged.append(path)
     if damaged:
@@ -188,11 +168,13 @@ def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:
     return batches
 
 
-def _read_batch(content: Any, method: str, place_of: dict[str, dict[Label, int]]) -> Finished:
+def _read_batch(content: Any, manifest: Manifest, place_of: dict[str, Any]) -> Finished:
     places = [[place[x] for x in content["cells"][name]] for name, place in place_of.items()]
     numbers = np.ravel_multi_index(np.array(places), list(map(len, place_of.values())))
-    metrics: dict[str, Any] = {
-        name: np.array(content["metrics"][name], kind).reshape(numbers.shape)
-        for name, kind in METRICS[method].items()
+    if "checksum" in content and content["checksum"] != fingerprint(content["metrics"]):
+        raise ValueError("The metrics were changed.")
+    metrics = {
+        name: np.fromiter(content["metrics"][name], kind).reshape(numbers.shape)
+        for name, kind in manifest.metrics.items()
     }
     return Finished(np.asarray(numbers), metrics, dict(content["environment"]))

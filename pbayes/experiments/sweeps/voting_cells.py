@@ -15,25 +15,24 @@ from pbayes.experiments.sweeps.choices import (
     at_key,
     is_list,
     one_of,
-    truth,
+    true_or_false,
     whole_number,
 )
-from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeMembers
+from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeVoters, read_given_opinions
 from pbayes.experiments.sweeps.extensions import read_ordering, read_rule, rule_digest
 from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, structure
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.voting_kernels import Ballots
-from pbayes.voting.clusters import CUTS, MOST_CLUSTERS
-from pbayes.voting.plurality import TIES
-from pbayes.voting.settings import FEEDBACK
+from pbayes.voting.settings import CUTS, FEEDBACK, MOST_CLUSTERS, TIES
 
+_STACKED = ("rule", "n_clusters", "seed")
 _STATIC = ("ordering", "ordinal", "feedback", "cut", "ties")
 
 
 def _read_prototypes(given: Any) -> Choice:
     if not is_list(given) or len(given) < 2:
         raise InputError(
-            f"{given!r} is not an ensemble. List for each of two or more members how many rows it "
+            f"{given!r} is not an ensemble. List for each of two or more voters how many rows it "
             "keeps of each class, as in [1, 1, 3]."
         )
     counts = tuple(whole_number(1, 10**6)(count).value for count in given)
@@ -46,12 +45,12 @@ SETTINGS = {
     "ordering": Setting(read_ordering, "descending", takes_names=True),
     "n_clusters": Setting(whole_number(1, MOST_CLUSTERS), 20),
     "feedback": Setting(one_of(FEEDBACK), "labels"),
-    "ordinal": Setting(truth, False),
+    "ordinal": Setting(true_or_false, False),
     "cut": Setting(one_of(CUTS), "midpoint"),
     "ties": Setting(one_of(TIES), "first-member"),
-    "shuffle": Setting(truth, False),
+    "shuffle": Setting(true_or_false, False),
     "prototypes": Setting(_read_prototypes, [1] * 5, takes_names=True, is_one=are_numbers),
-    "scale": Setting(truth, False),
+    "scale": Setting(true_or_false, False),
 }
 
 
@@ -59,12 +58,9 @@ def load(source: Source, grid: Grid) -> "VotingProblem":
     """Check the grid against a table, or against a file of opinions."""
     for name in ("prototypes", "scale"):
         if source.form == "opinions" and len(grid.axes[name]) > 1:
-            raise InputError(f"grid.{name}: a file of opinions has its members already.")
-    form = GivenOpinions if source.form == "opinions" else PrototypeMembers
-    members = form(source, any(grid.values("ordinal")))
-    with at_key("grid.prototypes"):
-        shapes = {prototypes: members.shape(prototypes) for prototypes in grid.values("prototypes")}
-    return VotingProblem(members, shapes, max(grid.values("n_clusters")))
+            raise InputError(f"grid.{name}: a file of opinions has its voters already.")
+    read = read_given_opinions if source.form == "opinions" else PrototypeVoters
+    return VotingProblem(read(source, any(grid.values("ordinal"))), grid)
 
 
 def checked_rules(rules: Sequence[Choice], problems: Sequence[Any]) -> tuple[Choice, ...]:
@@ -73,11 +69,11 @@ def checked_rules(rules: Sequence[Choice], problems: Sequence[Any]) -> tuple[Cho
     for rule in rules:
         with at_key(repr(rule.label)):
             digests = [
-                rule_digest(rule.value, n_members, problem.members.classes)
+                rule_digest(rule.value, n_voters, problem.voters.classes)
                 for problem in problems
-                for _, n_members in problem.shapes.values()
+                for _, n_voters in problem.shapes.values()
             ]
-        # One size for all grids, so that a grid may grow. A rule with a field for each member has
+        # One size for all grids, so that a grid may grow. A rule with a field for each voter has
         # a size of its own.
         with suppress(InputError, TypeError, ValueError):
             digests[0] = rule_digest(rule.value, 5, np.arange(3.0))
@@ -88,21 +84,16 @@ def checked_rules(rules: Sequence[Choice], problems: Sequence[Any]) -> tuple[Cho
 class VotingProblem:
     """Votes on one data set.
 
-    Parameters
+    Attributes
     ----------
     shapes
-        The numbers of examples and of members, for each value of ``prototypes``.
-    most_clusters
-        The grid's largest K.
+        The numbers of examples and of voters, for each value of ``prototypes``.
     """
 
-    def __init__(
-        self,
-        members: GivenOpinions | PrototypeMembers,
-        shapes: dict[tuple[int, ...], tuple[int, int]],
-        most_clusters: int,
-    ) -> None:
-        self.members, self.shapes, self._most_clusters = members, shapes, most_clusters
+    def __init__(self, voters: GivenOpinions | PrototypeVoters, grid: Grid) -> None:
+        self.voters, self._most_clusters = voters, max(grid.values("n_clusters"))
+        with at_key("grid.prototypes"):
+            self.shapes = {counts: voters.shape(counts) for counts in grid.values("prototypes")}
 
     def kind(self, name: str, value: Any) -> Hashable:
         """Rules of one form can share a batch, and so can ensembles of one shape."""
@@ -114,20 +105,18 @@ class VotingProblem:
 
     def demand(self, cells: Cells) -> Demand:
         """The work is the number of opinions."""
-        n_examples, n_members = self.shapes[cells.shared("prototypes")]
-        n_classes = len(self.members.classes) if cells.shared("rule").needs_classes else 0
-        memory = voting_kernels.memory(n_examples, n_members, n_classes)
-        return Demand(memory, n_examples * n_members)
+        n_examples, n_voters = self.shapes[cells.shared("prototypes")]
+        n_classes = len(self.voters.classes) if cells.shared("rule").needs_classes else 0
+        memory = voting_kernels.memory(n_examples, n_voters, n_classes)
+        return Demand(memory, n_examples * n_voters)
 
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
         """Draw each cell's ensemble."""
         ballots = cells.stack(self._ballots, "seed", "prototypes", "scale", "shuffle")
-        rule, n_clusters, seed = (
-            cells.stack(lambda value: value, name) for name in ("rule", "n_clusters", "seed")
-        )
         return partial(
             voting_kernels.vote_and_score,
-            *(ballots, rule, n_clusters, seed),
+            ballots,
+            **{name: cells.stack(lambda value: value, name) for name in _STACKED},
             max_clusters=min(self._most_clusters, ballots.labels.shape[1]),
             **{name: cells.shared(name) for name in _STATIC},
         )
@@ -135,8 +124,8 @@ class VotingProblem:
     def _ballots(
         self, seed: int, prototypes: tuple[int, ...], scale: bool, shuffle: bool
     ) -> Ballots:
-        opinions, labels = self.members.ballots(seed, prototypes, scale)
+        opinions, labels = self.voters.ballots(seed, prototypes, scale)
         if shuffle:
             order = np.random.default_rng([seed, 1]).permutation(len(labels))
             opinions, labels = opinions[order], labels[order]
-        return Ballots(opinions, labels, self.members.classes)
+        return Ballots(opinions, labels, self.voters.classes)

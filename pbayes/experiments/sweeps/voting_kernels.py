@@ -8,22 +8,22 @@ from jaxtyping import Array, Float, Int
 
 from pbayes import voting
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
+from pbayes.voting._fast.plurality import decide, support_for
 from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.plurality import decide, support_for
 
 
 class Ballots(NamedTuple):
     """One cell's examples, with classes as numbers and NaN for none."""
 
-    opinions: Float[Any, "examples members"]
+    opinions: Float[Any, "examples voters"]
     labels: Float[Any, " examples"]
     classes: Float[Any, " classes"]
 
 
-def memory(n_examples: int, n_members: int, n_classes: int) -> int:
+def memory(n_examples: int, n_voters: int, n_classes: int) -> int:
     """A bound on the bytes that one cell takes. ``n_classes`` is 0 unless the rule needs them."""
-    per_opinion = 12 + min(n_members, 64) + n_classes
-    return 8 * n_members * (n_examples * per_opinion + 8 * n_classes**2)
+    per_opinion = 12 + min(n_voters, 64) + n_classes
+    return 8 * n_voters * (n_examples * per_opinion + 8 * n_classes**2)
 
 
 def vote_and_score(
@@ -32,7 +32,7 @@ def vote_and_score(
     n_clusters: Any,
     seed: Any,
     *,
-    ordering: voting.Ordering,
+    ordering: Any,
     ordinal: bool,
     ties: str,
     **settings: Any,
@@ -60,9 +60,11 @@ def _vote(
     **settings: Any,
 ) -> dict[str, Array]:
     opinions, labels, classes = ballots
-    told = labels if feedback == "labels" else None
-    run = voting.run(opinions, n_clusters, told, order, rule=rule, classes=classes, **settings)
-    return {"error": _error(run.decisions, labels), "in_range": run.in_range}
+    shown = labels if feedback == "labels" else None
+    run = voting.run(opinions, n_clusters, shown, order, rule=rule, classes=classes, **settings)
+    sizes = jnp.bincount(run.cluster, length=len(run.weights) - 1)
+    error = _error(run.decisions, labels)
+    return {"error": error, "in_range": run.in_range, "weights": run.weights, "sizes": sizes}
 
 
 def _baselines(ballots: Ballots, ties: str) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from joblib import cpu_count
 
 from pbayes.experiments.sweeps import devices
 from pbayes.experiments.sweeps.batches import Batch, prepare
+from pbayes.experiments.sweeps.grid import CellByCell
 from pbayes.experiments.sweeps.results import Finished
 from pbayes.experiments.sweeps.spec import Spec
 
@@ -28,6 +29,9 @@ class LocalWorkers:
 
     def run(self, spec: Spec, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Finished]]:
         """Each batch with its results, as it ends."""
+        if isinstance(spec.problems[0], CellByCell):  # this is Python, which threads cannot share
+            yield from ((batch, prepare(spec, batch)()) for batch in batches)
+            return
         # Batched LAPACK calls from several threads can deadlock XLA, and own code may make them.
         has_own = any(choice.is_own for axis in spec.grid.axes.values() for choice in axis)
         pool = ThreadPoolExecutor(1 if has_own else self._n_threads)

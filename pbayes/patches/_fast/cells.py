@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,22 @@ _LARGEST_THETA = 700.0  # its exponential is still a float64
 _CHUNK = 4096
 
 
+class Summary(NamedTuple):
+    """What is kept of each patch's posterior, with the fields of a model's `Patches`."""
+
+    theta: Any
+    lower: Any
+    upper: Any
+    mean_alpha: Any
+    support: Any
+    log_bayes_factor: Any
+
+
 @pytree
 class CellRows:
-    """Each sum costs one division for each row and θ, and needs float64.
+    """The rows of a group's patches. A cell is the set of rows that one of the patches covers.
 
+    Each sum costs one division for each row and θ, and needs float64.
     Every sum uses e^θ both inside and outside: used once, XLA would compute it anew for each row.
 
     Attributes
@@ -34,11 +46,11 @@ class CellRows:
         The weight of each patch's rows that are of its class, and of the others.
     """
 
-    against: Float[Array, " rows"]
-    weight: Float[Array, " rows"]
-    cell: Int[Array, " rows"]
-    hits: Float[Array, " cells"]
-    misses: Float[Array, " cells"]
+    against: Float[Any, " rows"]
+    weight: Float[Any, " rows"]
+    cell: Int[Any, " rows"]
+    hits: Float[Any, " cells"]
+    misses: Float[Any, " cells"]
 
     @property
     def support(self) -> PerPatch:
@@ -64,7 +76,7 @@ class CellRows:
         return (hit + moved) / self.support, (miss - moved) / self.support, slope / self.support
 
     def log_expected(self, theta: PerPatch) -> tuple[PerPatch, PerPatch]:
-        """See `Outcomes`."""
+        """The logs of the hits and of the misses that the patched classifier expects."""
         hit, miss, _ = self.shares(theta)
         return safe_log(self.support * hit), safe_log(self.support * miss)
 

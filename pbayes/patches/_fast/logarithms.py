@@ -17,7 +17,7 @@ def log(x: Array) -> Array:
 
 @jax.custom_jvp
 def log_sigmoids(theta: Array) -> tuple[Array, Array]:
-    """The logs of σ(θ) and of σ(−θ), likewise.
+    """The logs of σ(θ) and of σ(−θ), with an absolute error near rounding.
 
     >>> [round(float(value), 6) for value in log_sigmoids(jnp.log(3.0))]  # 3/4 and 1/4
     [-0.287682, -1.386294]

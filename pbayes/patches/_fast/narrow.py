@@ -6,7 +6,6 @@ result says where it can be trusted.
 """
 
 from functools import reduce
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +14,12 @@ from jaxtyping import Array, Bool
 from numpy.polynomial import chebyshev, polynomial
 from scipy.special import ndtri
 
-from pbayes.patches._fast.cells import CellRows
+from pbayes.model.patches import INTERVAL_MASS
+from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches.likelihood import AtTheta, PerPatch
 from pbayes.patches.modes import prior_slope
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import newton, value_and_slope
+from pbayes.patches.roots import Evaluation, newton, value_and_slope
 
 _REACH = 3.0
 _NEGLIGIBLE = 2e-6  # the most mass at an end of the grid
@@ -30,24 +30,13 @@ _SPACING = 0.8  # of the trapezoidal rule, in standard deviations
 _GRID = _SPACING * (np.arange(16) - 7.5)
 
 
-class Narrow(NamedTuple):
-    """Each cell's projection, interval and evidence. They mean nothing where not ``trusted``."""
-
-    trusted: Bool[Array, " cells"]
-    projected_theta: PerPatch
-    lower: PerPatch
-    upper: PerPatch
-    mean_alpha: PerPatch
-    log_bayes_factor: PerPatch
-
-
 def is_strong(prior: Prior) -> Bool[Array, ""]:
     """Whether a prior has died away within the polynomial's reach."""
     return jnp.all(prior.log_density(jnp.array([-_REACH, _REACH])) < np.log(10 * _NEGLIGIBLE))
 
 
-def solve_narrow(rows: CellRows, prior: Prior, interval_mass: float) -> Narrow:
-    """Each cell's projection and the summary of its posterior."""
+def solve_narrow(rows: CellRows, prior: Prior) -> tuple[Summary, Bool[Array, " cells"]]:
+    """Each cell's projection with the summary of its posterior, and whether that can be trusted."""
     # The rarer outcome is summed, as rounding would hide it in the sum of the other. Until the
     # end, θ is the effect on that outcome.
     is_mirrored = rows.hits > rows.misses
@@ -57,14 +46,15 @@ def solve_narrow(rows: CellRows, prior: Prior, interval_mass: float) -> Narrow:
     def expected(theta: AtTheta) -> AtTheta:
         return _polynomial(coefficients, theta)
 
-    def towards_mode(theta: PerPatch) -> tuple[Array, Array, Array, tuple[Array]]:
+    def towards_mode(theta: PerPatch) -> Evaluation:
         excess, curvature = value_and_slope(
             lambda t: expected(t) - rows.hits - sign * prior_slope(prior, sign * t), theta
         )
         deviation = jax.lax.rsqrt(curvature)
-        return excess, curvature, jnp.fmin(jnp.sqrt(deviation) / 3, 0.2), (deviation,)
+        tolerance = jnp.fmin(jnp.sqrt(deviation) / 3, 0.2)
+        return Evaluation(excess, curvature, tolerance, by_products=(deviation,))
 
-    centre, (deviation,) = newton(towards_mode, jnp.zeros_like(sign), 1, _REACH)
+    centre, (deviation,) = newton(towards_mode, jnp.zeros_like(sign), _REACH, n_by_products=1)
     theta = centre + deviation * _GRID[:, None]
     integral = [c / (power + 1) for power, c in enumerate(coefficients)]
     joint = theta * (rows.hits - _polynomial(integral, theta)) + prior.log_density(sign * theta)
@@ -80,25 +70,26 @@ def solve_narrow(rows: CellRows, prior: Prior, interval_mass: float) -> Narrow:
         projected -= value / slope
     has_converged = (slope > 1e-8 * averaged) & (jnp.abs(value) < 3e-3 * slope)
 
-    low, high, is_regular = _central_interval([moment / total for moment in moments], interval_mass)
+    low, high, is_regular = _interval_from_moments([moment / total for moment in moments])
     is_contained = jnp.maximum(density[0], density[-1]) < _NEGLIGIBLE * total
     is_contained &= jnp.abs(centre) + 5 * deviation < _REACH
-    return Narrow(
-        trusted=is_contained & is_regular & has_converged,
-        projected_theta=sign * projected,
+    summary = Summary(
+        theta=sign * projected,
         lower=sign * (centre + deviation * jnp.where(is_mirrored, high, low)),
         upper=sign * (centre + deviation * jnp.where(is_mirrored, low, high)),
         mean_alpha=mean_alpha,
+        support=rows.hits + rows.misses,
         log_bayes_factor=peak + jnp.log(total * deviation * _SPACING),
     )
+    return summary, is_contained & is_regular & has_converged
 
 
 def _polynomial(coefficients: list[PerPatch], theta: AtTheta) -> AtTheta:
     return reduce(lambda value, c: value * theta + c, coefficients[::-1])
 
 
-def _central_interval(
-    moments: list[PerPatch], probability: float
+def _interval_from_moments(
+    moments: list[PerPatch],
 ) -> tuple[PerPatch, PerPatch, Bool[Array, " cells"]]:
     """The ends by Cornish and Fisher's expansion, from the first four moments on the grid.
 
@@ -109,7 +100,7 @@ def _central_interval(
     deviation = jnp.sqrt(variance)
     skew = (third - 3 * mean * variance - mean**3) / deviation**3
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-    z = float(ndtri(0.5 + probability / 2))
+    z = float(ndtri(0.5 + INTERVAL_MASS / 2))
     shift = skew * ((z**2 - 1) / 6)
     reach = z + kurtosis * ((z**3 - 3 * z) / 24) - skew**2 * ((2 * z**3 - 5 * z) / 36)
     is_regular = (1.2 * deviation > _SPACING) & (jnp.abs(skew) < 0.5) & (jnp.abs(kurtosis) < 0.8)

@@ -18,12 +18,13 @@ from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
 from pbayes._jax import IN_BOUNDS
+from pbayes.model.patches import INTERVAL_MASS
 from pbayes.patches._fast.cells import CellRows
+from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import PerPatch, safe_log
 from pbayes.patches.modes import imbalance, mode_in_alpha, mode_in_theta, prior_slope
 from pbayes.patches.priors import Prior
-from pbayes.patches.quadrature import ThetaPosterior
-from pbayes.patches.roots import find_root, newton, value_and_slope
+from pbayes.patches.roots import Evaluation, find_root, newton, value_and_slope
 
 _N_NODES = 8  # in each panel
 _MOST_PANELS = 16  # on each side
@@ -63,7 +64,7 @@ class _Panels(NamedTuple):
     width: Float[Array, "cells 2"]
 
 
-def solve(rows: CellRows, prior: Prior, interval_mass: float) -> ThetaPosterior:
+def solve(rows: CellRows, prior: Prior) -> ThetaPosterior:
     """The posterior of each cell's patch. Under ``jit``, fields that are not used cost nothing."""
     centre, (lead, curvature) = _near_mode(rows, prior)
     # Only the rarer outcome is summed. The other follows by a subtraction that cannot cancel.
@@ -91,7 +92,7 @@ def solve(rows: CellRows, prior: Prior, interval_mass: float) -> ThetaPosterior:
         density=ascending(density),
         mean_alpha=alpha / total,
         log_bayes_factor=jnp.log(total) + peak,
-        theta_interval=centre[:, None] + _central_interval(panels, interval_mass),
+        theta_interval=centre[:, None] + _interval_from_panels(panels),
         projected_theta=sign * projected,
         mode_theta=mode_in_theta(rows, prior, centre, _TOLERANCE),
         mode_alpha_theta=mode_in_alpha(rows, prior, centre, _TOLERANCE),
@@ -109,7 +110,7 @@ def _near_mode(rows: CellRows, prior: Prior) -> tuple[PerPatch, tuple[PerPatch, 
     They are by how much the expected share of hits exceeds that of misses, and the curvature.
     """
 
-    def evaluate(theta: PerPatch) -> tuple[Array, Array, Array, tuple[Array, ...]]:
+    def evaluate(theta: PerPatch) -> Evaluation:
         hit, miss, slope = rows.shares(theta)
         pull, bend = value_and_slope(lambda t: prior_slope(prior, t), theta)
         excess = rows.misses * hit - rows.hits * miss - pull
@@ -117,11 +118,15 @@ def _near_mode(rows: CellRows, prior: Prior) -> tuple[PerPatch, tuple[PerPatch, 
         # A step leaves an error near its square, and changes the curvature by at most its exp.
         tolerance = jnp.minimum(0.4, 0.5 * jax.lax.rsqrt(jnp.sqrt(curvature)))
         is_near = jnp.abs(excess) <= tolerance * curvature
-        far = value_and_slope(lambda t: imbalance(rows, prior_slope(prior, t), t), theta)
-        value, rise = jnp.where(is_near, excess, far[0]), jnp.where(is_near, curvature, far[1])
-        return value, rise, jnp.where(is_near, tolerance, 1e-5), (hit - miss, curvature)
+        far, far_slope = value_and_slope(lambda t: imbalance(rows, prior_slope(prior, t), t), theta)
+        return Evaluation(
+            value=jnp.where(is_near, excess, far),
+            slope=jnp.where(is_near, curvature, far_slope),
+            tolerance=jnp.where(is_near, tolerance, 1e-5),
+            by_products=(hit - miss, curvature),
+        )
 
-    return newton(evaluate, jnp.zeros_like(rows.hits), n_notes=2)
+    return newton(evaluate, jnp.zeros_like(rows.hits), n_by_products=2)
 
 
 def _safe_width(curvature: Array) -> Array:
@@ -166,12 +171,14 @@ def _lay_panels(
         goes_on = matters & (laid.width > 0) & (rows.hits + rows.misses > 0)[:, None]
         place = jnp.stack([laid.distance, laid.width, laid.sums[0]])
         return _Panels(
-            laid.n_laid + 1,
-            jax.lax.dynamic_update_index_in_dim(laid.density, density, laid.n_laid, 0),
-            jax.lax.dynamic_update_index_in_dim(laid.places, place, laid.n_laid, 0),
-            sums,
-            jnp.where(laid.n_laid == 0, hits[..., 0], laid.central_hits),
-            *(end, height[..., -1], jnp.where(goes_on, following, 0)),
+            n_laid=laid.n_laid + 1,
+            density=jax.lax.dynamic_update_index_in_dim(laid.density, density, laid.n_laid, 0),
+            places=jax.lax.dynamic_update_index_in_dim(laid.places, place, laid.n_laid, 0),
+            sums=sums,
+            central_hits=jnp.where(laid.n_laid == 0, hits[..., 0], laid.central_hits),
+            distance=end,
+            height=height[..., -1],
+            width=jnp.where(goes_on, following, 0),
         )
 
     def zeros(*shape: int) -> Array:
@@ -179,10 +186,14 @@ def _lay_panels(
 
     ends = zeros(len(centre), 2)
     first = _Panels(
-        jnp.int32(0),
-        zeros(_MOST_PANELS, *ends.shape, _N_NODES),
-        zeros(_MOST_PANELS, 3, *ends.shape),
-        *(zeros(4, *ends.shape), ends, ends, ends, ends + _safe_width(curvature)[:, None]),
+        n_laid=jnp.int32(0),
+        density=zeros(_MOST_PANELS, *ends.shape, _N_NODES),
+        places=zeros(_MOST_PANELS, 3, *ends.shape),
+        sums=zeros(4, *ends.shape),
+        central_hits=ends,
+        distance=ends,
+        height=ends,
+        width=ends + _safe_width(curvature)[:, None],
     )
     return jax.lax.while_loop(
         lambda laid: (laid.n_laid < _MOST_PANELS) & (laid.width > 0).any(), add_panel, first
@@ -194,10 +205,10 @@ def _times(values: Array, matrix: NDArray[np.float64]) -> Array:
     return reduce(jnp.add, (values[..., i, None] * row for i, row in enumerate(matrix)))
 
 
-def _central_interval(panels: _Panels, probability: float) -> Float[Array, "cells 2"]:
+def _interval_from_panels(panels: _Panels) -> Float[Array, "cells 2"]:
     """The ends of the central interval, relative to the centre."""
     below, above = panels.sums[0, :, :1], panels.sums[0, :, 1:]
-    wanted = (below + above) * (1 + _SIDES * probability) / 2 - below
+    wanted = (below + above) * (1 + _SIDES * INTERVAL_MASS) / 2 - below
     side, cell = (wanted > 0).astype(int), np.arange(len(below))[:, None]
 
     _, widths, inner = panels.places.swapaxes(0, 1)

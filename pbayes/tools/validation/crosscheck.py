@@ -1,7 +1,6 @@
 """Check the tuned path against optax, and the quadrature against NUTS, on chosen patches."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from pbayes.patches.estimates import ESTIMATES, as_estimate
 from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior
 from pbayes.patches.projection import project
-from pbayes.patches.single import Posterior, padded, posterior
+from pbayes.patches.single import Posterior, on_first_rows, posterior
 
 #: How far optax's θ may be from the tuned path's.
 THETA_AGREEMENT = 1e-3
@@ -25,11 +24,25 @@ THETA_AGREEMENT = 1e-3
 LARGEST_R_HAT = 1.05
 
 _FALSE_ALARM = 1e-4  # the chance, over all checks, that Monte Carlo error alone fails one
-_COLUMNS = (
-    *("chosen", "tuned_theta", "optax_theta", "optax_converged", "mean_alpha", "nuts_mean_alpha"),
-    *("nuts_mcse_alpha", "mean_theta", "nuts_mean_theta", "nuts_mcse_theta", "nuts_z", "r_hat"),
-    *("ess", "divergences", "optax_agrees", "nuts_agrees", "agrees"),
-)
+_COLUMNS = [
+    "chosen",
+    "tuned_theta",
+    "optax_theta",
+    "optax_converged",
+    "mean_alpha",
+    "nuts_mean_alpha",
+    "nuts_mcse_alpha",
+    "mean_theta",
+    "nuts_mean_theta",
+    "nuts_mcse_theta",
+    "nuts_z",
+    "r_hat",
+    "ess",
+    "divergences",
+    "optax_agrees",
+    "nuts_agrees",
+    "agrees",
+]
 
 
 def cross_check(
@@ -46,7 +59,7 @@ def cross_check(
     size = size_bucket(max(len(patch.logit) for patch in rows.values()))  # one compilation for all
     posteriors, records = {}, {}
     for position, reason in chosen.items():
-        patch, n_rows = padded(rows[position], size), len(rows[position].logit)
+        patch, n_rows = rows[position].padded(size), len(rows[position].logit)
         exact = posterior(patch.logit, patch.is_class, patch.weight, priors[position], logits=True)
         optimum = project(patch.logit, exact.bma_logit, patch.weight, logits=True)
         theta = fitted.model_.patches.theta[position] if is_projection else exact.projected_theta
@@ -58,9 +71,7 @@ def cross_check(
             "mean_alpha": float(exact.mean_alpha),
             "mean_theta": float(exact.mass @ exact.theta),
         }
-        posteriors[position] = replace(
-            exact, bma=exact.bma[:n_rows], bma_logit=exact.bma_logit[:n_rows]
-        )
+        posteriors[position] = on_first_rows(exact, n_rows)
 
     for prior in {id(prior): prior for prior in priors.values()}.values():
         sharing = [position for position in chosen if priors[position] is prior]
@@ -71,25 +82,21 @@ def cross_check(
 
     checks = pd.DataFrame.from_dict(records, orient="index").rename_axis("patch")
     # The mean of θ is compared: that of an α near 0 or 1 hangs on a few rare draws.
-    checks["nuts_z"] = (checks["nuts_mean_theta"] - checks["mean_theta"]) / checks[
-        "nuts_mcse_theta"
-    ]
+    nuts_error = checks["nuts_mean_theta"] - checks["mean_theta"]
+    checks["nuts_z"] = nuts_error / checks["nuts_mcse_theta"]
     is_near = checks["nuts_z"].abs() <= -ndtri(_FALSE_ALARM / 2 / len(checks))
     checks["nuts_agrees"] = is_near & (checks["r_hat"] <= LARGEST_R_HAT)
-    checks["optax_agrees"] = (
-        checks["optax_theta"] - checks["tuned_theta"]
-    ).abs() <= THETA_AGREEMENT
+    optax_error = checks["optax_theta"] - checks["tuned_theta"]
+    checks["optax_agrees"] = optax_error.abs() <= THETA_AGREEMENT
     checks["agrees"] = checks["optax_agrees"] & checks["nuts_agrees"]
-    return checks[list(_COLUMNS)], posteriors
+    return checks[_COLUMNS], posteriors
 
 
 def _nuts(patches: Sequence[Rows], prior: Prior, seed: int) -> list[dict[str, Any]]:
-    columns = [
-        [getattr(rows, name) for rows in patches] for name in ("logit", "is_class", "weight")
-    ]
-    draws = sample_patches(
-        columns[0], columns[1], columns[2], prior, logits=True, random_state=seed
-    )
+    logit = [rows.logit for rows in patches]
+    is_class = [rows.is_class for rows in patches]
+    weight = [rows.weight for rows in patches]
+    draws = sample_patches(logit, is_class, weight, prior, logits=True, random_state=seed)
     trace = draws.to_arviz()
     error = arviz().mcse(trace, method="mean")
     found = {

@@ -47,7 +47,7 @@ class JointComparison:
     order_gap
         The mean gap between the fits in two random orders.
     log_loss
-        That of the joint average.
+        The log loss of the joint average.
     noise
         The mean gap that NUTS's Monte Carlo error alone accounts for.
     r_hat, divergences

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, PbayesWarning, check_choice, listed
 from pbayes.tables.values import factorize, spell
 from pbayes.tools.vote.result import Vote, VoteSettings
 from pbayes.tools.vote.table import OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import class_order, read_ballots
-from pbayes.voting.settings import FEEDBACK, check_choice
+from pbayes.voting.settings import FEEDBACK
 
 
 def hold_vote(

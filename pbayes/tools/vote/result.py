@@ -9,7 +9,7 @@ import numpy as np
 from pbayes import voting
 from pbayes._arrays import Floats, Integers
 from pbayes.tables.values import factorize
-from pbayes.tools.vote.table import Column, OpinionTable
+from pbayes.tools.vote.table import Cells, OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import Ballots
 
@@ -18,14 +18,14 @@ from pbayes.voting.ballots import Ballots
 class VoteSettings:
     """The arguments of `pbayes.voting.run`, and what conflicts are counted against."""
 
-    n_clusters: int
-    ordering: str
-    ordinal: bool
-    rule: str
-    cut: str
-    ties: str
-    feedback: str | None
-    seed: int
+    n_clusters: int = 20
+    ordering: str = "descending"
+    ordinal: bool = False
+    rule: str = "bounded"
+    cut: str = "midpoint"
+    ties: str = "first-member"
+    feedback: str | None = None
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Vote:
         )
 
     @property
-    def decisions(self) -> Column:
+    def decisions(self) -> Cells:
         """The class decided for each row, or None where nobody answered."""
         return self.ballots.decode(self.run.decisions)
 

@@ -15,22 +15,23 @@ from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
 from pbayes.tables.numerals import Kind, kind_of
 from pbayes.tables.values import Values, spell
+from pbayes.voting.ballots import NO_EXAMPLES
 
 _LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
 _ID_NAMES = {"example", "id", "index", "item", "row", "task"}
 _FEWEST_ROWS_TO_GUESS = 6
 
-Column = NDArray[np.object_]  # each cell's spelling, or None
+Cells = NDArray[np.object_]  # each cell's spelling, or None
 
 
 @dataclass(frozen=True)
 class OpinionTable:
     """A table's columns by role. Cells are spelled values, ids as written, or None if empty."""
 
-    opinions: dict[str, Column]
-    ids: dict[str, Column]
+    opinions: dict[str, Cells]
+    ids: dict[str, Cells]
     label: str | None
-    labels: Column | None
+    labels: Cells | None
     named_classes: set[str]
 
 
@@ -64,7 +65,7 @@ def read_opinions(
     """
     frame = as_frame(table)
     if frame.n_rows == 0:
-        raise InputError("There are no examples to vote on. Give at least one row of opinions.")
+        raise InputError(NO_EXAMPLES)
     roles = Counter([*dict.fromkeys(voters), *dict.fromkeys(ids), label])
     if twice := [name for name, count in roles.items() if count > 1]:
         raise InputError(f"The column {listed(twice)} is given two roles. Choose one.")
@@ -91,11 +92,11 @@ def read_opinions(
     )
 
 
-def _spelled(values: Values) -> Column:
+def _spelled(values: Values) -> Cells:
     return np.array([*values.levels, None], dtype=object)[values.codes]
 
 
-def _as_written(cells: Any) -> Column:
+def _as_written(cells: Any) -> Cells:
     return np.array([(c or None) if isinstance(c, str) else spell(c) for c in cells], dtype=object)
 
 

@@ -3,13 +3,12 @@
 import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pbayes._arrays import Floats
-from pbayes._files import atomic_write
+from pbayes._files import atomic_write, read_document
 from pbayes._jax import eager_float64
 from pbayes.errors import InputError
 from pbayes.voting.rules import RULES
@@ -66,17 +65,7 @@ class SavedWeights:
 def load_weights(path: str | os.PathLike[str]) -> SavedWeights:
     """Read and check a weights file."""
     remedy = "Restore it from a copy, or name a new file to start afresh."
-    try:
-        content = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError):
-        content = None
-    if not isinstance(content, dict) or content.get("format") != _FORMAT:
-        raise InputError(f"{path} is not a weights file of pbayes vote, or is cut short. {remedy}")
-    if content.get("version") != _VERSION:
-        raise InputError(
-            f"{path} has version {content.get('version')!r}, and this pbayes reads version "
-            f"{_VERSION}. Upgrade pbayes."
-        )
+    content = read_document(path, _FORMAT, _VERSION, "a weights file of pbayes vote", remedy)
     try:
         return _parse(content)
     except KeyError as error:

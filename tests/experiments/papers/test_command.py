@@ -22,17 +22,15 @@ def reproduced(cli, tmp_path, paper, *options):
     assert " 1 of 2" in first.err
     assert "Warning" not in first.err
     result, page = json.loads(first.out), (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert [*result.items()][:4] == [
-        *{"paper": paper, "quick": True, "seed": 0, "version": "1.2.3"}.items()
-    ]
+    heading = {"paper": paper, "quick": True, "seed": 0, "version": "1.2.3"}
+    assert list(result.items())[:4] == list(heading.items())
     text = cli(*command).out
     assert "small version" in text
     assert "small version" in page
     for claim in result["claims"]:
         assert claim["verdict"] == claim["settings"][0]["verdict"] in VERDICTS
-        assert list(claim["settings"][0]["checks"][0]) == [
-            *("what", "estimate", "se", "low", "high", "verdict")
-        ]
+        check = claim["settings"][0]["checks"][0]
+        assert list(check) == ["what", "estimate", "se", "low", "high", "verdict"]
         [line] = [line for line in text.splitlines() if claim["statement"] in line]
         assert claim["verdict"] in line
         assert claim["statement"] in page

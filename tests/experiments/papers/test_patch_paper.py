@@ -92,7 +92,7 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(calls, tmp_path):
     whole, n_calls = measure(data(), PLAN, 0, None, print), len(calls)
 
     def stop(text):
-        if "vote: run 2" in text:
+        if text.startswith("5 of 20 cells"):  # the first batch of the curves
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -102,11 +102,14 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(calls, tmp_path):
     assert len(calls) == 2 * n_calls
     np.testing.assert_equal(vars(resumed), vars(whole))
 
-    cut, changed, foreign = sorted(tmp_path.iterdir())[:3]
+    cut, changed, foreign = sorted(tmp_path.glob("1-*/batches/*"))[:3]
     cut.write_text(cut.read_text()[:-9])
-    changed.write_text(changed.read_text().replace(".", "1.", 1))
+    changed.write_text(changed.read_text().replace("100.0", "0.0", 1))
     foreign.write_text("[]")
-    np.testing.assert_equal(vars(measure(data(), PLAN, 0, tmp_path, print)), vars(whole))
+    with pytest.warns(pbayes.PbayesWarning, match="cannot be read"):
+        mended = measure(data(), PLAN, 0, tmp_path, print)
+    np.testing.assert_equal(vars(mended), vars(whole))
+    assert len(calls) == 2 * n_calls + 3 * len(METHODS)
 
 
 @pytest.mark.parametrize("change", ["cells", "seed", "version"])

@@ -40,7 +40,7 @@ def invented(sign):
         in_range=np.ones((100, 3, 13), bool),
         weights=np.tile(weights, (100, 1, 1, 1)),
         sizes=np.tile(np.arange(1, 11)[::sign], (100, 3, 1)),
-        best_member=np.zeros(100),
+        best_voter=np.zeros(100),
         largest_class=np.zeros(100),
     )
 
@@ -94,8 +94,8 @@ def test_the_batch_equals_the_plain_loop(with_labels):
             rows, cluster, k, truth if with_labels else None, "bounded", range(5)
         )
         assert found.at(order, k)[i] == pytest.approx(100 * np.mean(decisions == labels[i]))
-        if k == 10:  # these members are drawn from the worst to the best
+        if k == 10:  # these voters are drawn from the worst to the best
             at = i, ORDERS.index(order)
             np.testing.assert_allclose(found.weights[at], np.fliplr(weights), rtol=1e-9)
             assert found.sizes[at].tolist() == np.bincount(cluster).tolist()
-        assert found.best_member[i] == pytest.approx(100 * np.mean(opinions[i, :, 4] == labels[i]))
+        assert found.best_voter[i] == pytest.approx(100 * np.mean(opinions[i, :, 4] == labels[i]))

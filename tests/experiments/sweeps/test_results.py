@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pbayes import InputError
-from pbayes.experiments.sweeps.results import METRICS, Finished, gather
+from pbayes.experiments.sweeps.results import METRICS, Finished, Manifest, gather
 
 GRID = {"data": ["x"], "a": ["p", "q", "r"], "b": [True, False], "c": [4], "seed": [0, 1, 2]}
 
@@ -13,7 +13,7 @@ def results_of(method, grid, error):
     metrics = dict.fromkeys(METRICS[method], np.zeros(error.size)) | {"error": error.ravel()}
     backwards = {name: values[::-1] for name, values in metrics.items()}
     batch = Finished(np.arange(error.size)[::-1], backwards, {})
-    return gather(method, grid, [batch, batch])
+    return gather(Manifest(method, grid, {}, METRICS[method]), [batch, batch])
 
 
 @pytest.mark.parametrize(

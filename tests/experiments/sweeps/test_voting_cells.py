@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 import pbayes
 from pbayes import voting
 from pbayes.experiments.sweeps import voting_kernels
-from pbayes.experiments.sweeps.ensembles import PrototypeMembers
+from pbayes.experiments.sweeps.ensembles import PrototypeVoters
 from pbayes.experiments.sweeps.sources import read_source
 from pbayes.experiments.voting_ensembles import prototype_ensembles
 from tests.experiments.sweeps.specs import assert_memory_is_bounded, opinion_table, voting_spec
@@ -26,8 +26,8 @@ from tests.experiments.sweeps.specs import assert_memory_is_bounded, opinion_tab
 class Forgetful(voting.WeightRule):
     keep: float = 0.5
 
-    def init(self, n_members, n_classes):
-        return jnp.ones(n_members)
+    def init(self, n_voters, n_classes):
+        return jnp.ones(n_voters)
 
     def update(self, state, tally):
         return self.keep * state + 1 - tally.rates
@@ -69,7 +69,7 @@ def test_a_file_of_opinions(rules, orderings, fixed):
     equal = voting.run(opinions, 1, **fixed).decisions
     baselines = results[["n_test", "equal_vote_error", "best_member_error", "majority_error"]]
     [found] = baselines.drop_duplicates().to_numpy()
-    best = min(error(member, labels) for member in opinions.T)
+    best = min(error(voter, labels) for voter in opinions.T)
     majority = 1 - table["label"].value_counts(normalize=True).max()
     np.testing.assert_allclose(found, [39, error(equal, labels), best, majority])
 
@@ -107,10 +107,10 @@ def test_nominal_columns_and_gaps_have_distances():
     rng = np.random.default_rng(0)
     word, size, y = rng.choice(list("pqr"), 30), rng.normal(size=30), np.arange(30) % 2 * 10
     table = pd.DataFrame({"word": word, "size": np.append(size[:-1], np.nan), "y": y})
-    members = PrototypeMembers(read_source(table, Path(), {"table": ()}, "data"), ordinal=True)
+    voters = PrototypeVoters(read_source(table, Path(), {"table": ()}, "data"), ordinal=True)
 
     X = np.column_stack([pd.get_dummies(word), np.append(size[:-1], np.median(size[:-1]))])
     [opinions], [labels] = prototype_ensembles(X, y, 1, prototypes=(1, 2), random_state=5)
-    found = members.ballots(5, (1, 2), False)
+    found = voters.ballots(5, (1, 2), False)
     np.testing.assert_array_equal(found[0], 10 * opinions)
     np.testing.assert_array_equal(found[1], 10 * labels)

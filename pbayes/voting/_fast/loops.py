@@ -6,21 +6,12 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
 from pbayes._jax import UNROLLED_UP_TO
 
 T = TypeVar("T")
-
-
-def pad_rows(rows: Any, size: int, value: Any) -> Any:
-    """Extend an array to ``size`` rows. NumPy does it, since JAX would compile for each shape."""
-    if len(rows) == size:
-        return rows
-    extra = np.broadcast_to(value, (size - len(rows), *rows.shape[1:]))
-    return np.concatenate([rows, extra.astype(rows.dtype)])
 
 
 def fold_map(operation: Any, function: Callable[..., Array], *arrays: Array) -> Array:
@@ -33,7 +24,7 @@ def fold_map(operation: Any, function: Callable[..., Array], *arrays: Array) -> 
 def with_batch_last(function: Callable[..., T]) -> Callable[..., T]:
     """Call a function of arrays that all end in a batch axis as if it solved one problem.
 
-    ``vmap`` would put its axis first in a scan's carry, which leaves a handful of members as the
+    ``vmap`` would put its axis first in a scan's carry, which leaves a handful of voters as the
     innermost loop. Here each enclosing ``vmap`` widens the last axis instead. An argument that
     problems share may have a shorter axis: each entry then serves a run of consecutive problems.
     """

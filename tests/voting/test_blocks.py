@@ -6,23 +6,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pbayes.voting.dynamics import scan_blocks, scan_clusters
-from pbayes.voting.plurality import decide, support_for
+from pbayes.voting._fast.blocks import scan_blocks
 from pbayes.voting.rules import RULES
+from pbayes.voting.steps import scan_clusters
 from tests.voting import cases
 
 
 @functools.partial(jax.jit, static_argnames="k")
 def both_scans(rule, opinions, labels, order, cluster, k):
     classes, state = jnp.arange(3.0), rule.init(5, 3)
-
-    def vote(state):
-        support = support_for(rule, state, opinions.T, classes)
-        decisions = decide(support, opinions.T, classes, rule.needs_classes, "first-member")
-        return (decisions == classes[:, None]).astype(float)
-
     membership = (cluster == jnp.arange(k)[:, None]).astype(float)
-    slow = scan_clusters(rule, state, opinions.T, labels, membership, classes, vote)
+    slow = scan_clusters(rule, state, opinions, labels, classes, membership)
     known = classes if rule.needs_classes else None
     return slow, scan_blocks(
         rule, state, opinions, labels, order, cluster[order], known, k, "first-member"
@@ -47,7 +41,7 @@ def test_the_scan_over_blocks_equals_the_scan_over_clusters(rule, labelled, k):
             slow, fast = jax.device_get(
                 both_scans(RULES[rule], opinions, labels, order, cluster, k)
             )
-        decisions = np.where(slow[0].any(axis=0), slow[0].argmax(axis=0), np.nan)
+        decisions = np.where(slow[0].any(axis=1), slow[0].argmax(axis=1), np.nan)
         assert_array_equal(fast[0], decisions[order])
         jax.tree.map(functools.partial(assert_allclose, rtol=1e-12), fast[1:], slow[1:])
 

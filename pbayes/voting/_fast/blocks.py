@@ -1,12 +1,7 @@
-"""The weights through a sequence of clusters: vote on one, count conflicts, update, go on.
+"""`steps.scan_clusters` for whole memberships, in a form that looks at each example once."""
 
-`scan_clusters` is the definition. Each of its steps looks at every example, so its work grows
-with K, and it accepts the fractional memberships of the relaxation. `scan_blocks` gives the same
-answer for whole memberships, and looks at each example once.
-"""
-
+import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,70 +10,21 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from pbayes._jax import IN_BOUNDS
-from pbayes.voting._loops import varying_with, with_batch_last
-from pbayes.voting.plurality import confusion, count_conflicts, decide, support_for
+from pbayes.voting import steps
+from pbayes.voting._fast.loops import varying_with, with_batch_last
+from pbayes.voting._fast.plurality import count_conflicts, decide, support_for
 from pbayes.voting.protocol import Tally, WeightRule
 
 # Blocks are this many times smaller than the mean cluster, which bounds their padding.
 _BLOCKS_PER_CLUSTER = 8
 
-_UNSET = -jnp.inf  # in the history of the weights
-
-
-def scan_clusters(
-    rule: WeightRule,
-    state: Any,
-    opinions: Float[Array, "members examples"],
-    labels: Float[Array, " examples"] | None,
-    membership: Float[Array, "clusters examples"],
-    classes: Float[Array, " classes"],
-    vote: Callable[[Any], Float[Array, "classes examples"]],
-) -> tuple[Float[Array, "classes examples"], Float[Array, "rounds members"], Any]:
-    """Scan over the clusters. ``vote`` turns a state into each class's chance to be decided.
-
-    Returns
-    -------
-    chances
-        Of each class being the decision on each example.
-    weights
-        Before each cluster, and after the last.
-    state
-        After the last cluster.
-    """
-    answered = ~jnp.isnan(opinions)
-    said = opinions[:, None] == classes[:, None]
-    counted = answered.any(axis=0) & (True if labels is None else ~jnp.isnan(labels))
-
-    def step(carry: tuple[Any, Array], inside: Array) -> tuple[tuple[Any, Array], Array]:
-        state, decided = carry
-        chances = vote(state)
-        if labels is None:
-            targets, agreement = chances, (said * chances).sum(axis=1)
-        else:
-            targets, agreement = labels == classes[:, None], opinions == labels
-        mass = inside * counted
-        answers = answered * mass
-        counts = [mass.sum(), answers.sum(axis=1), (answers - answers * agreement).sum(axis=1)]
-        if rule.needs_classes:
-            counts += [(targets * mass).sum(axis=1), confusion(opinions, targets * mass, classes)]
-        carry = _update(rule, state, Tally(*counts), True), decided + inside * chances
-        return carry, rule.weights(state)
-
-    start = state, jnp.zeros(said.shape[1:], opinions.dtype)
-    start = varying_with(start, rule, state, opinions, labels, membership)
-    (state, chances), weights = lax.scan(step, start, membership)
-    return chances, jnp.vstack([weights, rule.weights(state)]), state
-
-
-def _update(rule: WeightRule, state: Any, tally: Tally, is_due: Array | bool) -> Any:
-    is_due = is_due & (tally.size > 0)
-    return jax.tree.map(functools.partial(jnp.where, is_due), rule.update(state, tally), state)
+_UNSET = -jnp.inf  # marks the rows of empty clusters in the history of the weights
 
 
 class _Block(NamedTuple):
     """Consecutive examples of one cluster, padded with abstentions."""
 
-    opinions: Float[Array, "members width batch"]
+    opinions: Float[Array, "voters width batch"]
     labels: Float[Array, "width batch"] | None
     cluster: Int[Array, " batch"]
 
@@ -86,14 +32,14 @@ class _Block(NamedTuple):
 def scan_blocks(
     rule: WeightRule,
     state: Any,
-    opinions: Float[Array, "examples members"],
+    opinions: Float[Array, "examples voters"],
     labels: Float[Array, " examples"] | None,
     order: Int[Array, " examples"],
     cluster: Int[Array, " examples"],
     classes: Float[Array, " classes"] | None,
     max_clusters: int,
     ties: str,
-) -> tuple[Float[Array, " examples"], Float[Array, "rounds members"], Any]:
+) -> tuple[Float[Array, " examples"], Float[Array, "rounds voters"], Any]:
     """Scan over equal blocks that never straddle two clusters.
 
     ``cluster[i]`` is the cluster of example ``order[i]``. Padding the blocks adds at most an
@@ -123,18 +69,17 @@ def scan_blocks(
     table = opinions if labels is None else jnp.column_stack([opinions, labels])
     table = jnp.pad(table, ((0, 1), (0, 0)), constant_values=jnp.nan)
     scan = functools.partial(
-        _scan_batch, n_members=opinions.shape[1], max_clusters=max_clusters, ties=ties
+        _scan_batch, n_voters=opinions.shape[1], max_clusters=max_clusters, ties=ties
     )
-    decisions, weights, state = with_batch_last(scan)(
-        (rule, state, classes, order.reshape(-1, width), cluster[::width]), table
-    )
+    problem = (rule, state, classes, order.reshape(-1, width), cluster[::width])
+    decisions, weights, state = with_batch_last(scan)(problem, table)
     return decisions.ravel()[slot] if width > 1 else decisions.ravel(), weights, state
 
 
 def _scan_batch(
     problems: tuple[Any, ...],
     table: Float[Array, "rows columns tables"],
-    n_members: int,
+    n_voters: int,
     max_clusters: int,
     ties: str,
 ) -> tuple[Array, Array, Any]:
@@ -156,9 +101,9 @@ def _scan_batch(
     def fetch(index: Array | int) -> _Block:
         inside = jnp.minimum(index, len(rows) - 1)
         cells = flat.at[first_cell + rows[inside] * n_columns].get(**IN_BOUNDS)
-        labels = cells[n_members] if len(cells) > n_members else None
+        labels = cells[n_voters] if len(cells) > n_voters else None
         cluster = jnp.where(index == inside, clusters[inside], max_clusters)
-        return _Block(cells[:n_members], labels, cluster)
+        return _Block(cells[:n_voters], labels, cluster)
 
     def vote(state: Any, block: _Block) -> Array:
         support = each(support_for)(rule, state, block.opinions, classes)
@@ -169,7 +114,7 @@ def _scan_batch(
         by_class = classes if rule.needs_classes else None
         return count_conflicts(block.opinions, targets, by_class)
 
-    def weights(state: Any) -> Float[Array, "batch members"]:
+    def weights(state: Any) -> Float[Array, "batch voters"]:
         return each(lambda rule, state: rule.weights(state))(rule, state).T
 
     def step(carry: tuple[Any, ...], index: Array) -> tuple[tuple[Any, ...], Array]:
@@ -177,7 +122,8 @@ def _scan_batch(
         coming = fetch(index)
         is_last = coming.cluster > block.cluster
         tally = jax.tree.map(jnp.add, tally, count(block, decisions))
-        state = each(_update)(rule, state, tally, is_last)
+        finished = dataclasses.replace(tally, size=jnp.where(is_last, tally.size, 0))
+        state = each(steps.update)(rule, state, finished)
         tally = jax.tree.map(lambda total: jnp.where(is_last, 0, total), tally)
         row = jnp.minimum(block.cluster + 1, max_clusters) * size + batch
         history = history.at[row].set(weights(state), unique_indices=True, **IN_BOUNDS)
@@ -188,13 +134,13 @@ def _scan_batch(
     blank = _Block(first.opinions * jnp.nan, first.labels, jnp.full_like(first.cluster, -1))
     undecided = blank.opinions[0]
     tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, blank, undecided))
-    history = jnp.full(((max_clusters + 1) * size, n_members), _UNSET, table.dtype)
+    history = jnp.full(((max_clusters + 1) * size, n_voters), _UNSET, table.dtype)
     start = varying_with((state, tally, history, blank, undecided), problems, table)
     (state, _, history, *_), decisions = lax.scan(step, start, jnp.arange(len(rows) + 1))
-    return decisions[1:], _fill_forward(history.reshape(-1, size, n_members)).swapaxes(1, 2), state
+    return decisions[1:], _fill_forward(history.reshape(-1, size, n_voters)).swapaxes(1, 2), state
 
 
-def _fill_forward(history: Float[Array, "rounds batch members"]) -> Array:
+def _fill_forward(history: Float[Array, "rounds batch voters"]) -> Array:
     """Give each empty cluster the weights that came before it."""
 
     def keep(last: Array, row: Array) -> tuple[Array, Array]:

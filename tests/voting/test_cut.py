@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pbayes import InputError, voting
-from pbayes.voting.clusters import MOST_CLUSTERS, _scaled_floor
+from pbayes.voting._fast.cut import MOST_CLUSTERS, _scaled_floor
 from tests.voting import cases
 
 

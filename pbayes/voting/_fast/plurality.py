@@ -1,6 +1,6 @@
-"""One round of voting, and the count of conflicts that follows it.
+"""The disagreement, the vote and the count of conflicts (steps 1, 4 and 5), tuned.
 
-Opinions come as (members, examples) here, so that the long axis is the inner one.
+The last two take opinions as (voters, examples), so that the long axis is the inner one.
 """
 
 from collections.abc import Callable
@@ -13,22 +13,28 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from pbayes._jax import fold
-from pbayes.voting._loops import fold_map
+from pbayes.voting._fast.loops import fold_map
 from pbayes.voting.protocol import Tally, WeightRule
-
-TIES = ("first-member", "lowest-class")
 
 # Sums that are equal on paper differ by rounding, as their terms are added in different orders.
 _TIE_IN_ULPS = 64
 
 
+def nominal_variance_by_sorting(opinions: Float[Array, "examples voters"]) -> Array:
+    """`steps.nominal_variance`, with the pairs that differ counted from each opinion's rank."""
+    n_given = jnp.maximum(jnp.sum(~jnp.isnan(opinions), axis=1), 1)
+    ranked = jnp.sort(opinions, axis=1)
+    below = jnp.where(jnp.isnan(ranked), 0, jax.vmap(jnp.searchsorted)(ranked, ranked))
+    return 2 * below.sum(axis=1).astype(opinions.dtype) / n_given**2
+
+
 def support_for(
     rule: WeightRule,
     state: Any,
-    opinions: Float[Array, "members examples"],
+    opinions: Float[Array, "voters examples"],
     classes: Float[Array, " classes"] | None,
 ) -> Float[Array, "candidates examples"]:
-    """The support for each class or, without ``classes``, for each member's opinion."""
+    """The support for each class or, without ``classes``, for each voter's opinion."""
     if classes is None:
         return jax.vmap(rule.support, (None, 1, 1), 1)(state, opinions, opinions)
     return jax.vmap(rule.support, (None, 1, None), 1)(state, opinions, classes)
@@ -36,7 +42,7 @@ def support_for(
 
 def decide(
     support: Float[Array, "candidates examples *batch"],
-    opinions: Float[Array, "members examples *batch"],
+    opinions: Float[Array, "voters examples *batch"],
     classes: Float[Array, "classes *batch"] | None,
     any_class: bool,
     ties: str,
@@ -78,16 +84,16 @@ def winning_support(support: Float[Array, "candidates ..."]) -> Array:
 
 
 def first_backer(opinions: Array, classes: Array) -> Int[Array, "classes ..."]:
-    """The first member that backs each class, or the number of members if none does."""
+    """The first voter that backs each class, or the number of voters if none does."""
 
-    def if_backer(said: Array, member: Array) -> Array:
-        return jnp.where(said == classes[:, None], member, len(opinions))
+    def if_backer(said: Array, voter: Array) -> Array:
+        return jnp.where(said == classes[:, None], voter, len(opinions))
 
     return fold_map(jnp.minimum, if_backer, opinions, jnp.arange(len(opinions), dtype=jnp.int32))
 
 
 def count_conflicts(
-    opinions: Float[Array, "members examples batch"],
+    opinions: Float[Array, "voters examples batch"],
     targets: Float[Array, "examples batch"],
     classes: Float[Array, "classes batch"] | None,
 ) -> Tally:
@@ -102,23 +108,13 @@ def count_conflicts(
     def anyone(said: Array) -> Array:
         return fold(jnp.logical_or, ~jnp.isnan(said))
 
-    totals = (
-        count(lambda said, target: anyone(said)),
-        count(lambda said, target: ~jnp.isnan(said)),
-        count(lambda said, target: ~jnp.isnan(said) & (said != target)),
-    )
+    size = count(lambda said, target: anyone(said))
+    answered = count(lambda said, target: ~jnp.isnan(said))
+    conflicts = count(lambda said, target: ~jnp.isnan(said) & (said != target))
     if classes is None:
-        return Tally(*totals)
+        return Tally(size, answered, conflicts)
     by_target = count(lambda said, target: anyone(said) & (target == classes))
-    by_answer = jax.vmap(confusion, -1, -1)(opinions, targets == classes[:, None], classes)
-    return Tally(*totals, by_target, by_answer)
-
-
-def confusion(
-    opinions: Float[Array, "members examples"],
-    targets: Float[Array, "classes examples"],
-    classes: Float[Array, " classes"],
-) -> Float[Array, "members classes classes"]:
-    """Answers by member, target and answer, from each example's mass on each target."""
-    said = (opinions[:, None] == classes[:, None]).astype(opinions.dtype)
-    return jnp.einsum("te,mae->mta", targets.astype(said.dtype), said, precision="highest")
+    is_target = (targets == classes[:, None]).astype(opinions.dtype)
+    backs = (opinions[:, None] == classes[:, None]).astype(opinions.dtype)
+    confusion = jnp.einsum("teb,vaeb->vtab", is_target, backs, precision="highest")
+    return Tally(size, answered, conflicts, by_target, confusion)

@@ -1,20 +1,14 @@
-"""Cut a sequence of examples into clusters of about equal total disagreement (steps 1 and 3).
+"""Cut a sequence of examples into clusters of about equal total disagreement (step 3).
 
 Disagreement is summed in 32-bit fixed point. Such sums are exact, so the cut does not depend on
 the precision, or on the order in which a device adds.
 """
 
-import math
-from fractions import Fraction
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from pbayes.errors import InputError
-from pbayes.voting._loops import varying_with
-
-CUTS = ("midpoint", "threshold")
+from pbayes.voting._fast.loops import varying_with
 
 #: Up to here, `_scaled_floor` is exact.
 MOST_CLUSTERS = 2**21
@@ -23,50 +17,19 @@ _BITS_PER_EXAMPLE = 21  # fewer than float32 has, so that rounding absorbs a squ
 _BITS_IN_TOTAL = 29
 
 
-def clusters_for_budget(n_examples: int, budget: float, cost: float = 1) -> int:
-    """The number of clusters that a budget pays for (steps 1 and 3.1).
-
-    The weights are recalculated once after each cluster, the last one included.
-
-    Parameters
-    ----------
-    n_examples
-        More recalculations than examples would be of no use.
-    budget, cost
-        What may be spent, and what one recalculation costs, in the same unit.
-
-    Examples
-    --------
-    >>> clusters_for_budget(278, budget=60, cost=2.5), clusters_for_budget(15, budget=100)
-    (24, 15)
-    """
-    if n_examples < 1:
-        raise InputError("There are no examples to vote on. Give at least one row of opinions.")
-    if not 0 < cost < math.inf:
-        raise InputError(f"The cost of a recalculation is {cost}. Give a positive number.")
-    if not budget >= cost:
-        raise InputError(
-            f"A budget of {budget} pays for no recalculation at a cost of {cost}. "
-            f"Give a budget of at least {cost}."
-        )
-    if budget == math.inf:
-        return n_examples
-    return min(n_examples, Fraction(str(budget)) // Fraction(str(cost)))  # 0.3 / 0.1 is 3
-
-
 def loads(
     variance: Float[Array, " examples"],
     answered: Bool[Array, " examples"],
     n_clusters: Array | int,
-    n_members: int,
+    n_voters: int,
 ) -> tuple[Int[Array, " examples"], Bool[Array, ""]]:
     """What each example adds to its cluster's sum, and whether that is simply 1 for each.
 
     The load is the disagreement in fixed point. It is 1 where there are enough clusters for all
-    examples (step 3.1) or no disagreement at all, and 0 for an example that nobody answered.
+    examples or no disagreement at all, and 0 for an example that nobody answered.
     """
-    # Scaled by the number of members, rational disagreements are integers and round exactly.
-    root = jnp.where(answered, jnp.sqrt(variance.astype(jnp.float32)) * n_members, 0)
+    # Scaled by the number of voters, rational disagreements are integers and round exactly.
+    root = jnp.where(answered, jnp.sqrt(variance.astype(jnp.float32)) * n_voters, 0)
     count = answered.sum(dtype=jnp.int32)
     bits = jnp.minimum(_BITS_PER_EXAMPLE, _BITS_IN_TOTAL - (32 - lax.clz(count)))
     shift = bits - jnp.frexp(root.max())[1]
@@ -80,15 +43,14 @@ def cut_in_order(
 ) -> Int[Array, " examples"]:
     """The cluster of each example in a sequence, given its `loads` in that sequence.
 
-    ``"midpoint"`` puts example i in cluster ⌊K · (sum before i + sᵢ / 2) / total⌋, which gives the
-    paper's Table 2. ``"threshold"`` fills a cluster until its sum passes total / K (step 3.2).
+    ``"midpoint"`` is `steps.cut`. ``"threshold"`` fills a cluster until its sum passes total / K.
     """
     before = lax.platform_dependent(load, cpu=_sums_before, default=lambda x: jnp.cumsum(x) - x)
     total = jnp.maximum(before[-1] + load[-1], 1)
     count = jnp.where(is_even, jnp.minimum(n_clusters, total), n_clusters)
     cluster = _scaled_floor(count, 2 * before + load, 2 * total)
     if cut == "threshold":
-        cluster = jnp.where(is_even, cluster, _fill(load, total // count))
+        cluster = jnp.where(is_even, cluster, _fill_to_threshold(load, total // count))
     return jnp.minimum(cluster, count - 1)
 
 
@@ -108,7 +70,7 @@ def _scaled_floor(scale: Array, part: Array, whole: Array) -> Array:
     return nearest - (scale * part - nearest * whole < 0)
 
 
-def _fill(load: Array, threshold: Array) -> Array:
+def _fill_to_threshold(load: Array, threshold: Array) -> Array:
     def add(carry: tuple[Array, Array], amount: Array) -> tuple[tuple[Array, Array], Array]:
         cluster, total = carry
         is_full = total + amount > threshold

@@ -1,0 +1,144 @@
+"""The tuned path: add a sequence of patches, solving those on disjoint rows at once.
+
+The values of one column, or of one pair of columns, cover disjoint rows, so their patches do not
+see each other. Solving such a group together gives the result of adding them one at a time.
+Every fit of the paper's classifier runs `add_groups`, which needs float64.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pbayes._jax import IN_BOUNDS, fold, pytree, static
+from pbayes.model.patches import count_targets
+from pbayes.patches._fast.cells import CellRows, Summary
+from pbayes.patches._fast.solvers import solve
+from pbayes.patches.estimates import PointEstimate
+from pbayes.patches.priors import Prior, ready_for_loops
+
+Scores = Float[Array, "classes rows"]
+
+_LARGEST_SCORE = 300.0  # The exponential of twice this is still a float64.
+
+
+@pytree
+class Groups:
+    """Groups of conditions. In each, a row meets one condition, which is its cell, or none.
+
+    Attributes
+    ----------
+    codes
+        Each row's cell in each group, or -1 for none.
+    most_cells
+        No group has more cells than this.
+    pairs
+        If given, each group is instead a pair of the rows of ``codes``. Its cells are the pairs of
+        codes, which are worked out when its turn comes, as all of them might not fit in memory.
+    """
+
+    codes: Int[Any, "groups rows"]
+    most_cells: int = static()
+    pairs: Int[Any, "groups 2"] | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes if self.pairs is None else self.pairs)
+
+    @property
+    def n_cells(self) -> int:
+        """The length of the arrays that have an entry for each cell."""
+        return self.most_cells if self.pairs is None else min(self.most_cells, self.codes.shape[1])
+
+    def cell(self, group: Array | int) -> Int[Array, " rows"]:
+        """Each row's cell in one group.
+
+        Where there could be more pairs than rows, a pair's number is its first place when sorted.
+
+        >>> codes, pairs = jnp.array([[7, -1, 0, 7], [0, 3, 8, 0]]), jnp.array([[0, 1]])
+        >>> Groups(codes, 72, pairs).cell(0).tolist()
+        [2, -1, 1, 2]
+        """
+        if self.pairs is None:
+            return self.codes[group]
+        integer = jnp.int32 if self.most_cells < 2**31 else jnp.int64
+        first, second = (self.codes[self.pairs[group, side]].astype(integer) for side in (0, 1))
+        cell = jnp.where((first < 0) | (second < 0), -1, first * (second.max() + 1) + second)
+        if self.n_cells == self.most_cells:
+            return cell
+        return jnp.where(cell < 0, -1, jnp.searchsorted(jnp.sort(cell), cell))
+
+
+def add_groups(
+    scores: Scores,
+    labels: Int[Array, " rows"],
+    weight: Float[Array, " rows"],
+    groups: Groups,
+    prior: Prior,
+    estimate: PointEstimate,
+    *,
+    start: Array | int = 0,
+    stop: Array | int,
+    keep: Array | bool = True,
+) -> tuple[Scores, Float[Array, "groups targets summary cells"]]:
+    """Add the groups from ``start`` up to ``stop``. Returns the new scores and each `Summary`.
+
+    A condition gets a patch for every class, in the order of the scores; with two classes, for the
+    first only. Rows of zero weight teach nothing, but their scores follow. Without ``keep``, every
+    patch is tried on the present scores, and none is added.
+    """
+    prior = ready_for_loops(prior)
+
+    def add(group: Array, state: tuple[Scores, Array]) -> tuple[Scores, Array]:
+        scores, table = state
+        cell = groups.cell(group)
+        scores, found = _add_group(
+            scores, labels, weight, cell, groups.n_cells, prior, estimate, keep
+        )
+        return scores, jax.lax.dynamic_update_index_in_dim(table, found, group, 0)
+
+    shape = (len(groups), count_targets(len(scores)), len(Summary._fields), groups.n_cells)
+    return jax.lax.fori_loop(start, stop, add, (scores, jnp.zeros(shape, scores.dtype)))
+
+
+def _add_group(
+    scores: Scores,
+    labels: Int[Array, " rows"],
+    weight: Float[Array, " rows"],
+    cell: Int[Array, " rows"],
+    n_cells: int,
+    prior: Prior,
+    estimate: PointEstimate,
+    keep: Array | bool,
+) -> tuple[Scores, Float[Array, "targets summary cells"]]:
+    is_covered = cell >= 0
+    weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
+    counts = jnp.zeros_like(weight, shape=len(scores) * n_cells)
+    counts = counts.at[labels * n_cells + cell].add(weight, **IN_BOUNDS).reshape(-1, n_cells)
+
+    def patch(against: Array, target: Array | int) -> Array:
+        is_own = (jnp.arange(len(counts)) == target)[:, None]
+        hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
+        return jnp.stack(solve(CellRows(against, weight, cell, hits, misses), prior, estimate))
+
+    def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
+        target, own, after = this
+        summary = patch((before + after) / own, target)
+        factor = _exp(keep * summary[0])  # It is used twice, or XLA would compute it for each row.
+        return before + own * factor.at[cell].get(**IN_BOUNDS), (summary, jnp.log(factor))
+
+    if count_targets(len(scores)) == 1:
+        results = patch(_exp(scores[1] - scores[0]), 0)[None]
+        theta = jnp.pad(keep * results[:, 0], ((0, 1), (0, 0)))
+    else:
+        odds = _exp(scores - fold(jnp.maximum, scores))
+        # The other classes are summed as those before and those after: a subtraction would cancel.
+        nothing = jnp.zeros_like(weight)
+        _, after = jax.lax.scan(lambda total, x: (total + x, total), nothing, odds, reverse=True)
+        classes = (jnp.arange(len(odds)), odds, after)
+        _, (results, theta) = jax.lax.scan(patch_class, nothing, classes)
+    return scores + jnp.where(is_covered, theta.at[:, cell].get(**IN_BOUNDS), 0), results
+
+
+def _exp(scores: Array) -> Array:
+    return jnp.exp(jnp.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))

@@ -1,0 +1,29 @@
+"""What the plots share. Nothing here imports Matplotlib, which is slow to start."""
+
+from typing import Any
+
+#: The Okabe-Ito colours, which stay distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+
+def plain_log_ticks(*log_axes: Any) -> None:
+    """Label logarithmic axes without mathematical text, which the plot style switches off."""
+    for axis in log_axes:
+        low, high = sorted(axis.get_view_interval())
+        digits = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(
+            lambda x, _, digits=digits: f"{x:g}" if f"{x:.0e}"[0] in digits else ""
+        )
+
+
+def plot_with_band(axes: Any, x: Any, mean: Any, reach: Any, **style: Any) -> None:
+    """Draw a line, and shade ``reach`` on each side of it."""
+    [line] = axes.plot(x, mean, **style)
+    axes.fill_between(x, mean - reach, mean + reach, color=line.get_color(), alpha=0.15, lw=0)
+
+
+def legend_above(axes: Any) -> None:
+    """Name one panel's lines in a row above the whole figure."""
+    handles, labels = axes.get_legend_handles_labels()
+    axes.figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 6))
