@@ -2,9 +2,10 @@
 
     python benchmarks/gpu.py
 
-It needs no data files. The exit status is 1 if any answer differs by more than its tolerance.
+The fits and sweeps use the mid-size tables, which protocol.py finds. The exit status is 1 if any
+answer differs by more than its tolerance.
 Without a GPU, --stand-in puts two virtual CPU devices in its place, which tries the script and
-measures nothing. --quick makes every problem small.
+measures nothing. --quick makes every problem small, and needs no data files.
 """
 
 import argparse
@@ -30,12 +31,14 @@ class Case(NamedTuple):
 def cases(quick, seed):
     """Samplers get another ``seed`` on each side, as their draws differ between devices anyway."""
     import jax
+    import protocol
 
     import pbayes
     from pbayes import exact, patches, voting
 
-    table = pbayes.read_table("tic-tac-toe")
-    X, y = table.iloc[:, :-1], table.iloc[:, -1]
+    board = pbayes.read_table("tic-tac-toe")
+    small = board.iloc[:, :-1], board.iloc[:, -1]
+    (X, y), medium = (small, small) if quick else map(protocol.load, ["adult", "telco"])
     rng, n_patches = np.random.default_rng(0), 4 if quick else 200
     q = rng.uniform(0.05, 0.95, (n_patches, 16))
     is_class = rng.random(q.shape) < 0.7
@@ -43,6 +46,7 @@ def cases(quick, seed):
     opinions = np.where(rng.random((300, 5)) < 0.5, labels[:, None], rng.integers(3, size=(300, 5)))
 
     def sweep(method, n_seeds, metric, **grid):
+        table = medium[0].assign(answer=medium[1]) if method == "patches" else board
         spec = {"method": method, "data": table, "seeds": 1 if quick else n_seeds, "grid": grid}
         return lambda: pbayes.sweep(spec).table[metric].to_numpy()
 
@@ -61,6 +65,14 @@ def cases(quick, seed):
     def bayesian():
         return pbayes.BayesianPatchClassifier(random_state=seed).fit(X, y).predict_proba(X)
 
+    def bootstraps():
+        train = pbayes.PatchClassifier().fit(X, y).design(X, y)
+        weights = np.random.default_rng(0).poisson(1.0, (4 if quick else 256, len(y)))
+        return jax.vmap(lambda weight: patches.fit(train, weight).theta)(weights)
+
+    def average():
+        return exact.average(pbayes.PatchClassifier(), *medium, None, seed).predict_proba(medium[0])
+
     def vote():
         return voting.run(opinions, 20, labels).weights
 
@@ -77,7 +89,7 @@ def cases(quick, seed):
     priors = [(k, k) for k in np.geomspace(0.5, 16, 2 if quick else 25)]
     rules = [voting.Bounded(step) for step in np.linspace(0.1, 1, 2 if quick else 10)]
     return {
-        "Sweep of PL2": Case(sweep("patches", 40, "log_loss", degree=2, prior=priors), 1e-6),
+        "Sweep of PL2": Case(sweep("patches", 2, "log_loss", degree=2, prior=priors), 1e-6),
         "Sweep of votes": Case(
             sweep("voting", 500, "error", rule=rules, n_clusters=range(2, 42, 2)), 1e-6, np.mean
         ),
@@ -85,6 +97,8 @@ def cases(quick, seed):
         "patches.project": Case(projection, 1e-5),
         "exact.sample_patches": Case(nuts, 0.03),
         "PatchClassifier": Case(sequential, 1e-6),
+        "Bootstraps of patches.fit": Case(bootstraps, 1e-5),
+        "exact.average": Case(average, 0.01, np.mean),
         "BayesianPatchClassifier": Case(bayesian, 0.03, np.mean),
         "voting.run": Case(vote, 1e-9),
         "Gradient of voting.relax": Case(gradient, 1e-8),

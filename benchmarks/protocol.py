@@ -2,14 +2,18 @@
 
 Ten stratified folds, shuffled with seed 0; predictions pooled over the folds; probabilities clipped
 at 1e-6. The data sets are UCI's, as ARFF files in the folder that PBAYES_DATA_DIR names.
+The mid-size tables lie beside that folder, in tables/, and have one quarter held out instead.
 """
 
+import json
 import os
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
 
 import pbayes
 from pbayes.estimators.folds import stratified_folds
@@ -21,14 +25,30 @@ TABLE_1 = printed.ERRORS
 BENCHMARK_SETS = sorted(
     [*TABLE_1, "breast-cancer", "car", "credit-g", "lymph", "soybean", "tic-tac-toe"]
 )
+#: Mid-size tables, from the smallest to the largest. docs/benchmarks.md says where they are from.
+TABLES = ["dropout", "telco", "shoppers", "coupon", "magic", "adult", "insteval", "flights"]
+
+
+def data_folder():
+    if "PBAYES_DATA_DIR" not in os.environ:
+        sys.exit("Set PBAYES_DATA_DIR to a folder with the UCI data sets as ARFF files.")
+    return Path(os.environ["PBAYES_DATA_DIR"]).resolve()
 
 
 def load(name):
     """The features of a data set, without columns that name the row, and its class codes."""
-    if "PBAYES_DATA_DIR" not in os.environ:
-        sys.exit("Set PBAYES_DATA_DIR to a folder with the UCI data sets as ARFF files.")
-    path = Path(os.environ["PBAYES_DATA_DIR"]) / f"{name}.arff"
-    return datasets.as_data_set(pbayes.read_table(path))
+    if name not in TABLES:
+        return datasets.as_data_set(pbayes.read_table(data_folder() / f"{name}.arff"))
+    folder = data_folder().parent / "tables"
+    table = pd.read_csv(folder / f"{name}.csv.gz")
+    codes = json.loads((folder / "codes.json").read_text())[name]
+    nominal = [*codes, *table.select_dtypes(exclude="number")]
+    return datasets.as_data_set(table.astype(dict.fromkeys(nominal, "category")))
+
+
+def quarter_held_out(y):
+    """The training rows and the test rows of a mid-size table."""
+    return train_test_split(np.arange(len(y)), test_size=0.25, random_state=0, stratify=y)
 
 
 def folds(y):

@@ -1,6 +1,7 @@
 """Speed and memory, each beside a peer in the same run.
 
     python benchmarks/speed.py fit       PL1 and PL2 beside one-hot logistic regression
+    python benchmarks/speed.py vmap      256 bootstraps of patches.fit beside a loop of fits
     python benchmarks/speed.py nuts      NUTS over 200 patches beside a loop of MCMC runs
     python benchmarks/speed.py large     a million rows beside LightGBM
     python benchmarks/speed.py scaling   what ten times the rows cost each estimator
@@ -82,6 +83,34 @@ def fit():
                 flush=True,
             )
         print(f"| PL{degree} | Geometric mean | | | | {protocol.geometric_mean(ratios):.1f} |")
+
+
+def vmap(n_bootstraps=256):
+    without_disk_cache()
+    print("| | Data | Loop of `fit` | `vmap` | Ratio | Loop of `patches.fit` |")
+    print("|---|---|--:|--:|--:|--:|")
+    for degree, name in ((1, "vote"), (2, "vote"), (1, "zoo"), (1, "kr-vs-kp")):
+        loop, mapped, pure_loop = _bootstrap_times(degree, *protocol.load(name), n_bootstraps)
+        print(
+            f"| PL{degree} | {name} | {loop:.2f} s | {mapped:.2f} s | {loop / mapped:.1f} "
+            f"| {pure_loop:.2f} s |",
+            flush=True,
+        )
+
+
+def _bootstrap_times(degree, X, y, count):
+    import jax
+
+    weights = np.random.default_rng(0).multinomial(len(y), np.full(len(y), 1 / len(y)), count)
+    model = pbayes.PatchClassifier(degree, classes=np.unique(y))
+    train = model.fit(X, y).design(X, y)
+    mapped = jax.jit(jax.vmap(partial(pbayes.patches.fit, train)))
+    contenders = [
+        lambda: [model.fit(X, y, weight) for weight in weights],
+        lambda: jax.block_until_ready(mapped(weights)),
+        lambda: [pbayes.patches.fit(train, weight) for weight in weights],
+    ]
+    return [first_and_warm(contender, 2)[1] for contender in contenders]
 
 
 def nuts(n_patches=200, n_timed=20):
@@ -190,7 +219,7 @@ def scaling():
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (fit, nuts, large, scaling)}
+    measures = {measure.__name__: measure for measure in (fit, vmap, nuts, large, scaling)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

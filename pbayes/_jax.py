@@ -41,6 +41,29 @@ def eager_float64(function: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
+def in_float64(function: Callable[..., jax.Array], dtype: Any) -> Callable[..., jax.Array]:
+    """Run a function of pytrees in float64, whatever the caller's precision, and return ``dtype``.
+
+    ``vmap`` would trace the function again outside the float64 scope, so it is applied inside.
+    """
+
+    def widened(leaf: jax.Array) -> jax.Array:
+        return leaf.astype(np.float64) if jax.numpy.issubdtype(leaf.dtype, np.floating) else leaf
+
+    @jax.jit
+    def wide(*args: Any) -> jax.Array:
+        with jax.enable_x64(True):
+            return function(*jax.tree.map(widened, args)).astype(dtype)
+
+    def batched(size: int, is_mapped: Any, *args: Any) -> tuple[jax.Array, bool]:
+        axes = jax.tree.map(lambda mapped: 0 if mapped else None, tuple(is_mapped))
+        return in_float64(jax.vmap(function, axes), dtype)(*args), True
+
+    wrapper = custom_vmap(wide)
+    wrapper.def_vmap(batched)
+    return wrapper
+
+
 @dataclass_transform()
 def pytree(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that JAX can trace. Mark static fields with `static`."""

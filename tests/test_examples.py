@@ -84,3 +84,17 @@ def test_the_median_stands_in_for_the_average_and_the_mode_in_alpha_does_not(run
     assert 0 < median < mode / 3
     assert not variables["result"].passed
     assert "FLAGGED" in out.partition("The mode in α:")[2]
+
+
+def test_the_learned_prior_is_stronger_and_does_better_on_new_rows(run_example):
+    variables, out = run_example("learn_the_prior")
+    before, after = numbers_after("Log loss on new rows:", out)
+    assert variables["log_strength"] > 0.5
+    assert after < before
+
+
+def test_the_most_harmful_rows_are_the_flipped_ones(run_example):
+    _, out = run_example("influential_rows")
+    assert numbers_after("Flipped labels among the 20 most harmful rows:", out)[0] >= 12
+    with_them, without = numbers_after("Loss on the trusted rows:", out)
+    assert without < with_them

@@ -4,33 +4,20 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import logsumexp
 
 from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.model.conditions import terms
 from pbayes.model.families import Family
+from pbayes.patches import trials
 from pbayes.patches._fast import panels
-from pbayes.patches._fast.cells import CellRows
-from pbayes.patches._fast.solvers import solve
-from pbayes.patches.estimates import ESTIMATES, PointEstimate, as_estimate
+from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import BetaPrior, as_prior
 from pbayes.patches.roots import value_and_slope
 from pbayes.patches.single import posterior
 from pbayes.tables.encoding import learn_columns
 from pbayes.tables.frames import as_frame
 
-# Trial patches of two rows each, a hit and a miss: their logits, and their weights.
-_LOGITS = np.array([[0.0, 0.0], [-1.0, 2.0], [0.5, 0.0], [-4.0, -6.0], [0.0, 0.3]])
-_WEIGHTS = np.array([[3.0, 1.0], [1.0, 1.0], [6.0, 0.0], [0.0, 2.0], [90.0, 210.0]])
-_TRIALS = CellRows(
-    against=np.exp(-_LOGITS.ravel()),
-    weight=_WEIGHTS.ravel(),
-    cell=np.arange(_LOGITS.size) // 2,
-    hits=_WEIGHTS[:, 0],
-    misses=_WEIGHTS[:, 1],
-)
-
-_solve = jax.jit(solve, static_argnames="estimate")
 _posteriors = jax.jit(panels.solve)
 
 
@@ -42,18 +29,17 @@ def check_prior(prior: Any) -> None:
     trial patches, a fit must then agree with a sum over 40,000 values of θ.
     """
     prior = as_prior(prior)
-    steps = np.linspace(-15, 15, 40_001)
-    theta, width = np.sinh(steps), np.cosh(steps) * (steps[1] - steps[0])
+    theta = trials.THETA
     with jax.enable_x64(True):
         density = jax.jit(prior.log_density)
-        log_mass = np.asarray(density(theta))
+        log_mass = trials.log_density_on_grid(prior)
         require(log_mass.shape == theta.shape, "log_density must give one number for each θ.")
         is_near = np.abs(theta) < 30
         require(
             np.isfinite(log_mass[is_near]) & ~np.isnan(log_mass).any(),
             "log_density must be finite wherever |θ| < 30, and never NaN. Work in log space.",
         )
-        log_mass = log_mass + np.log(width)
+        log_mass = log_mass + np.log(trials.WIDTH)
         require_close(
             logsumexp(log_mass), 0, 1e-3, "The density must integrate to 1, for Bayes factors."
         )
@@ -61,17 +47,12 @@ def check_prior(prior: Any) -> None:
         slope = np.asarray(jax.jit(lambda t: value_and_slope(prior.log_density, t)[1])(points))
         secant = (density(points + 1e-5) - density(points - 1e-5)) / 2e-5
         require_close(slope, secant, 1e-4 * (1 + abs(slope)), "JAX's derivative of it is wrong.")
-        found = jax.device_get(_solve(_TRIALS, prior, ESTIMATES["projection"]))
-
-    def log_likelihood(theta: Any) -> Any:
-        return np.sum(_WEIGHTS * log_expit([1, -1] * (_LOGITS + theta)), axis=-1)
-
-    joint = log_mass[:, None] + log_likelihood(theta[:, None, None]) - log_likelihood(0)
     require_close(
-        [found.mean_alpha, found.log_bayes_factor],
-        [expit(theta) @ softmax(joint, axis=0), logsumexp(joint, axis=0)],
+        trials.largest_error(prior),
+        0,
         2e-3,
-        "Fits with this prior are not exact. It must be smooth, and give posteriors of one mode.",
+        "Fits with this prior are not exact. It must be smooth and give posteriors of one mode, or "
+        "be a NumPyro mixture of such priors.",
     )
 
 
@@ -84,12 +65,12 @@ def check_estimate(estimate: PointEstimate) -> None:
     """
     estimate = as_estimate(estimate)
     with jax.enable_x64(True):
-        found = np.asarray(jax.jit(jax.vmap(estimate))(_posteriors(_TRIALS, BetaPrior())))
-        require(found.shape == (len(_LOGITS),), "An estimate must give one number for a patch.")
+        found = np.asarray(jax.jit(jax.vmap(estimate))(_posteriors(trials.CELLS, BetaPrior())))
+        require(found.shape == (len(trials.LOGITS),), "An estimate must give one number.")
         require(np.isfinite(found), "An estimate must be finite. Allow for nodes with no mass.")
         exact = [
             posterior(logit, [True, False], weight, logits=True)
-            for logit, weight in zip(_LOGITS, _WEIGHTS, strict=True)
+            for logit, weight in zip(trials.LOGITS, trials.WEIGHTS, strict=True)
         ]
         expected = [float(estimate(one)) for one in exact]
     require_close(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import pbayes
+from pbayes.cli.approximate import approximate
 from pbayes.cli.audit import audit
 from pbayes.cli.evaluate import evaluate
 from pbayes.cli.explain import explain
@@ -29,7 +30,7 @@ app = typer.Typer(
 )
 
 
-for _command in (evaluate, fit, explain, predict, audit, validate, vote, sweep):
+for _command in (evaluate, fit, explain, predict, audit, validate, approximate, vote, sweep):
     app.command()(_command)
 app.add_typer(reproduce, name="reproduce")
 

@@ -93,8 +93,8 @@ def _split(
 
     # The other model may know classes that these rows lack.
     classes = find_classes(as_labels(y)).tolist()
-    if other is not None and not offered:  # its columns may be named after the classes alone
-        proba = [name for name in other.columns if spell(name) in map(spell, classes)]
+    if other is not None and not offered:
+        proba = probabilities.named_after_classes(other.columns, classes)
         offered = probabilities.offered(other.columns, proba)
     absent = [label for label in offered.values() if label not in map(spell, classes)]
     if absent and _add_up(source.loc[X.index, list(offered)]):

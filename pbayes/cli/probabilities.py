@@ -42,6 +42,14 @@ def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, 
     return found
 
 
+def named_after_classes(columns: Iterable[str], classes: Sequence[Any]) -> list[str]:
+    """In a file of probabilities alone, the columns that bear just the names of the classes."""
+    from pbayes.tables.values import spell
+
+    labels, names = set(map(spell, classes)), list(columns)
+    return [] if offered(names, None) else [name for name in names if spell(name) in labels]
+
+
 def match_classes(
     columns: Iterable[str], options: Sequence[str] | None, classes: Sequence[Any]
 ) -> list[str | None]:

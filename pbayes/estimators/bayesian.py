@@ -123,11 +123,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
             Another classifier's held-out probabilities, one column for each class in sorted order,
             to start from. Predictions then need that classifier's probabilities too.
         """
-        n_sweeps = check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
-        n_chains = check_integer("n_chains", self.n_chains, 1, 64)
-        n_draws = check_integer("n_draws", self.n_draws, 1)
-        if not (isinstance(self.spread, Real) and 0 <= float(self.spread) <= 1):
-            raise InputError(f"spread must be a number from 0 to 1, not {self.spread!r}.")
+        self._check_settings()
+        n_sweeps, n_chains, n_draws = self.n_sweeps, self.n_chains, self.n_draws
         n_warmup = n_sweeps // 3
         seed = int(np.random.RandomState(as_seed(self.random_state)).randint(2**31 - 1))
         data = training_set(
@@ -135,16 +132,12 @@ class BayesianPatchClassifier(BasePatchClassifier):
             y,
             sample_weight,
             base_proba,
-            n_bins=check_integer("n_bins", self.n_bins, 2, 1000),
+            n_bins=self.n_bins,
             column_types=self.column_types,
             classes=self.classes,
         ).merged()
         n_classes = len(data.classes)
-        n_patches = (
-            _default_patches(n_classes)
-            if self.n_patches is None
-            else check_integer("n_patches", self.n_patches, 1, 1000)
-        )
+        n_patches = self.n_patches or _default_patches(n_classes)
 
         terms = Terms(data)
         with _progress(n_sweeps, self.verbose) as progress:
@@ -176,6 +169,16 @@ class BayesianPatchClassifier(BasePatchClassifier):
                 stacklevel=2,
             )
         return self
+
+    def _check_settings(self) -> None:
+        check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
+        check_integer("n_chains", self.n_chains, 1, 64)
+        check_integer("n_draws", self.n_draws, 1)
+        check_integer("n_bins", self.n_bins, 2, 1000)
+        if self.n_patches is not None:
+            check_integer("n_patches", self.n_patches, 1, 1000)
+        if not (isinstance(self.spread, Real) and 0 <= float(self.spread) <= 1):
+            raise InputError(f"spread must be a number from 0 to 1, not {self.spread!r}.")
 
     def predict_interval(
         self, X: Any, base_proba: Any = None, mass: float = INTERVAL_MASS

@@ -1,6 +1,6 @@
 """The paper's classifier: patches added one after another."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
 from typing import Any, Self
@@ -12,17 +12,20 @@ from pbayes.errors import InputError, check_integer, listed
 from pbayes.estimators import candidates
 from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.candidates import Group
+from pbayes.estimators.design import Plan, make_design
 from pbayes.estimators.replay import replay
-from pbayes.estimators.training import TrainingSet, next_batch, training_set
+from pbayes.estimators.training import TrainingSet, next_batch, row_labels, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import count_targets, join_patches, make_patches
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
+from pbayes.patches.design import Design
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_pair_prior, as_prior
 from pbayes.patches.single import Posterior, posterior
+from pbayes.patches.trials import integrable
 from pbayes.tables.encoding import Column
 from pbayes.tables.labels import as_labels, encode_labels
 
@@ -167,6 +170,18 @@ class PatchClassifier(BasePatchClassifier):
         prior = self._priors[patch]
         return posterior(rows.logit, rows.is_class, rows.weight, prior, logits=True)
 
+    def design(self, X: Any, y: Any = None, base_proba: Any = None) -> Design:
+        """A table as a pytree of arrays, for `pbayes.patches.fit` and `pbayes.patches.predict`.
+
+        It says which of this model's patches each row meets. A fit needs ``y`` too.
+        """
+        check_is_fitted(self)
+        if self._plan is None:
+            raise InputError("A design needs the patches of one fit, and not of several batches.")
+        frame, start = self.model_._inputs(self._aligned(X), base_proba)
+        labels = None if y is None else encode_labels(row_labels(y, frame.n_rows), self.classes_)
+        return make_design(self.model_, self._plan, frame, start, labels)
+
     def _start(self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any) -> Self:
         data = training_set(
             X,
@@ -182,12 +197,14 @@ class PatchClassifier(BasePatchClassifier):
     def _extend(self, model: PatchModel, data: TrainingSet) -> Self:
         """Adopt ``model`` with patches from ``data`` appended."""
         ranked = candidates.class_order(data)
+        pair_prior = integrable(as_pair_prior(self.pair_prior, len(data.codes)))
+        plan = Plan(ranked, as_estimate(self.estimate), pair_prior, stages=[])
         numbered = {condition: i for i, condition in enumerate(model.conditions)}
         priors = list(self._priors) if len(model.patches) else []
         condition: list[int] = []
         target: list[int] = []
         tables = [np.empty((len(Summary._fields), 0))]
-        for prior, conditions, summary in self._solve(data, ranked):
+        for prior, conditions, summary in self._solve(data, plan):
             positions = [numbered.setdefault(c, len(numbered)) for c in conditions]
             for label in ranked[: len(summary.theta)].tolist():
                 condition += positions
@@ -200,6 +217,7 @@ class PatchClassifier(BasePatchClassifier):
             raise InputError("A patch's θ is not finite. Check the estimate, prior and weights.")
 
         self._priors: list[Prior] = priors  # one for each patch
+        self._plan = None if len(model.patches) else plan
         self._adopt(replace(model, columns=data.columns, conditions=(*numbered,), patches=patches))
         return self
 
@@ -210,9 +228,9 @@ class PatchClassifier(BasePatchClassifier):
         return [] if given is None else list(given)
 
     def _solve(
-        self, data: TrainingSet, ranked: Any
+        self, data: TrainingSet, plan: Plan
     ) -> Iterator[tuple[Prior, list[Condition], Summary]]:
-        """Each group of conditions in turn, with its prior and its patches."""
+        """Each group of conditions in turn, with its prior and patches. It fills in the plan."""
         degree = check_integer("degree", self.degree, 0, 2)
         n_passes = check_integer("n_passes", self.n_passes, 1)
         used, order = data.used, candidates.column_order(data, self.order, self.random_state)
@@ -222,8 +240,7 @@ class PatchClassifier(BasePatchClassifier):
         rows, weight = data.distinct_rows(group.cell for group in own)
         data, own = data.take(rows, weight), [Group(g.conditions, g.cell[rows]) for g in own]
 
-        estimate = as_estimate(self.estimate)
-        prior, pair_prior = as_prior(self.prior), as_pair_prior(self.pair_prior, len(data.codes))
+        prior, ranked = integrable(as_prior(self.prior)), plan.ranked
         n_targets = count_targets(len(ranked))
         most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])
@@ -231,13 +248,12 @@ class PatchClassifier(BasePatchClassifier):
         labels = np.argsort(ranked)[data.labels]
         sequence = PatchSequence(data.scores()[:, ranked], labels, data.weight, most_cells)
         for _ in range(n_passes):
-            stages: list[tuple[Prior, Iterable[Group]]] = [
-                (prior, candidates.observed_groups(data, order, 1)),
-                (pair_prior, candidates.observed_groups(data, order, 2)),
-            ]
-            for its_prior, stage in [*stages[:degree], (prior, own)]:
+            for size in [*range(1, degree + 1), 0]:
+                stage = candidates.observed_groups(data, order, size) if size else own
+                its_prior = plan.pair_prior if size == 2 else prior
                 groups, again = tee(stage)
-                cells = (group.cell for group in again)
-                found = sequence.add(cells, its_prior, estimate)
+                found = sequence.add((group.cell for group in again), its_prior, plan.estimate)
+                plan.stages.append((size, []))
                 for summary, group in zip(found, groups, strict=True):
+                    plan.stages[-1][1].append(len(group.conditions))
                     yield its_prior, group.conditions, summary

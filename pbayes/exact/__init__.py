@@ -1,7 +1,23 @@
-"""The NumPyro models, and NUTS over them. Those of the voting rules are in `exact.voting`."""
+"""The NumPyro models, and the yardsticks built on them. Those of voting are in `exact.voting`."""
 
+from pbayes._convergence import Diagnostics
 from pbayes.exact import voting
+from pbayes.exact.approximations import Approximation
+from pbayes.exact.averaging import average
+from pbayes.exact.distance import Distance
 from pbayes.exact.joint import joint_model
 from pbayes.exact.patch import PatchDraws, patch_model, sample_patches
+from pbayes.exact.yardstick import Average
 
-__all__ = ["PatchDraws", "joint_model", "patch_model", "sample_patches", "voting"]
+__all__ = [
+    "Approximation",
+    "Average",
+    "Diagnostics",
+    "Distance",
+    "PatchDraws",
+    "average",
+    "joint_model",
+    "patch_model",
+    "sample_patches",
+    "voting",
+]

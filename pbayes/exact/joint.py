@@ -4,18 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpyro
 import numpyro.distributions as dist
 
-from pbayes.exact.sites import observe, sample_theta
+from pbayes.errors import check_integer
+from pbayes.exact.sites import observe, sample_thetas
 
 
 def joint_model(
     covers: Any,
     condition: Any,
     target: Any,
-    labels: Any,
-    n_classes: int,
+    labels: Any = None,
+    n_classes: int | None = None,
     weight: Any = None,
     prior: Any = (1, 1),
     start: Any = None,
@@ -33,13 +33,16 @@ def joint_model(
         For each patch, its column of ``covers`` and its class, as in ``PatchModel.patches``.
     labels, n_classes, weight
         Each row's class as a number from 0, how many classes there are, and how often rows count.
+        With ``labels=None`` the model simulates ``y``.
     prior
-        The prior of every patch, as for `pbayes.patches.posterior`.
+        As for `pbayes.patches.posterior`; its parameters may have one value for each patch. A
+        hierarchical prior is a function of the number of patches, which samples sites of its own
+        and returns either such a prior or θ itself.
     start
         Rows-by-classes scores to start from, such as another classifier's log probabilities.
     """
-    with numpyro.plate("patches", len(condition)):
-        theta = sample_theta(prior)
+    n_classes = check_integer("n_classes", n_classes, 2)
+    theta = sample_thetas(prior, len(condition))
     scores = joint_scores(theta, covers, condition, target, n_classes)
     observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)
 
@@ -47,4 +50,6 @@ def joint_model(
 def joint_scores(theta: Any, covers: Any, condition: Any, target: Any, n_classes: int) -> jax.Array:
     """Rows by classes: the sum of θ over the patches that cover the row."""
     effects = jnp.zeros((jnp.shape(covers)[1], n_classes), theta.dtype)
-    return jnp.asarray(covers, theta.dtype) @ effects.at[condition, target].add(theta)
+    effects = effects.at[jnp.asarray(condition), jnp.asarray(target)].add(theta)
+    # By default a GPU multiplies float32 as TF32, which keeps three digits of each θ.
+    return jnp.matmul(jnp.asarray(covers, theta.dtype), effects, precision="highest")

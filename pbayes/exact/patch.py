@@ -15,9 +15,10 @@ from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.exact.chains import sample_chain
+from pbayes.exact.priors import tabulate
 from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
-from pbayes.patches.priors import Prior, as_prior
+from pbayes.patches.priors import Prior, as_patch_priors, as_prior, can_vary_by_patch, of_patches
 from pbayes.patches.single import as_logit, checked_rows
 
 _SMALLEST_BUCKET = 16
@@ -25,16 +26,16 @@ _ROWS_PER_CALL = 2048
 
 
 def patch_model(
-    q: Any, is_class: Any, weight: Any = None, prior: Any = (1, 1), *, logits: bool = False
+    q: Any, is_class: Any = None, weight: Any = None, prior: Any = (1, 1), *, logits: bool = False
 ) -> None:
-    """The NumPyro model of one patch, with sites ``alpha``, ``theta`` and the observed ``y``.
+    """The NumPyro model of one patch, with sites ``alpha``, ``theta`` and ``y``.
 
-    The arguments are those of `pbayes.patches.posterior`. Run it inside ``jax.enable_x64(True)``
-    where α can come near 0 or 1.
+    The arguments are those of `pbayes.patches.posterior`. With ``is_class=None`` the model
+    simulates ``y``. Run it inside ``jax.enable_x64(True)`` where α can come near 0 or 1.
     """
-    base = as_logit(q, logits)
+    base = jnp.atleast_1d(as_logit(q, logits))
 
-    theta = sample_theta(prior)  # P(α), with θ = logit α
+    theta = sample_theta(as_prior(prior))  # P(α), with θ = logit α
 
     # Equation 1, α q / (α q + (1 − α) (1 − q)), which multiplies the odds of q by those of α.
     patched = Bernoulli(logits=base + theta)
@@ -92,7 +93,8 @@ def sample_patches(
     q, is_class, weight
         For each patch, an array as for `pbayes.patches.posterior`. Their lengths may differ.
     prior, logits
-        As for `pbayes.patches.posterior`, the same for every patch.
+        As for `pbayes.patches.posterior`. The parameters of a Beta or a normal prior may have
+        one value for each patch.
     n_chains, n_warmup, n_draws
         The chains for each patch, and the steps that each spends on tuning and on drawing.
     random_state
@@ -103,7 +105,11 @@ def sample_patches(
         raise InputError("q, is_class and weight need one array each for every patch.")
     if min(n_chains, n_warmup, n_draws) < 1:
         raise InputError("n_chains, n_warmup and n_draws must be at least 1.")
-    prior, seed = as_prior(prior), as_seed(random_state)
+    prior, seed = as_patch_priors(prior, len(q)), as_seed(random_state)
+    if not can_vary_by_patch(prior):
+        with jax.enable_x64(True):
+            table = jax.device_get(tabulate(prior))
+        prior = prior if table.is_log_concave else table
     patches = [
         _merged(checked_rows(*rows, logits)) for rows in zip(q, is_class, weights, strict=True)
     ]
@@ -161,10 +167,11 @@ def _sample(
 ) -> dict[str, Array]:
     def one(patch: Array, chain: Array) -> dict[str, Array]:
         rows = jax.tree.map(lambda column: column[patch], batch)
-        model = partial(patch_model, rows.logit, rows.is_class, rows.weight, prior, logits=True)
+        own = of_patches(prior, positions[patch])
+        model = partial(patch_model, rows.logit, rows.is_class, rows.weight, own, logits=True)
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), positions[patch]), chain)
         sites, diverging = sample_chain(model, key, n_warmup, n_draws)
-        return {**sites, "diverging": diverging}
+        return {"alpha": sites["alpha"], "theta": sites["theta"], "diverging": diverging}
 
     found = jax.vmap(one)(*jnp.indices((len(positions), n_chains)).reshape(2, -1))
     return jax.tree.map(lambda x: x.reshape(-1, n_chains, n_draws).transpose(1, 2, 0), found)

@@ -35,25 +35,31 @@ def class_of_column(name: Any) -> str | None:
 
 
 def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> Floats:
-    """Check another classifier's probabilities, and take their logarithms.
+    """Check another classifier's probabilities, and take their logarithms."""
+    proba = checked_proba(base_proba, n_rows, classes, "base_proba")
+    return np.log(np.maximum(proba, SMALLEST_BASE))
+
+
+def checked_proba(given: Any, n_rows: int, classes: NDArray[Any], what: str) -> Floats:
+    """Anyone's probabilities as rows by classes, or an error that calls them ``what``.
 
     Columns named after the classes, as ``yes`` or ``p_yes``, are matched by name, and others by
     position. With two classes, a single column that names neither is that of the second.
     """
     try:
-        proba = np.asarray(base_proba, dtype=np.float64)
+        proba = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"base_proba must hold probabilities only: {error}") from None
+        raise InputError(f"{what} must hold probabilities only: {error}") from None
     wanted = [spell(label) for label in classes]
-    labels: Any = getattr(base_proba, "column_names", getattr(base_proba, "columns", None))
+    labels: Any = getattr(given, "column_names", getattr(given, "columns", None))
     if len(classes) == 2 and proba.shape in ((n_rows,), (n_rows, 1)):
-        name = getattr(base_proba, "name", None) if labels is None else labels[0]
+        name = getattr(given, "name", None) if labels is None else labels[0]
         is_first = isinstance(name, str) and wanted[0] in (spell(name), class_of_column(name))
         proba = np.column_stack([proba, 1 - proba] if is_first else [1 - proba, proba])
         labels = None
     if proba.shape != (n_rows, len(classes)):
         raise InputError(
-            f"base_proba has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
+            f"{what} has shape {proba.shape}. It needs one row for each of the {n_rows:,} "
             f"rows, and one column for each of the classes {listed(classes)}."
         )
     for class_of in () if labels is None else (spell, class_of_column):
@@ -70,4 +76,4 @@ def base_scores(base_proba: Any, n_rows: int, classes: NDArray[Any]) -> Floats:
             f"Row {row + 1} of the given probabilities is {np.round(proba[row, :10], 4).tolist()}. "
             "In each row they must lie between 0 and 1 and add up to 1."
         )
-    return np.log(np.maximum(proba, SMALLEST_BASE))
+    return proba

@@ -1,4 +1,4 @@
-"""The two modes of a patch's posterior: that of θ's density, and that of α's."""
+"""The estimates that are roots: the modes of θ's and of α's density, and the projection."""
 
 import jax.numpy as jnp
 
@@ -49,3 +49,8 @@ def mode_in_alpha(rows: Outcomes, prior: Prior, start: PerPatch, tolerance: floa
     start = jnp.clip(start, -limit, limit)
     inside = find_root(lambda t: jnp.where(at_end, t, gap(t)), start, tolerance, THETA_LIMIT)
     return jnp.where(at_end, end, inside)
+
+
+def projection(rows: Outcomes, log_odds: PerPatch, start: PerPatch, tolerance: float) -> PerPatch:
+    """The θ at which the patch expects these log odds of a hit, over all its rows together."""
+    return find_root(lambda t: jnp.subtract(*rows.log_expected(t)) - log_odds, start, tolerance)

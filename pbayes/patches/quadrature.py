@@ -6,6 +6,7 @@ points beyond which nothing matters, and applies the trapezoidal rule between th
 integrand that vanishes at both ends, that rule's error falls exponentially with the spacing.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,12 +16,12 @@ from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float
 from scipy.special import sici
 
-from pbayes.patches import equations
+from pbayes.patches import equations, mixtures
 from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import AtTheta, PerPatch, Rows, safe_log
-from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, pulls
+from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, projection, pulls
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import Evaluation, find_root, newton, value_and_slope
+from pbayes.patches.roots import Evaluation, newton, value_and_slope
 
 _EVEN_WITHIN = 16.0  # Nodes are about evenly spaced this far from the mode, and then spread out.
 _NODES_AT_ONCE = 8  # Memory grows with the rows times this number.
@@ -72,6 +73,13 @@ def integrate(
 
     Under ``jit``, results that are not used cost nothing.
     """
+    if mixtures.is_mixture(prior):
+        of_part = partial(integrate, rows, resolution=resolution, interval_mass=interval_mass)
+        parts, logits = mixtures.over_parts(of_part, prior)
+        log_share = rows.by_row(jax.nn.log_softmax(parts.log_bayes_factor, axis=0))
+        whole = mixtures.mix(parts, rows, prior, interval_mass)
+        return whole, mixtures.mixed_logit(logits, log_share)
+
     mode = mode_in_theta(rows, prior, jnp.zeros_like(rows.hits), _TOLERANCE)
     # Where the nodes lie does not change the integrals, so no gradient flows through it.
     fixed_rows, fixed_prior, centre = jax.lax.stop_gradient((rows, prior, mode))
@@ -88,7 +96,8 @@ def integrate(
 
     mass = jnp.exp(log_mass)
     interval, _ = grid.at(_quantile_nodes(mass, interval_mass))
-    projected = _projection(rows, average_logit, centre)
+    hits, misses = (rows.log_total(log_sigmoid(sign * average_logit)) for sign in (1, -1))
+    projected = projection(rows, hits - misses, centre, _TOLERANCE)
     posterior = ThetaPosterior(
         theta=jnp.moveaxis(theta, 0, -1),
         mass=jnp.moveaxis(mass, 0, -1),
@@ -134,16 +143,6 @@ def _average_logit(rows: Rows, theta: AtTheta, log_mass: AtTheta, n_nodes: int |
 def _log_of_zero(like: Array) -> Array:
     """A stand-in for minus infinity that keeps sums and derivatives finite."""
     return jnp.full_like(like, jnp.finfo(like.dtype).min / 2)
-
-
-def _projection(rows: Rows, average_logit: Array, start: PerPatch) -> PerPatch:
-    """The θ at which the patch expects the same odds of a hit as the average does."""
-    hits, misses = (rows.log_total(log_sigmoid(sign * average_logit)) for sign in (1, -1))
-
-    def excess(theta: PerPatch) -> PerPatch:
-        return jnp.subtract(*rows.log_expected(theta)) - (hits - misses)
-
-    return find_root(excess, start, _TOLERANCE)
 
 
 def _place_nodes(rows: Rows, prior: Prior, mode: PerPatch, resolution: Resolution) -> _Grid:

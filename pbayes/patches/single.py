@@ -17,6 +17,7 @@ from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import Rows
 from pbayes.patches.priors import Prior, as_prior
 from pbayes.patches.quadrature import DIFFERENTIABLE, EXACT, Resolution, integrate
+from pbayes.patches.trials import integrable
 
 
 @pytree
@@ -80,7 +81,7 @@ def posterior(
     >>> post.bma.round(6)
     array([0.666667, 0.666667])
     """
-    prior = as_prior(prior)
+    prior = integrable(as_prior(prior))
     if is_traced(q, is_class, weight, prior, interval_mass):
         rows = _traced_rows(q, is_class, weight, logits)
         return _posterior(rows, prior, interval_mass, DIFFERENTIABLE)

@@ -16,10 +16,16 @@ from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import read_spec
 from pbayes.report.page import write_page
 from pbayes.report.sections import Report, Section, Table
-from pbayes.report.sweep_figures import SHOWN, setting_plot
+from pbayes.report.sweep_figures import setting_plot, shown
 
 _MOST_ROWS_IN_A_TERMINAL = 60
 _MOST_ROWS_ON_A_PAGE = 500
+_METHODS = {
+    "patches": "Patch learning",
+    "bayesian": "The Bayesian model",
+    "estimator": "Classifiers",
+    "voting": "Voting",
+}
 _BASELINES = {
     "equal_vote_error": "Equal vote",
     "best_member_error": "Best voter",
@@ -41,9 +47,9 @@ def sweep(
     Parameters
     ----------
     spec
-        A TOML file, or a dict with the same keys: ``method``, ``data``, ``seeds``, ``folds`` and
-        ``grid``. In a dict, data may be frames, and the grid may hold your own priors, estimates,
-        weight rules and orderings.
+        A TOML file, or a dict with the same keys: ``method``, ``data``, ``seeds``, ``folds``,
+        ``metrics``, ``reference`` and ``grid``. In a dict, data may be frames, and metrics and
+        the grid's values may be your own code. docs/sweeps.md describes them.
     output
         A folder for the tables and plots. Each batch is saved there as it ends, so that the same
         call carries on where a stopped one left off. Without it, nothing is written.
@@ -118,7 +124,7 @@ def _report(
     for setting in results.varied or ["data"]:
         sections.append(Section(f"By {setting}", [setting_plot(results, setting)]))
     means = replace(
-        _means_table(summary[:_MOST_ROWS_ON_A_PAGE]),
+        _means_table(results, summary[:_MOST_ROWS_ON_A_PAGE]),
         terminal_rows=_MOST_ROWS_IN_A_TERMINAL,
         total=len(summary),
         elsewhere="summary.csv has them all.",
@@ -130,7 +136,7 @@ def _report(
         differences = results.compare(setting, value)
         comparison = {"setting": setting, "baseline": value, "means": differences}
         heading = f"Less {setting} = {value}, cell by cell"
-        sections.append(Section(heading, [_means_table(differences, signed=True)]))
+        sections.append(Section(heading, [_means_table(results, differences, signed=True)]))
     sections.append(Section("Computed on", [_where(each) for each in results.environments]))
 
     data = {
@@ -148,7 +154,7 @@ def _report(
 
 def _describe(results: SweepResults) -> list[str]:
     """Say what was varied, and what was not."""
-    grid, name = results.grid, {"patches": "Patch learning", "voting": "Voting"}[results.method]
+    grid, name = results.grid, _METHODS[results.method]
     factors = [counted(len(grid["data"]), "data set")]
     factors += [f"{len(grid[setting]):,} values of {setting}" for setting in results.varied]
     factors += [counted(len(grid[axis]), axis) for axis in ("seed", "fold") if axis in grid]
@@ -161,7 +167,7 @@ def _describe(results: SweepResults) -> list[str]:
 
 def _legend(results: SweepResults) -> str:
     """Say what ± means, if the table has any."""
-    if results.method == "patches":
+    if "fold" in results.grid:
         return (
             "± is one standard error over seeds and folds, widened for the rows that folds share."
         )
@@ -177,17 +183,19 @@ def _where(environment: Mapping[str, Any]) -> str:
     )
 
 
-def _means_table(means: pd.DataFrame, signed: bool = False) -> Table:
+def _means_table(results: SweepResults, means: pd.DataFrame, signed: bool = False) -> Table:
     """The table of a summary or, ``signed``, of a comparison."""
     settings = list(means.columns[: means.columns.get_loc("n_runs")])
     columns = {name: [str(label) for label in means[name]] for name in settings}
 
     def cell(metric: str, mean: float, error: float) -> str:
-        form = ".3f" if metric.endswith("loss") else ".2%"
+        form = (
+            ".2%" if metric in ("error", *_BASELINES) else ".3f" if metric == "log_loss" else ".3g"
+        )
         text = "" if pd.isna(mean) else f"{mean:{'+' if signed else ''}{form}}"
         return text if pd.isna(error) or metric in _BASELINES else f"{text} ± {error:{form}}"
 
-    for metric, header in (SHOWN if signed else SHOWN | _BASELINES).items():
+    for metric, header in (shown(results) | ({} if signed else _BASELINES)).items():
         if metric in means:
             pairs = zip(means[metric], means[f"{metric}_se"], strict=True)
             columns[header] = [cell(metric, mean, error) for mean, error in pairs]

@@ -10,16 +10,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pbayes.experiments.sweeps.results import SweepResults
+from pbayes.experiments.sweeps.results import METRICS, SweepResults
 from pbayes.report.plots import COLOURS, plain_log_ticks, plot_with_band
 from pbayes.report.sections import Plot, shortened
-
-#: The metrics that are plotted and printed.
-SHOWN = {"error": "Error", "log_loss": "Log loss"}
 
 _CURVES = ("train_size", "n_clusters")
 _MOST_DATA_SETS = 16
 _MOST_NAMED = 20
+
+
+def shown(results: SweepResults) -> dict[str, str]:
+    """The metrics that are plotted and printed, with their titles: the main ones, and any extra."""
+    usual = {*results.grid, *METRICS[results.method], "kl_noise", "converged"}
+    titles = {"error": "Error", "log_loss": "Log loss", "kl": "KL", "seconds": "Seconds"}
+    names = [name for name in results.table if name in titles or name not in usual]
+    return {name: titles.get(name, name) for name in names}
 
 
 def setting_plot(results: SweepResults, setting: str) -> Plot:
@@ -45,14 +50,13 @@ def _curve_axis(results: SweepResults) -> str | None:
 def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure: Figure) -> None:
     by = ["data", setting, *filter(None, [curve])]
     means = results.summary(by)
-    metrics = [metric for metric in SHOWN if metric in means]
-    panels = [(means, metric, SHOWN[metric]) for metric in metrics]
+    panels = [(means, metric, title) for metric, title in shown(results).items()]
     if setting not in ("data", curve):
         first = shortened(results.grid[setting][0], 20)
         panels.append((results.compare(setting, by=by), "error", f"Error less that of {first}"))
 
     names, labels = results.grid["data"][:_MOST_DATA_SETS], results.grid[setting]
-    figure.set_size_inches(9, 0.6 + 2.4 * len(names))
+    figure.set_size_inches(max(9, 2.6 * len(panels)), 0.6 + 2.4 * len(names))
     rows = figure.subplots(len(names), len(panels), squeeze=False)
     for name, row in zip(names, rows, strict=True):
         row[0].set_ylabel(shortened(name, 30), fontweight="bold")
@@ -65,6 +69,9 @@ def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure
                 axes.tick_params(labelleft=axes is row[0] and setting != "data")
             if metric == "error":
                 (axes.yaxis if curve else axes.xaxis).set_major_formatter(PercentFormatter(1))
+            if metric in ("kl", "seconds") and (own[metric] > 0).all():
+                (axes.set_yscale if curve else axes.set_xscale)("log")
+                plain_log_ticks(axes.yaxis if curve else axes.xaxis)
             if frame is not means:
                 (axes.axhline if curve else axes.axvline)(0, color=COLOURS[0], linewidth=1)
             axes.set_title(title)

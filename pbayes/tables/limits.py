@@ -10,8 +10,11 @@ MAX_CLASSES = 1_000
 MAX_SCORES = 500_000_000
 #: Patches in one fit: candidate conditions times classes times passes.
 MAX_PATCHES = 10_000_000
-#: Rows times conditions, where `validate` samples the joint posterior of all patches.
+#: Rows times conditions, and patches, in the joint posterior of all of a fit's patches.
 MAX_JOINT_CELLS = 20_000_000
+MAX_JOINT_PATCHES = 50_000
+#: Unknowns in an approximation to that posterior which has a full covariance matrix.
+MAX_DENSE_UNKNOWNS = 5_000
 #: The total of whole-number weights, which `evaluate` spreads over its folds case by case.
 MAX_COUNTED_ROWS = 10_000_000
 

@@ -39,6 +39,11 @@ def log_losses(proba: Floats, labels: Integers) -> Floats:
     return -np.log(np.maximum(proba[np.arange(len(labels)), labels], SMALLEST_PROBABILITY))
 
 
+def mean_log_loss(proba: Floats, labels: Integers, weight: Floats) -> float:
+    """The weighted mean of the rows' log losses."""
+    return float(np.average(log_losses(proba, labels), weights=weight))
+
+
 def confusion(proba: Floats, labels: Integers, weight: Floats) -> Floats:
     """The weight of the rows, by true class and then by predicted class."""
     n = proba.shape[1]

@@ -42,9 +42,13 @@ class Ballots:
     dtype: np.dtype[Any]
 
     def decode(self, decisions: Any) -> Any:
-        """Decisions in the caller's own values. No decision is NaN among numbers, else None."""
-        if isinstance(decisions, jax.core.Tracer) or self.names is None:
-            return decisions.astype(jax.dtypes.canonicalize_dtype(self.dtype))
+        """Decisions in the caller's own values. No decision is NaN among numbers, else None.
+
+        JAX arrays cannot hold text, so there each class stays the number that stands for it.
+        """
+        if isinstance(decisions, jax.Array) or self.names is None:
+            dtype = self.dtype if self.dtype.kind in "biuf" else float
+            return decisions.astype(jax.dtypes.canonicalize_dtype(dtype))
         order = np.argsort(self.classes)
         place = np.searchsorted(self.classes[order], decisions)  # NaN sorts last
         names = self.names[order]

@@ -78,7 +78,9 @@ def run(
     """Order the examples, cut them into clusters, and vote, reweighting after each cluster.
 
     Called eagerly it works in float64 and returns NumPy arrays. It also runs under ``jit``,
-    ``vmap`` and ``shard_map``, with numbers for classes. For gradients, see `relax`.
+    ``vmap`` and ``shard_map``, with numbers for classes. ``grad`` and ``jacfwd`` give the
+    derivatives of the weights and the state with respect to the rule's fields and the first state.
+    Decisions and clusters are step functions; for gradients of those, see `relax`.
 
     Parameters
     ----------

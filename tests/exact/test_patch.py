@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
 from scipy import stats
 from scipy.special import logit
@@ -62,3 +63,16 @@ def test_bad_input():
         exact.sample_patches([[0.5]], [])
     with pytest.raises(InputError, match="at least 1"):
         exact.sample_patches([[0.5]], [[1]], n_draws=0)
+
+
+@pytest.mark.parametrize("prior", [(2, 5), patches.NormalPrior(2.0), dist.Laplace(1.0, 0.5)])
+def test_the_model_runs_forwards(prior):
+    q = np.array([0.1, 0.6])
+    draws = Predictive(exact.patch_model, num_samples=4000)(jax.random.key(0), q, prior=prior)
+    expected = patches.posterior(q, [0, 0], [0, 0], prior).bma  # the average over the prior
+    np.testing.assert_allclose(draws["y"].mean(axis=0), expected, atol=0.03)
+
+
+def test_each_sampled_patch_may_have_its_own_prior():
+    draws = exact.sample_patches([[0.5]] * 2, [[1]] * 2, prior=(np.array([1.0, 20]), 2.0))
+    np.testing.assert_allclose(draws.alpha.mean(axis=(0, 1)), [2 / 4, 21 / 23], atol=0.03)

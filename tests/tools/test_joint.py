@@ -52,6 +52,6 @@ def test_the_joint_average_matches_a_grid_over_three_patches():
 
 
 def test_a_joint_posterior_that_is_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_JOINT_CELLS", 7)
-    with pytest.raises(InputError, match="8 rows times conditions"):
+    monkeypatch.setattr(limits, "MAX_JOINT_CELLS", 5)
+    with pytest.raises(InputError, match="6 rows times conditions"):
         pbayes.validate(PatchClassifier(), [["a"], ["b"]] * 2, [0, 1, 1, 0], joint=True)

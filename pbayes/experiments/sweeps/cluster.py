@@ -1,6 +1,7 @@
 """Run batches on the workers of a Dask scheduler, which gives a lost worker's batches to others."""
 
 import operator
+import os
 import pkgutil
 import time
 import uuid
@@ -123,7 +124,13 @@ class Cluster:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
+def _share_the_card() -> None:
+    """Left to itself, JAX takes three quarters of a GPU at first use, and a second worker fails."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def _describe() -> tuple[str, devices.Hardware]:
+    _share_the_card()
     return devices.version_of("pbayes"), devices.hardware()
 
 
@@ -136,4 +143,5 @@ def _unpacked(packed: bytes) -> Spec:
 
 
 def _run(packed: bytes, batch: tuple[Any, ...]) -> Finished:
+    _share_the_card()
     return prepare(_unpacked(packed), Batch(*batch))()

@@ -17,10 +17,12 @@ import numpy as np
 from pbayes import voting
 from pbayes.errors import InputError, check_choice
 from pbayes.experiments.sweeps.choices import are_numbers, one_of
+from pbayes.experiments.sweeps.digests import name_of
 from pbayes.experiments.sweeps.grid import Choice
 from pbayes.patches import BetaPrior, NormalPrior, ThetaPosterior
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import as_prior
+from pbayes.patches.trials import integrable
 from pbayes.tables.values import spell
 from pbayes.voting.ordering import ORDERINGS
 from pbayes.voting.rules import RULES, find_rule
@@ -39,7 +41,7 @@ def read_prior(given: Any) -> Choice:
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
     known_as = jax.tree.structure(prior)
     digest = _digest(known_as, lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
-    return Choice(_name_of(given), prior, digest, is_own=True)
+    return Choice(name_of(given), integrable(prior), digest, is_own=True)
 
 
 def read_estimate(given: Any) -> Choice:
@@ -62,7 +64,7 @@ def read_rule(given: Any) -> Choice:
             if not np.array_equal(value, getattr(RULES[name], key))
         ]
         return Choice(f"{name}({', '.join(changed)})" if changed else name, rule)
-    return Choice(_name_of(given), rule, is_own=True)  # `rule_digest` needs the voters
+    return Choice(name_of(given), rule, is_own=True)  # `rule_digest` needs the voters
 
 
 def rule_digest(rule: voting.WeightRule, n_voters: int, classes: Any) -> str:
@@ -127,10 +129,6 @@ def _name_among(value: Any, makers: Mapping[str, type]) -> str | None:
     return next((name for name, maker in makers.items() if type(value) is maker), None)
 
 
-def _name_of(value: Any) -> str:
-    return getattr(value, "__name__", type(value).__name__).strip("<>")
-
-
 def _written(value: Any) -> str:
     return f"[{', '.join(map(_written, value))}]" if np.ndim(value) else str(spell(float(value)))
 
@@ -143,7 +141,7 @@ def _own_function(given: Callable[..., Any], shape: Hashable, *arguments: Any) -
     except TypeError:  # a compiled kernel is looked up by its functions, so they need a hash
         function = partial(given)
     digest = _digest(function, given, shape, *arguments)
-    return Choice(_name_of(given), function, digest, is_own=True)
+    return Choice(name_of(given), function, digest, is_own=True)
 
 
 def _digest(

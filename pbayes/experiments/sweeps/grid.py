@@ -35,7 +35,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """Named axes: the data, the method's settings, the seed and, for patches, the fold."""
+    """Named axes: the data, the method's settings, the seed and, for classifiers, the fold."""
 
     axes: Mapping[str, tuple[Choice, ...]]
 

@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,11 @@ from pbayes.experiments.sweeps.choices import (
 )
 from pbayes.experiments.sweeps.extensions import read_estimate, read_prior
 from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
+from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.patch_kernels import CellTable, Estimate, widest
-from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.splits import Splits, n_training_rows
 from pbayes.model.patches import count_targets
+from pbayes.model.scores import softmax
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
 from pbayes.patches.priors import as_pair_prior
 
@@ -57,9 +57,8 @@ def _read_pair_prior(prior: Any) -> Choice:
 
 _DEFAULT = PatchClassifier()
 
-FORMS = {"table": ("nominal", "numeric", "ignore")}
 SETTINGS = {
-    "degree": Setting(whole_number(1, 2), _DEFAULT.degree),
+    "degree": Setting(whole_number(0, 2), _DEFAULT.degree),
     "estimate": Setting(read_estimate, _DEFAULT.estimate, takes_names=True),
     "prior": Setting(read_prior, _DEFAULT.prior, takes_names=True, is_one=are_numbers),
     "pair_prior": Setting(
@@ -72,16 +71,10 @@ SETTINGS = {
 }
 
 
-def load(source: Source, grid: Grid) -> "PatchProblem":
+def load(splits: Splits, grid: Grid, extras: Extras) -> "PatchProblem":
     """Check the grid against a table."""
-    splits = Splits(source, len(grid.axes["fold"]))
-    fewest = splits.n_rows - math.ceil(splits.n_rows / splits.n_folds)
-    if (largest := max(grid.values("train_size"))) > fewest:
-        raise InputError(
-            f"grid.train_size: {largest:,} is more than the {fewest:,} rows that a fold leaves to "
-            "train on. Give fewer, or a share such as 1.0."
-        )
-    widths, degree = {}, max(grid.values("degree"))
+    fewest = splits.fewest_training_rows
+    widths, degree = {}, max(1, *grid.values("degree"))
     smallest = min(grid.values("train_size"), key=lambda size: n_training_rows(size, fewest))
     for n_bins in grid.values("n_bins"):
         whole = splits.whole(n_bins)
@@ -95,7 +88,7 @@ def load(source: Source, grid: Grid) -> "PatchProblem":
     with at_key("grid.order"):
         for order in grid.values("order"):
             candidates.column_order(whole, order, 0)
-    return PatchProblem(splits, widths, grid)
+    return PatchProblem(splits, widths, grid, extras)
 
 
 class PatchProblem:
@@ -107,8 +100,8 @@ class PatchProblem:
         The most cells in a group, by number of bins. The rare batch with more is compiled anew.
     """
 
-    def __init__(self, splits: Splits, widths: dict[int, int], grid: Grid) -> None:
-        self._splits, self._widths = splits, widths
+    def __init__(self, splits: Splits, widths: dict[int, int], grid: Grid, extras: Extras) -> None:
+        self._splits, self._widths, self._extras = splits, widths, extras
         self._degree = max(grid.values("degree"))
         self._others = tuple(x for x in grid.values("estimate") if x is not _PROJECTION)
         self._padded_rows = self._share_shapes(grid)
@@ -142,7 +135,22 @@ class PatchProblem:
         estimate = Estimate(among, cells.stack(among.index, "estimate"))
         width = widest(rows.codes, self._degree, self._widths[cells.shared("n_bins")])
         n_passes = cells.shared("n_passes")
-        return partial(patch_kernels.fit_and_test, rows, priors, estimate, width, n_passes)
+
+        def compute() -> dict[str, Any]:
+            found, scores = patch_kernels.fit_and_test(rows, priors, estimate, width, n_passes)
+            return found | self._own_metrics(rows, scores) if self._extras.functions else found
+
+        return compute
+
+    def _own_metrics(self, rows: CellTable, scores: Any) -> dict[str, list[float]]:
+        """The user's metrics, which are Python and so take one cell after another."""
+        by_cell = []
+        for cell, its_scores in enumerate(np.asarray(scores)):
+            test = np.repeat(np.arange(rows.tested.shape[1]), rows.tested[cell])
+            ranked = rows.ranked[cell]
+            proba = softmax(its_scores[np.argsort(ranked)].T[test])
+            by_cell.append(self._extras.score(ranked[rows.labels[cell, test]], proba))
+        return {name: [found[name] for found in by_cell] for name in self._extras.functions}
 
     def _sharing(self, estimate: PointEstimate) -> tuple[PointEstimate, ...]:
         """The estimates in a kernel with this one. The projection has a faster one to itself."""

@@ -84,8 +84,8 @@ def memory(n_rows: int, n_columns: int, n_classes: int, width: int) -> int:
 
 def fit_and_test(
     rows: CellTable, priors: Sequence[Prior], estimate: Estimate, width: int, n_passes: int
-) -> dict[str, Array]:
-    """The metrics of a stack of cells, given the prior of single values and, for PL2, of pairs.
+) -> tuple[dict[str, Array], Array]:
+    """The metrics and scores of a stack of cells, given the priors of single values and of pairs.
 
     One kernel serves both degrees and any number of passes. No group has over ``width`` cells.
     """
@@ -95,7 +95,7 @@ def fit_and_test(
     for _ in range(n_passes):
         for prior, stage in zip(priors, are_pairs, strict=False):
             scores = over_cells(_add_patches, width=width)(scores, rows, prior, estimate, stage)
-    return over_cells(_metrics)(scores, rows)
+    return over_cells(_metrics)(scores, rows), scores
 
 
 def _even_odds(rows: CellTable) -> Scores:

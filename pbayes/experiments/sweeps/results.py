@@ -18,10 +18,14 @@ Label = str | int | float | bool
 
 #: The axes that means are taken over.
 REPEATS = ("seed", "fold")
+_OF_A_CLASSIFIER = {"n_train": "int", "n_test": "int"} | dict.fromkeys(
+    ("error", "log_loss", "train_error", "train_log_loss"), "float"
+)
 #: What each cell gives, by method, with the name of its NumPy type. Floats are averaged.
 METRICS = {
-    "patches": {"n_train": "int", "n_test": "int"}
-    | dict.fromkeys(("error", "log_loss", "train_error", "train_log_loss"), "float"),
+    "patches": _OF_A_CLASSIFIER,
+    "bayesian": _OF_A_CLASSIFIER,
+    "estimator": _OF_A_CLASSIFIER,
     "voting": {"n_test": "int"}
     | dict.fromkeys(("error", "equal_vote_error", "best_member_error", "majority_error"), "float")
     | {"in_range": "bool"},
@@ -70,9 +74,9 @@ class SweepResults:
     Attributes
     ----------
     method
-        "patches" or "voting".
+        "patches", "bayesian", "estimator" or "voting".
     grid
-        The labels along each axis: the data, every setting, the seed and, for patches, the fold.
+        The labels along each axis: the data, every setting, the seed and any fold.
     table
         A row for each finished cell, in the grid's order, with a column for each axis and metric.
     environments

@@ -69,6 +69,8 @@ def manifest_of(spec: Spec) -> Manifest:
         labels[name] = [choice.label for choice in choices]
         if found := {str(choice.label): choice.digest for choice in choices if choice.digest}:
             digests[name] = found
+    if spec.digests:
+        digests["metrics"] = dict(spec.digests)
     return Manifest(spec.method, labels, digests, spec.metrics)
 
 
@@ -83,6 +85,11 @@ def _warn_of_doubts(results: SweepResults) -> None:
         doubts.append(
             f"The weights left their range in {counted(count, 'cell')} (see in_range), where later "
             "decisions mean little. The 'bounded' rule keeps them inside it."
+        )
+    if "converged" in table and (count := int((~table["converged"]).sum())):
+        doubts.append(
+            f"The exact average has not converged in {counted(count, 'cell')} (see converged), so "
+            "read kl beside kl_noise."
         )
     if len({str(found.get("versions", {}).get("pbayes")) for found in results.environments}) > 1:
         doubts.append("The cells come from more than one version of pbayes: see environments.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pbayes.errors import InputError, listed
 from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
@@ -41,6 +42,8 @@ class Source:
         "nominal", "numeric" or "ignore", for the columns whose type the spec sets.
     voters, classes
         As the spec lists them, if it does.
+    table
+        The table that the frame is a view of.
     """
 
     name: str
@@ -50,6 +53,7 @@ class Source:
     types: dict[str, str]
     voters: list[str]
     classes: list[str]
+    table: Any
 
     def digest(self) -> str:
         """A hash of the cells and of their roles. A file's path and layout do not count."""
@@ -72,7 +76,8 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
         raise InputError(f"{key}: no file is named. Write {ways}.")
     check_keys(entry, [form, "name", "target", *forms[form], *_READING], f"{key}.")
     with at_key(key):
-        frame, name = _read(entry[form], folder, {k: entry[k] for k in _READING if k in entry})
+        table, name = _read(entry[form], folder, {k: entry[k] for k in _READING if k in entry})
+        frame = as_frame(table)
 
     def columns(role: str) -> list[str]:
         names = _texts(entry.get(role, []))
@@ -87,21 +92,22 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
             if types.setdefault(column, kind) != kind or column in target:
                 raise InputError(f"{key}.{kind}: {column!r} has another role too. Choose one.")
     name, classes = str(entry.get("name", name)), _texts(entry.get("classes", []))
-    return Source(name, form, frame, next(iter(target), None), types, columns("voters"), classes)
+    voters = columns("voters")
+    return Source(name, form, frame, next(iter(target), None), types, voters, classes, table)
 
 
-def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Frame, str]:
-    """The frame, and the name that it has by default."""
+def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Any, str]:
+    """The table, and the name that it has by default."""
     if hasattr(table, "columns") or isinstance(table, Mapping):
         if options:
             raise InputError(f"{listed(options)} is for reading a file, but this is a frame.")
-        return as_frame(table), "table"
+        return table, "table"
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"Give the path of a file, not a value of type {type(table).__name__}.")
     path = folder.absolute() / Path(table).expanduser()
     source = table if table in BUILT_IN and not path.is_file() else path
     name = Path(path.name.removesuffix(".gz")).stem
-    return as_frame(read_table(source, **options)), name
+    return read_table(source, **options), name
 
 
 def _texts(given: Any) -> list[str]:
@@ -119,3 +125,12 @@ def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
     are_numbers = all(map(is_plain_number, values.levels))
     labels = values.row_numbers if are_numbers else np.array(values.levels, object)[values.codes]
     return frame, labels, source.types | {target: "ignore"}
+
+
+def features_as_given(source: Source) -> pd.DataFrame:
+    """The rows of `labelled_table` as a pandas frame of their own types, for any estimator."""
+    table = source.table
+    table = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+    names, target = source.frame.names, source.target or source.frame.names[-1]
+    is_feature = [name != target and source.types.get(name) != "ignore" for name in names]
+    return table.iloc[source.frame[target].codes >= 0, is_feature]

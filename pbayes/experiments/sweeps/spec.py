@@ -3,12 +3,13 @@
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pbayes.errors import InputError, check_integer
-from pbayes.experiments.sweeps import patch_cells, voting_cells
+from pbayes.estimators.base import BasePatchClassifier
+from pbayes.experiments.sweeps import classifiers, patch_cells, voting_cells
 from pbayes.experiments.sweeps.choices import (
     Setting,
     at_key,
@@ -20,13 +21,13 @@ from pbayes.experiments.sweeps.choices import (
     whole_number,
 )
 from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
+from pbayes.experiments.sweeps.metrics import Extras, read_extras
 from pbayes.experiments.sweeps.results import METRICS
 from pbayes.experiments.sweeps.sources import read_source
 
 MOST_CELLS = 5_000_000
 
-_METHODS: dict[str, Any] = {"patches": patch_cells, "voting": voting_cells}
-_KEYS = ("method", "data", "seeds", "folds", "grid")
+_KEYS = ("method", "data", "seeds", "folds", "metrics", "reference", "grid")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Spec:
     grid: Grid
     problems: Sequence[Problem | CellByCell]
     metrics: Mapping[str, str]
+    #: By name, for the metrics that are the user's own.
+    digests: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
@@ -63,10 +66,14 @@ def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
 def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
     with at_key("method"):
         if "method" not in content:
-            raise InputError('It is missing. Begin with method = "patches" or method = "voting".')
-        name = one_of(_METHODS)(content["method"]).value
+            raise InputError(
+                'It is missing. Begin with method = "patches", "bayesian" or "voting".'
+            )
+        name = one_of(METRICS)(content["method"]).value
     _check_places(content, name)
-    method, axes = _METHODS[name], read_axes(content, name)
+    axes = read_axes(content, name)
+    extras = _read_extras(content, name, taken={"data", *axes, *METRICS[name]})
+    forms = voting_cells.FORMS if name == "voting" else classifiers.FORMS
 
     entries = content["data"] if is_list(content["data"]) else [content["data"]]
     if (size := Grid(axes).size * len(entries)) > MOST_CELLS:
@@ -76,32 +83,57 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         )
     keys = [f"data[{i + 1}]" if len(entries) > 1 else "data" for i in range(len(entries))]
     data: list[Choice] = []
-    problems: list[Problem] = []
+    problems: list[Problem | CellByCell] = []
     for key, entry in zip(keys, entries, strict=True):
-        source = read_source(entry, folder, method.FORMS, key)
+        source = read_source(entry, folder, forms, key)
         with at_key(f"{key} ({source.name})"):
-            problems.append(method.load(source, Grid(axes)))
+            if name == "voting":
+                problems.append(voting_cells.load(source, Grid(axes)))
+            else:
+                problems.append(classifiers.load(name, source, Grid(axes), extras))
         data.append(Choice(source.name, len(data), source.digest()))
     with at_key("data"):
         axes = {"data": checked_labels(data)} | axes
     if name == "voting":
         with at_key("grid.rule"):
             axes["rule"] = voting_cells.checked_rules(axes["rule"], problems)
-    return Spec(name, Grid(axes), problems, METRICS[name])
+    return Spec(name, Grid(axes), problems, METRICS[name] | extras.types, extras.digests)
+
+
+def _settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting], list[str]]:
+    """The settings that get an axis, and the names of all that the method has."""
+    if method == "voting":
+        return voting_cells.SETTINGS, list(voting_cells.SETTINGS)
+    return classifiers.settings(method, given)
+
+
+def _read_extras(content: Mapping[str, Any], method: str, taken: set[str]) -> Extras:
+    reference = content.get("reference")
+    with at_key("metrics"):
+        if method == "voting" and "metrics" in content:
+            raise InputError("They are for classifiers, and a vote gives no probabilities.")
+        extras = read_extras(content.get("metrics", []), reference, taken)
+    with at_key("reference"):
+        if reference is not None and "kl" not in extras.measured:
+            raise InputError('It serves only the metric "kl". Add that to metrics.')
+        if not isinstance(reference, BasePatchClassifier | None):
+            raise InputError("Give a PatchClassifier or a BayesianPatchClassifier, from Python.")
+    return extras
 
 
 def _check_places(content: Mapping[str, Any], method: str) -> None:
     """Refuse keys that are unknown, missing, or known but in the wrong place."""
-    settings, given = _METHODS[method].SETTINGS, content.get("grid", {})
+    given = content.get("grid", {})
     if not isinstance(given, Mapping):
         raise InputError("grid: it must be a table. Write [grid], and the settings below it.")
+    _, settings = _settings(method, given)
     for key in content:
         if key in settings:
             raise InputError(f"{key}: this is a setting, so write it below [grid].")
     for key in given:
         if key in _KEYS:
             raise InputError(f"grid.{key}: this is not a setting, so write it above [grid].")
-        if key not in settings and any(key in other.SETTINGS for other in _METHODS.values()):
+        if key not in settings and key in patch_cells.SETTINGS | voting_cells.SETTINGS:
             raise InputError(f"grid.{key}: the method {method!r} has no such setting.")
     check_keys(content, _KEYS)
     check_keys(given, settings, "grid.")
@@ -112,7 +144,7 @@ def _check_places(content: Mapping[str, Any], method: str) -> None:
 def read_axes(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice, ...]]:
     """An axis for each of a method's settings, and then those that results are averaged over."""
     axes, given = {}, content.get("grid", {})
-    for key, setting in _METHODS[method].SETTINGS.items():
+    for key, setting in _settings(method, given)[0].items():
         with at_key(f"grid.{key}"):
             axes[key] = read_axis(given.get(key, setting.default), setting)
     with at_key("seeds"):
@@ -121,7 +153,7 @@ def read_axes(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice
             seeds = range(check_integer("A count", seeds, 1, MOST_CELLS))
         axes["seed"] = read_axis(seeds, Setting(whole_number(0, 2**32 - 1), 0))
     with at_key("folds"):
-        if method == "patches":
+        if method != "voting":
             n_folds = check_integer("Their number", content.get("folds", 10), 2, MOST_CELLS)
             axes["fold"] = tuple(map(plain, range(n_folds)))
         elif "folds" in content:

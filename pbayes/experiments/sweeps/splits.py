@@ -1,5 +1,6 @@
 """The rows of a patch cell, and all that `PatchClassifier` learns from them before any patch."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -40,14 +41,15 @@ class Splits:
     """A table, and the ways to split it."""
 
     def __init__(self, source: Source, n_folds: int) -> None:
-        self._frame, self._labels, self._types = labelled_table(source)
-        self.n_rows, self.n_folds = self._frame.n_rows, n_folds
+        self.frame, self._y, self.types = labelled_table(source)
+        self.n_rows, self.n_folds = self.frame.n_rows, n_folds
         if n_folds > self.n_rows:
             raise InputError(f"folds is {n_folds:,}, but there are only {self.n_rows:,} rows.")
         self._whole = self.whole(n_bins=4)
-        names = [name for name in self._frame.names if self._types.get(name) != "ignore"]
+        self.classes, self.labels = self._whole.classes, self._whole.labels
+        names = [name for name in self.frame.names if self.types.get(name) != "ignore"]
         self.n_columns, self.n_classes = len(names), len(self._whole.classes)
-        cells = [self._whole.labels, *(self._frame[name].codes for name in names)]
+        cells = [self._whole.labels, *(self.frame[name].codes for name in names)]
         _, self._first, self._merged = np.unique(
             np.column_stack(cells), axis=0, return_index=True, return_inverse=True
         )
@@ -63,14 +65,27 @@ class Splits:
         return {name: part for name, part in vars(self).items() if name not in _CACHES}
 
     def _is_always_nominal(self, name: str) -> bool:
-        values = self._frame[name]
-        if name in self._types or len(values.distinct) > FEW_VALUES:
-            return self._types.get(name) == "nominal"
+        values = self.frame[name]
+        if name in self.types or len(values.distinct) > FEW_VALUES:
+            return self.types.get(name) == "nominal"
         return values.categorical or bool(np.isnan(values.numbers).all())
+
+    @property
+    def fewest_training_rows(self) -> int:
+        """What the largest fold leaves to train on."""
+        return self.n_rows - math.ceil(self.n_rows / self.n_folds)
+
+    def check_sizes(self, sizes: list[float]) -> None:
+        """Refuse a training size that a fold cannot give."""
+        if max(sizes) > self.fewest_training_rows:
+            raise InputError(
+                f"grid.train_size: {max(sizes):,} is more than the {self.fewest_training_rows:,} "
+                "rows that a fold leaves to train on. Give fewer, or a share such as 1.0."
+            )
 
     def whole(self, n_bins: int) -> TrainingSet:
         """All the rows, encoded. It serves to check settings and to foresee shapes."""
-        return training_set(self._frame, self._labels, n_bins=n_bins, column_types=self._types)
+        return training_set(self.frame, self._y, n_bins=n_bins, column_types=self.types)
 
     def rows(self, seed: int, fold: int, size: float) -> tuple[Integers, Integers]:
         """The training rows and the test rows. A smaller size takes a part of a larger one's."""
@@ -107,17 +122,17 @@ class Splits:
 
         columns, encoded = self._whole.columns, dict(self._settled)
         if len(encoded) < self.n_columns:
-            types = self._types | dict.fromkeys(encoded, "ignore")
-            learned = learn_columns(self._frame.take(train), np.ones(len(train)), n_bins, types)
+            types = self.types | dict.fromkeys(encoded, "ignore")
+            learned = learn_columns(self.frame.take(train), np.ones(len(train)), n_bins, types)
             for column in learned:
                 if column.kind != "ignore":
-                    codes = encode(column, self._frame[column.name])[self._first]
+                    codes = encode(column, self.frame[column.name])[self._first]
                     encoded[column.name] = column, codes
             columns = tuple(encoded.get(column.name, [column])[0] for column in learned)
         used = [encoded[column.name][1] for column in columns if column.kind != "ignore"]
         data = replace(
             self._whole,
-            frame=self._frame.take(self._first[kept]),
+            frame=self.frame.take(self._first[kept]),
             columns=columns,
             codes=np.array(used or np.empty((0, self.n_distinct), np.int8))[:, kept],
             labels=self._whole.labels[self._first[kept]],

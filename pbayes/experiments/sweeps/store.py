@@ -108,7 +108,9 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
     if old.method != new.method:
         return f"Its method was {old.method!r}. {remedy}"
     if old.grid.keys() != new.grid.keys():
-        return "It has other settings than this version of pbayes. Name another folder."
+        return f"Its grid had the keys {listed(old.grid, 20)}. {remedy}"
+    if old.metrics != new.metrics or old.digests.get("metrics") != new.digests.get("metrics"):
+        return f"Its metrics, or their code or reference, were not the same. {remedy}"
     growth = None
     for name, labels in old.grid.items():
         key = {"data": "data", "seed": "seeds", "fold": "folds"}.get(name, f"grid.{name}")

@@ -5,6 +5,7 @@ see each other. Solving such a group together gives the result of adding them on
 Every fit of the paper's classifier runs `add_groups`, which needs float64.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from pbayes.model.patches import count_targets
 from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches._fast.solvers import solve
 from pbayes.patches.estimates import PointEstimate
-from pbayes.patches.priors import Prior, ready_for_loops
+from pbayes.patches.priors import Prior, of_patches, ready_for_loops
 
 Scores = Float[Array, "classes rows"]
 
@@ -80,8 +81,10 @@ def add_groups(
     start: Array | int = 0,
     stop: Array | int,
     keep: Array | bool = True,
-) -> tuple[Scores, Float[Array, "groups targets summary cells"]]:
-    """Add the groups from ``start`` up to ``stop``. Returns the new scores and each `Summary`.
+) -> tuple[Scores, Summary]:
+    """Add the groups from ``start`` up to ``stop``. Returns the new scores and the patches.
+
+    The patches' arrays are groups by targets by cells, and so may the prior's parameters be.
 
     A condition gets a patch for every class, in the order of the scores; with two classes, for the
     first only. Rows of zero weight teach nothing, but their scores follow. Without ``keep``, every
@@ -89,16 +92,19 @@ def add_groups(
     """
     prior = ready_for_loops(prior)
 
-    def add(group: Array, state: tuple[Scores, Array]) -> tuple[Scores, Array]:
+    def add(group: Array, state: tuple[Scores, Summary]) -> tuple[Scores, Summary]:
         scores, table = state
-        cell = groups.cell(group)
+        cell, its_prior = groups.cell(group), of_patches(prior, group)
         scores, found = _add_group(
-            scores, labels, weight, cell, groups.n_cells, prior, estimate, keep
+            scores, labels, weight, cell, groups.n_cells, its_prior, estimate, keep
         )
-        return scores, jax.lax.dynamic_update_index_in_dim(table, found, group, 0)
+        enter = partial(jax.lax.dynamic_update_index_in_dim, index=group, axis=0)
+        return scores, jax.tree.map(enter, table, found)
 
-    shape = (len(groups), count_targets(len(scores)), len(Summary._fields), groups.n_cells)
-    return jax.lax.fori_loop(start, stop, add, (scores, jnp.zeros(shape, scores.dtype)))
+    blank = jnp.zeros((len(groups), count_targets(len(scores)), groups.n_cells), scores.dtype)
+    # Under a caller's vmap in float32, JAX cannot lower an update at an index of 64 bits.
+    start, stop = jnp.int32(start), jnp.int32(stop)
+    return jax.lax.fori_loop(start, stop, add, (scores, Summary(*[blank] * len(Summary._fields))))
 
 
 def _add_group(
@@ -110,26 +116,27 @@ def _add_group(
     prior: Prior,
     estimate: PointEstimate,
     keep: Array | bool,
-) -> tuple[Scores, Float[Array, "targets summary cells"]]:
+) -> tuple[Scores, Summary]:
     is_covered = cell >= 0
     weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
     counts = jnp.zeros_like(weight, shape=len(scores) * n_cells)
     counts = counts.at[labels * n_cells + cell].add(weight, **IN_BOUNDS).reshape(-1, n_cells)
 
-    def patch(against: Array, target: Array | int) -> Array:
+    def patch(against: Array, target: Array | int) -> Summary:
         is_own = (jnp.arange(len(counts)) == target)[:, None]
         hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
-        return jnp.stack(solve(CellRows(against, weight, cell, hits, misses), prior, estimate))
+        rows = CellRows(against, weight, cell, hits, misses)
+        return solve(rows, of_patches(prior, target), estimate)
 
     def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         target, own, after = this
         summary = patch((before + after) / own, target)
-        factor = _exp(keep * summary[0])  # It is used twice, or XLA would compute it for each row.
+        factor = _exp(keep * summary.theta)  # Used only once, XLA would compute it for each row.
         return before + own * factor.at[cell].get(**IN_BOUNDS), (summary, jnp.log(factor))
 
     if count_targets(len(scores)) == 1:
-        results = patch(_exp(scores[1] - scores[0]), 0)[None]
-        theta = jnp.pad(keep * results[:, 0], ((0, 1), (0, 0)))
+        results = jax.tree.map(lambda x: x[None], patch(_exp(scores[1] - scores[0]), 0))
+        theta = jnp.pad(keep * results.theta, ((0, 1), (0, 0)))
     else:
         odds = _exp(scores - fold(jnp.maximum, scores))
         # The other classes are summed as those before and those after: a subtraction would cancel.

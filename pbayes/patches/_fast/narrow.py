@@ -32,7 +32,8 @@ _GRID = _SPACING * (np.arange(16) - 7.5)
 
 def is_strong(prior: Prior) -> Bool[Array, ""]:
     """Whether a prior has died away within the polynomial's reach."""
-    return jnp.all(prior.log_density(jnp.array([-_REACH, _REACH])) < np.log(10 * _NEGLIGIBLE))
+    at_ends = prior.log_density(jnp.array([[-_REACH], [_REACH]]))
+    return jnp.all(at_ends < np.log(10 * _NEGLIGIBLE))
 
 
 def solve_narrow(rows: CellRows, prior: Prior) -> tuple[Summary, Bool[Array, " cells"]]:

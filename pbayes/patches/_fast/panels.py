@@ -7,7 +7,7 @@ end of one panel tells how wide the next can safely be. A posterior that is near
 panel on each side; a plateau or an exponential tail needs a few more.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -19,11 +19,12 @@ from numpy.typing import NDArray
 
 from pbayes._jax import IN_BOUNDS
 from pbayes.model.patches import INTERVAL_MASS
+from pbayes.patches import mixtures
 from pbayes.patches._fast.cells import CellRows
 from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import PerPatch, safe_log
 from pbayes.patches.modes import imbalance, mode_in_alpha, mode_in_theta, prior_slope
-from pbayes.patches.priors import Prior
+from pbayes.patches.priors import Prior, of_patches
 from pbayes.patches.roots import Evaluation, find_root, newton, value_and_slope
 
 _N_NODES = 8  # in each panel
@@ -66,6 +67,10 @@ class _Panels(NamedTuple):
 
 def solve(rows: CellRows, prior: Prior) -> ThetaPosterior:
     """The posterior of each cell's patch. Under ``jit``, fields that are not used cost nothing."""
+    if mixtures.is_mixture(prior):
+        parts = mixtures.over_parts(partial(solve, rows), prior)
+        return mixtures.mix(parts, rows, prior, INTERVAL_MASS)
+
     centre, (lead, curvature) = _near_mode(rows, prior)
     # Only the rarer outcome is summed. The other follows by a subtraction that cannot cancel.
     sign, rarer = jnp.where(lead > 0, -1.0, 1.0), rows.mirrored(lead > 0)
@@ -140,7 +145,7 @@ def _lay_panels(
 ) -> _Panels:
     """Add panels until nothing matters beyond them. The likelihood is ``rows`` at ``sign`` · θ."""
     prior_at_centre = prior.log_density(centre)[:, None, None]
-    sign = sign[:, None, None]
+    sign, prior = sign[:, None, None], of_patches(prior, np.arange(len(centre))[:, None, None])
 
     def add_panel(laid: _Panels) -> _Panels:
         width = laid.width[..., None]

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers, bucket, padded
@@ -89,6 +88,6 @@ def padded_rows(n_rows: int) -> int:
     return bucket(n_rows, 256, steps)
 
 
-def _summaries(table: Array, sizes: list[int]) -> Iterator[Summary]:
-    for results, size in zip(np.asarray(table), sizes, strict=False):
-        yield Summary(*results[..., :size].swapaxes(0, 1))
+def _summaries(table: Summary, sizes: list[int]) -> Iterator[Summary]:
+    for results, size in zip(np.stack(table, axis=1), sizes, strict=False):
+        yield Summary(*results[..., :size])

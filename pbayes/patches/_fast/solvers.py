@@ -11,12 +11,13 @@ from pbayes.patches._fast import panels
 from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches._fast.narrow import is_strong, solve_narrow
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
+from pbayes.patches.mixtures import is_mixture
 from pbayes.patches.priors import Prior
 
 
 def solve(rows: CellRows, prior: Prior, estimate: PointEstimate) -> Summary:
     """The patch of each cell. One that covers no row gets θ = 0, and so changes nothing."""
-    if estimate is ESTIMATES["projection"]:
+    if estimate is ESTIMATES["projection"] and not is_mixture(prior):
         found = _by_shortcut_or_panels(rows, prior)
     else:
         found = _by_panels(rows, prior, estimate)

@@ -1,7 +1,7 @@
 """Set a sequential fit's point estimates beside the exact Bayesian average, patch by patch."""
 
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -143,11 +143,10 @@ def validate(
 def _compare(fitted: PatchClassifier, data: TrainingSet, tolerance: float) -> pd.DataFrame:
     model = fitted.model_
     patches = model.patches
-    seen = zip(fitted._priors, replay(model, data), patches.theta, strict=True)
-    runs = [
-        measure_gaps(((rows, theta) for _, rows, theta in run), prior, len(data.labels))
-        for prior, run in groupby(seen, key=lambda patch: patch[0])
-    ]
+    seen = zip(replay(model, data), patches.theta, strict=True)
+    # Priors are told apart by identity, as those with arrays among their fields have no equality.
+    alike = [list(priors) for _, priors in groupby(fitted._priors, key=id)]
+    runs = [measure_gaps(islice(seen, len(run)), run[0], len(data.labels)) for run in alike]
     theta, kl, gap = np.concatenate(runs, axis=-1)
     table = {
         "condition": np.array([str(c) for c in model.conditions], object)[patches.condition],

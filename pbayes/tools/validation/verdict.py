@@ -5,7 +5,6 @@ import pandas as pd
 
 from pbayes.errors import counted
 from pbayes.patches.estimates import ESTIMATES
-from pbayes.tools.validation.crosscheck import LARGEST_R_HAT
 from pbayes.tools.validation.joint import JointComparison
 
 _BANDS = {0: "under 3", 3: "3 to 9", 10: "10 to 29", 30: "30 to 99", 100: "100 to 299"}
@@ -116,9 +115,10 @@ def _whole_classifier(joint: JointComparison) -> list[str]:
         f"orders. Their log losses run from {others['log_loss'].min():.3f} to "
         f"{others['log_loss'].max():.3f}.",
     ]
-    if not joint.r_hat <= LARGEST_R_HAT or joint.divergences:
+    if not joint.converged:
         lines.append(
-            f"Take the joint average with care: NUTS has an R-hat of {joint.r_hat:.2f} and "
+            f"Take the joint average with care. NUTS has not converged: it has an R-hat of "
+            f"{joint.r_hat:.2f} and "
             f"{counted(joint.divergences, 'divergence')}."
         )
     return lines

@@ -1,6 +1,5 @@
 """`steps.scan_clusters` for whole memberships, in a form that looks at each example once."""
 
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -10,8 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from pbayes._jax import IN_BOUNDS
-from pbayes.voting import steps
-from pbayes.voting._fast.loops import varying_with, with_batch_last
+from pbayes.voting._fast.loops import update_when, varying_with, with_batch_last
 from pbayes.voting._fast.plurality import count_conflicts, decide, support_for
 from pbayes.voting.protocol import Tally, WeightRule
 
@@ -122,8 +120,7 @@ def _scan_batch(
         coming = fetch(index)
         is_last = coming.cluster > block.cluster
         tally = jax.tree.map(jnp.add, tally, count(block, decisions))
-        finished = dataclasses.replace(tally, size=jnp.where(is_last, tally.size, 0))
-        state = each(steps.update)(rule, state, finished)
+        state = each(update_when)(is_last, rule, state, tally)
         tally = jax.tree.map(lambda total: jnp.where(is_last, 0, total), tally)
         row = jnp.minimum(block.cluster + 1, max_clusters) * size + batch
         history = history.at[row].set(weights(state), unique_indices=True, **IN_BOUNDS)

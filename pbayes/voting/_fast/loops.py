@@ -44,11 +44,26 @@ def with_batch_last(function: Callable[..., T]) -> Callable[..., T]:
         result = batched(*jax.tree.map(merge, tuple(is_mapped), args))
         return jax.tree.map(split, result), jax.tree.map(lambda _: True, result)
 
-    def single(*args: Any) -> T:
-        result = batched(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], args))
+    def on_one(solve: Callable[..., T], *args: Any) -> T:
+        result = solve(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], args))
         return jax.tree.map(lambda leaf: leaf[..., 0], result)
 
+    # JAX can neither transpose a custom_vmap nor batch its tangents, so derivatives go around it.
+    single = jax.custom_jvp(lambda *args: on_one(batched, *args))
+    single.defjvp(functools.partial(jax.jvp, functools.partial(on_one, function)))
     return single
+
+
+def update_when(is_due: Array, rule: Any, state: T, tally: Any) -> T:
+    """`steps.update` at the end of a cluster, and before that the state as it is."""
+    is_due = is_due & (tally.size > 0)
+
+    # A discarded update may have divided by zero. This keeps its NaN out of the gradients.
+    def guarded(leaf: Array) -> Array:
+        return jnp.where(is_due, leaf, jax.lax.stop_gradient(leaf))
+
+    updated = jax.tree.map(guarded, rule).update(jax.tree.map(guarded, state), tally)
+    return jax.tree.map(functools.partial(jnp.where, is_due), updated, state)
 
 
 def varying_with(carry: T, *inputs: Any) -> T:

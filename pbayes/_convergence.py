@@ -1,0 +1,172 @@
+"""Judge Markov chains by their predictions, and run them until those have settled.
+
+Parameters may wander along directions that no prediction depends on, and equivalent rules may swap
+places between chains. So R-hat and the effective sample size are taken on predicted probabilities.
+"""
+
+import itertools
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from pbayes._arrays import Floats, Integers
+from pbayes.errors import PbayesWarning, counted
+
+#: Chains have converged if R-hat is at most this, and the next two limits hold as well.
+LARGEST_R_HAT = 1.05
+SMALLEST_ESS = 400
+LARGEST_DIVERGENT_SHARE = 0.01
+
+_MOST_ROWS_WATCHED = 200
+#: A probability whose draws have a smaller standard deviation cannot move the average.
+_SETTLED = 1e-3
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How well Markov chains agree on their predictions. It prints as a sentence.
+
+    Attributes
+    ----------
+    r_hat
+        The largest rank-normalised, split R-hat among the watched probabilities.
+    ess
+        Their smallest bulk effective sample size, over all chains together.
+    divergences
+        How many of the draws ended a divergent trajectory.
+    n_chains, n_draws
+        The number of chains, and of draws in each.
+    """
+
+    r_hat: float
+    ess: float
+    divergences: int
+    n_chains: int
+    n_draws: int
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat is at most 1.05, the ESS at least 400, and at most 1% of draws diverged."""
+        return not self._faults()
+
+    def __str__(self) -> str:
+        run = f"{counted(self.n_chains, 'chain')} of {counted(self.n_draws, 'draw')}"
+        if faults := self._faults():
+            return f"NOT CONVERGED after {run}: {'; '.join(faults)}."
+        return (
+            f"Converged after {run}: R-hat is {self.r_hat:.3f} and the effective sample size "
+            f"{self.ess:,.0f}, with {counted(self.divergences, 'divergence')}."
+        )
+
+    def _faults(self) -> list[str]:
+        faults = []
+        if not self.r_hat <= LARGEST_R_HAT:
+            faults.append(f"R-hat is {self.r_hat:.3f}, above {LARGEST_R_HAT}")
+        if not self.ess >= SMALLEST_ESS:
+            faults.append(f"the effective sample size is {self.ess:,.0f}, below {SMALLEST_ESS}")
+        if self.divergences > LARGEST_DIVERGENT_SHARE * self.n_chains * self.n_draws:
+            faults.append(f"{counted(self.divergences, 'draw')} diverged")
+        return faults
+
+
+def watched_rows(n_rows: int) -> Integers:
+    """The rows whose predictions are diagnosed: all of a few, or 200 that are evenly spread."""
+    return np.linspace(0, n_rows - 1, min(n_rows, _MOST_ROWS_WATCHED)).astype(np.intp)
+
+
+def diagnose(watched: ArrayLike, divergences: int = 0) -> Diagnostics:
+    """R-hat and the effective sample size of probabilities, given as chains by draws by anything.
+
+    Chains are split in halves and draws replaced by the normal scores of their ranks, as in
+    Vehtari et al., "Rank-normalization, folding, and localization" (2021). Probabilities that
+    hardly vary are left out. With fewer than four draws, or any that is not finite, both are NaN.
+
+    >>> draws = np.random.default_rng(0).random((4, 500))
+    >>> diagnose(draws).converged, diagnose(draws / [[1], [1], [1], [3]]).converged
+    (True, False)
+    """
+    draws = np.asarray(watched, np.float64)
+    n_chains, n_draws = draws.shape[:2]
+    if n_draws < 4 or not np.isfinite(draws).all():
+        return Diagnostics(np.nan, np.nan, int(divergences), n_chains, n_draws)
+
+    draws = draws.reshape(n_chains, n_draws, -1)
+    spread = draws.std(axis=(0, 1))
+    draws = draws[..., spread >= min(_SETTLED, spread.max())]
+    if not np.ptp(draws, axis=(0, 1)).any():  # every draw predicts the same
+        return Diagnostics(1.0, float(n_chains * n_draws), int(divergences), n_chains, n_draws)
+
+    half = n_draws // 2
+    scores = _normal_scores(np.concatenate([draws[:, :half], draws[:, -half:]]))
+    r_hat = gelman_rubin(scores).max()
+    # The estimate breaks down, even to below zero, for draws that alternate about their mean.
+    ess = effective_sample_size(scores)
+    most = n_chains * n_draws * np.log10(n_chains * n_draws)
+    ess = np.where(ess > 0, np.minimum(ess, most), most).min()
+    return Diagnostics(float(r_hat), float(ess), int(divergences), n_chains, n_draws)
+
+
+def _normal_scores(draws: Floats) -> Floats:
+    pooled = draws.reshape(-1, draws.shape[-1])
+    return ndtri((rankdata(pooled, axis=0) - 3 / 8) / (len(pooled) + 1 / 4)).reshape(draws.shape)
+
+
+class Round(NamedTuple):
+    """Some further draws of every chain, after warm-up.
+
+    Attributes
+    ----------
+    draws
+        Whatever is to be kept: a pytree of arrays that are chains by draws by anything.
+    watched
+        The probabilities to diagnose, likewise.
+    divergences
+        How many of these draws diverged.
+    """
+
+    draws: Any
+    watched: ArrayLike
+    divergences: int = 0
+
+
+def sample_until_converged(
+    rounds: Iterable[Round], *, most_rounds: int, fewest_rounds: int = 1
+) -> tuple[Any, Diagnostics]:
+    """Take rounds until the chains have converged or the budget is spent, and join their draws.
+
+    If the chains have not converged by then, a `PbayesWarning` says why.
+    """
+    taken: list[Round] = []
+    next_check = fewest_rounds
+    for latest in itertools.islice(rounds, most_rounds):
+        taken.append(latest)
+        if len(taken) >= next_check:
+            if _diagnose_rounds(taken).converged:
+                break
+            next_check = 1.25 * len(taken)  # a check costs in proportion to all the draws so far
+
+    diagnostics = _diagnose_rounds(taken)
+    if not diagnostics.converged:
+        warnings.warn(
+            f"{diagnostics} The budget is spent, so take this average as rough.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    return jax.tree.map(_joined, *(each.draws for each in taken)), diagnostics
+
+
+def _diagnose_rounds(rounds: list[Round]) -> Diagnostics:
+    watched = _joined(*(each.watched for each in rounds))
+    return diagnose(watched, sum(each.divergences for each in rounds))
+
+
+def _joined(*parts: ArrayLike) -> Any:
+    return np.concatenate(parts, axis=1)

@@ -1,0 +1,127 @@
+"""Normal approximations to a joint posterior: Laplace, mean field and full rank."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+import optax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array
+from numpyro.infer import SVI, Trace_ELBO, init_to_feasible
+from numpyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal
+
+from pbayes._jax import pytree
+from pbayes.exact.posterior import Joint, Vector
+from pbayes.patches.projection import minimise
+
+_MOST_LBFGS_STEPS = 2_000
+_FLAT = 1e-6  # a gradient's typical entry, for each unit of the square root of the rows' weight
+_LEARNING_RATE = 0.05
+N_PARTICLES = 4
+_N_PARTICLES_FULL_RANK = 32
+
+
+@pytree
+class Gaussian:
+    """Unknowns that are ``mean + scale @ z``, for a standard normal z.
+
+    A ``scale`` with one axis stands for a diagonal matrix.
+    """
+
+    mean: Any
+    scale: Any
+
+    def at(self, z: Vector) -> Vector:
+        """The unknowns for one value of z."""
+        return self.mean + (self.scale * z if self.scale.ndim == 1 else self.scale @ z)
+
+    def guide(self) -> None:
+        """The normal distribution, as a guide for `model`."""
+        numpyro.sample("z", dist.Normal().expand(self.mean.shape).to_event(1))
+
+    def model(self, joint: Joint) -> None:
+        """The exact posterior, as a NumPyro model of z."""
+        z = numpyro.sample("z", dist.Normal().expand(self.mean.shape).to_event(1).mask(False))
+        with numpyro.handlers.block():  # the joint model's own sites are no part of this one
+            potential = _potential(joint, self, z)
+        numpyro.factor("posterior", -potential)
+
+
+@jax.jit
+def _potential(joint: Joint, gaussian: Gaussian, z: Vector) -> Array:
+    return joint.potential(gaussian.at(z))
+
+
+@jax.jit
+def find_mode(joint: Joint) -> tuple[Vector, Array]:
+    """The posterior's mode by L-BFGS, and whether it was reached."""
+    start = jnp.zeros(joint.count_unknowns())
+    tolerance: Any = _FLAT * jnp.sqrt(len(start) * (1 + joint.weight.sum()))
+    mode, is_found, _ = minimise(jax.jit(joint.potential), start, tolerance, _MOST_LBFGS_STEPS)
+    return mode, is_found
+
+
+@jax.jit
+def laplace(joint: Joint, mode: Vector) -> Gaussian:
+    """The normal distribution with the posterior's curvature at its mode, or NaN if it has none."""
+    _, curvature_along = jax.linearize(jax.grad(joint.potential), mode)
+    axes = jnp.eye(len(mode))
+    precision = jax.lax.map(curvature_along, axes, batch_size=32)
+    return Gaussian(mode, solve_triangular(jnp.linalg.cholesky(precision), axes, lower=True).T)
+
+
+def decaying_adam(n_steps: int, rate: float = _LEARNING_RATE) -> optax.GradientTransformation:
+    """Adam, at a rate that falls to zero along a cosine, so that the noise of the ELBO dies out."""
+    return optax.adam(optax.cosine_decay_schedule(rate, n_steps), b2=0.99)
+
+
+def maximise_elbo(
+    model: Any, guide: Any, optimizer: Any, n_steps: int, n_particles: int, key: Array
+) -> tuple[dict[str, Array], Array]:
+    """A guide's fitted parameters, and minus the ELBO at each step. Call it inside ``jit``."""
+    svi = SVI(model, guide, optimizer, Trace_ELBO(n_particles))
+    state, losses = jax.lax.scan(
+        lambda state, _: svi.stable_update(state), svi.init(key), length=n_steps
+    )
+    return svi.get_params(state), losses
+
+
+@partial(jax.jit, static_argnames=("n_steps", "optimizer"))
+def mean_field(
+    joint: Joint, start: Vector, key: Array, n_steps: int, optimizer: Any
+) -> tuple[Gaussian, Array]:
+    """Independent normal distributions, fitted to the ELBO, and the losses."""
+    model = partial(Gaussian(start, jnp.ones_like(start)).model, joint)
+    guide = AutoDiagonalNormal(model, init_loc_fn=init_to_feasible)
+    optimizer = optimizer or decaying_adam(n_steps)
+    params, losses = maximise_elbo(model, guide, optimizer, n_steps, N_PARTICLES, key)
+    return Gaussian(start + params["auto_loc"], params["auto_scale"]), losses
+
+
+@partial(jax.jit, static_argnames=("n_steps", "optimizer"))
+def full_rank(
+    joint: Joint, start: Gaussian, key: Array, n_steps: int, optimizer: Any
+) -> tuple[Gaussian, Array]:
+    """A normal distribution of any covariance, fitted to the ELBO in the z of ``start``."""
+    model = partial(start.model, joint)
+    guide = AutoMultivariateNormal(model, init_loc_fn=init_to_feasible, init_scale=1.0)
+    # Each variance collects the noise of a whole row of the matrix, so those entries move slowly.
+    matrix_rate = min(_LEARNING_RATE, 0.2 / len(start.mean) ** 0.5)
+    optimizer = optimizer or optax.partition(
+        {"mean": decaying_adam(n_steps), "matrix": decaying_adam(n_steps, matrix_rate)},
+        {"auto_loc": "mean", "auto_scale_tril": "matrix"},
+    )
+    params, losses = maximise_elbo(model, guide, optimizer, n_steps, _N_PARTICLES_FULL_RANK, key)
+    return Gaussian(start.at(params["auto_loc"]), start.scale @ params["auto_scale_tril"]), losses
+
+
+@partial(jax.jit, static_argnames="n_draws")
+def draw_theta(joint: Joint, gaussian: Gaussian, key: Array, n_draws: int) -> Array:
+    """Draws by patches, in pairs of z and −z, which cancel much of each other's error."""
+    z = jax.random.normal(key, (n_draws // 2, len(gaussian.mean)))
+    unknowns = jax.vmap(gaussian.at)(z)
+    unknowns = jnp.concatenate([unknowns, 2 * gaussian.mean - unknowns])
+    return jax.vmap(joint.sites)(unknowns)["theta"].astype(jnp.float32)

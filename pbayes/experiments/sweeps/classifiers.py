@@ -1,0 +1,127 @@
+"""The settings of sweeps over classifiers, and the choice between stacked and single cells."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from numpyro.infer.autoguide import AutoGuide
+from sklearn.base import is_classifier
+
+from pbayes.errors import InputError, check_choice
+from pbayes.estimators.base import BasePatchClassifier
+from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.sequential import PatchClassifier
+from pbayes.exact.approximations import METHODS
+from pbayes.experiments.sweeps import patch_cells
+from pbayes.experiments.sweeps.choices import Setting, at_key, is_list, one_of
+from pbayes.experiments.sweeps.digests import digest_of, name_of
+from pbayes.experiments.sweeps.estimator_cells import EstimatorProblem
+from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
+from pbayes.experiments.sweeps.metrics import Extras
+from pbayes.experiments.sweeps.sources import Source, features_as_given
+from pbayes.experiments.sweeps.splits import Splits
+from pbayes.model.conditions import Condition
+from pbayes.model.families import single_values, value_pairs
+
+FORMS = {"table": ("nominal", "numeric", "ignore")}
+
+_FAMILIES = {"none": None, "single_values": single_values, "value_pairs": value_pairs}
+_SIZE = {"train_size": patch_cells.SETTINGS["train_size"]}
+#: The sweep gives these to an estimator of this package.
+_SET_BY_THE_SWEEP = ("classes", "column_types", "random_state", "verbose")
+
+
+def _read_any(value: Any) -> Choice:
+    """Numbers, text and truths are their own labels, and other values go by their names."""
+    if isinstance(value, str | bool):
+        return plain(value)
+    if isinstance(value, numbers.Real):
+        return plain(int(value) if isinstance(value, numbers.Integral) else float(value))
+    is_data = value is None or is_list(value) or isinstance(value, Mapping)
+    return Choice(str(value) if is_data else name_of(value), value, digest_of(value))
+
+
+def _read_estimator(value: Any) -> Choice:
+    is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+    if not (is_estimator and is_classifier(value)):
+        raise InputError(f"{value!r} is not a classifier. Give instances of those, from Python.")
+    return _read_any(value)
+
+
+def _read_conditions(value: Any) -> Choice:
+    if value is None or isinstance(value, str):
+        name = check_choice("family", value or "none", _FAMILIES)
+        return Choice(name, _FAMILIES[name])
+    if callable(value):
+        return _read_any(value)
+    conditions = list(value) if is_list(value) else [value]
+    if not _are_conditions(conditions):
+        raise InputError(f"{value!r} is neither a family nor a list of conditions.")
+    return Choice("; ".join(map(str, conditions)), conditions, digest_of(conditions))
+
+
+def _are_conditions(values: list[Any]) -> bool:
+    return bool(values) and all(isinstance(value, Condition) for value in values)
+
+
+def _read_approximation(value: Any) -> Choice:
+    if isinstance(value, type) and issubclass(value, AutoGuide):
+        return _read_any(value)
+    return one_of(["sequential", *METHODS, "exact"])(value)
+
+
+_ANY = Setting(_read_any, None, takes_names=True)
+#: These have an axis only if the spec names them, and then the cells run one at a time.
+_UNSTACKED = {
+    "conditions": Setting(_read_conditions, None, takes_names=True, is_one=_are_conditions),
+    "approximation": Setting(_read_approximation, "sequential", takes_names=True),
+}
+
+
+def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting], list[str]]:
+    """The settings that get an axis, and the names of all that the method has."""
+    if method == "patches":
+        found = patch_cells.SETTINGS | {k: v for k, v in _UNSTACKED.items() if k in given}
+        return found, [*patch_cells.SETTINGS, *_UNSTACKED]
+    if method == "bayesian":
+        own, estimators = {}, [BayesianPatchClassifier()]
+    elif "estimator" in given:
+        own, listed = {"estimator": _ANY._replace(read=_read_estimator)}, given["estimator"]
+        listed = list(listed.values()) if isinstance(listed, Mapping) else listed
+        with at_key("grid.estimator"):
+            estimators = [
+                _read_estimator(x).value for x in (listed if is_list(listed) else [listed])
+            ]
+    else:
+        raise InputError("grid.estimator: it is missing. Give a classifier, or a list of them.")
+    shared = [
+        name
+        for name in (estimators[0].get_params() if estimators else ())
+        if all(name in each.get_params() for each in estimators)
+        and not (isinstance(estimators[0], BasePatchClassifier) and name in _SET_BY_THE_SWEEP)
+    ]
+    arguments = {name: _ANY for name in shared if name in given and name not in own}
+    return own | arguments | _SIZE, [*own, *shared, *_SIZE]
+
+
+def load(method: str, source: Source, grid: Grid, extras: Extras) -> Problem | CellByCell:
+    """Check the grid against a table, and stack its cells if they can be."""
+    splits = Splits(source, len(grid.axes["fold"]))
+    splits.check_sizes(grid.values("train_size"))
+    if method == "patches":
+        has_own_conditions = "conditions" in grid.axes and all(grid.values("conditions"))
+        if 0 in grid.values("degree") and not has_own_conditions:
+            raise InputError("grid.degree: with 0, every cell needs grid.conditions.")
+        stacked = patch_cells.load(splits, grid, extras)
+        if not (extras.measured or _UNSTACKED.keys() & grid.axes.keys()):
+            return stacked
+    if method == "bayesian":
+        for name in grid.axes.keys() - {*_SIZE, "seed", "fold"}:
+            with at_key(f"grid.{name}"):
+                for value in grid.values(name):
+                    BayesianPatchClassifier(**{name: value})._check_settings()
+    if "kl" in extras.measured and method == "estimator" and extras.reference is None:
+        raise InputError("reference: it is missing. Give the estimator whose average 'kl' is from.")
+    estimator = {"patches": PatchClassifier(), "bayesian": BayesianPatchClassifier()}.get(method)
+    table = features_as_given(source) if method == "estimator" else None
+    return EstimatorProblem(splits, table, estimator, extras).cell_by_cell(grid)

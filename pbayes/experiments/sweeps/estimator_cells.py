@@ -1,0 +1,142 @@
+"""Any classifier as the cells of a sweep, which are fitted one at a time."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from pbayes import exact
+from pbayes._arrays import Floats, Integers
+from pbayes.errors import InputError, PbayesWarning
+from pbayes.estimators.base import BasePatchClassifier
+from pbayes.exact.approximations import approximate
+from pbayes.exact.posterior import joint_posterior
+from pbayes.exact.stopwatch import Stopwatch
+from pbayes.experiments.sweeps.digests import digest_of
+from pbayes.experiments.sweeps.grid import CellByCell, Grid
+from pbayes.experiments.sweeps.metrics import Extras
+from pbayes.experiments.sweeps.splits import Splits
+from pbayes.tables.labels import match_labels
+from pbayes.tools import scoring
+
+#: Settings that change how an estimator approximates its model, and not the model.
+_OF_INFERENCE = ("approximation", "estimate", "order", "n_sweeps", "n_chains", "n_draws", "spread")
+_OF_THE_SPLIT = ("seed", "fold", "train_size")
+
+
+@dataclass
+class _Trial:
+    """What the cells of a batch share: a split, some settings, and the exact averages so far."""
+
+    train: Integers
+    test: Integers
+    seed: int
+    settings: dict[str, Any]
+    averages: dict[str, exact.Average] = field(default_factory=dict)
+
+
+class EstimatorProblem:
+    """Cross-validation on one table of ``estimator``, or else of the setting of that name."""
+
+    def __init__(self, splits: Splits, table: pd.DataFrame, estimator: Any, extras: Extras) -> None:
+        self._splits, self._table, self._estimator, self._extras = splits, table, estimator, extras
+
+    def cell_by_cell(self, grid: Grid) -> CellByCell:
+        """Cells that share an exact average run in one batch. Any other is a batch of its own."""
+        settings = [name for name in grid.axes if name not in _OF_THE_SPLIT]
+        if self._extras.reference is None:
+            settings = [name for name in settings if name in _OF_INFERENCE]
+        return CellByCell(self.share, self.score, settings if "kl" in self._extras.measured else ())
+
+    def share(self, seed: int, fold: int, train_size: float, **settings: Any) -> _Trial:
+        """Split the rows."""
+        return _Trial(*self._splits.rows(seed, fold, train_size), seed, settings)
+
+    def score(self, trial: _Trial, **varying: Any) -> dict[str, Any]:
+        """Fit and measure one cell."""
+        settings = trial.settings | varying
+        approximation = settings.pop("approximation", "sequential")
+        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, trial.seed)
+        X_train, X_test = (self._features(estimator, rows) for rows in (trial.train, trial.test))
+        labels = self._splits.labels
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
+            with Stopwatch() as watch:
+                model = self._fit(estimator, approximation, X_train, trial)
+            on_train, proba = self._predict(model, X_train), self._predict(model, X_test)
+            found = {"seconds": getattr(model, "seconds", watch.seconds)}
+            if "kl" in self._extras.measured:
+                found |= self._distance(estimator, proba, trial)
+
+        for prefix, rows, table in (("", trial.test, proba), ("train_", trial.train, on_train)):
+            found[f"{prefix}error"] = scoring.mistakes(table, labels[rows]).mean()
+            found[f"{prefix}log_loss"] = scoring.log_losses(table, labels[rows]).mean()
+        sizes = {"n_train": len(trial.train), "n_test": len(trial.test)}
+        return found | sizes | self._extras.score(labels[trial.test], proba)
+
+    def _set_up(self, estimator: Any, settings: Mapping[str, Any], seed: int) -> Any:
+        """A clone with a cell's settings. The cell's seed goes wherever none is set."""
+        estimator = clone(estimator).set_params(**clone(dict(settings), safe=False))
+        unseeded = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, seed))
+        if isinstance(estimator, BasePatchClassifier):
+            types = self._splits.types | dict(estimator.get_params()["column_types"] or {})
+            estimator.set_params(classes=self._splits.classes, column_types=types)
+        return estimator
+
+    def _features(self, estimator: Any, rows: Integers) -> Any:
+        is_ours = isinstance(estimator, BasePatchClassifier)
+        return self._splits.frame.take(rows) if is_ours else self._table.iloc[rows]
+
+    def _y(self, rows: Integers) -> Any:
+        return self._splits.classes[self._splits.labels[rows]]
+
+    def _fit(self, estimator: Any, approximation: Any, X: Any, trial: _Trial) -> Any:
+        y = self._y(trial.train)
+        if approximation == "exact":
+            return self._average(estimator, trial)
+        if approximation != "sequential":
+            posterior = joint_posterior(estimator, X, y)
+            return approximate(posterior, approximation, random_state=trial.seed)
+        try:
+            return estimator.fit(X, y)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{type(estimator).__name__} cannot be fitted: {error}") from error
+
+    def _predict(self, model: Any, X: Any) -> Floats:
+        """A column for every class. One that the training rows lack gets no probability."""
+        classes = self._splits.classes
+        known = getattr(model, "classes_", classes)
+        if hasattr(model, "predict_proba"):
+            found = model.predict_proba(X)
+        else:
+            found = np.asarray(model.predict(X))[:, None] == known
+        proba = np.zeros((len(found), len(classes)))
+        proba[:, match_labels(known, classes)[0]] = found
+        return proba
+
+    def _average(self, estimator: Any, trial: _Trial) -> exact.Average:
+        """The exact average of an estimator's model, which is sampled once for all who share it."""
+        defaults = type(estimator)().get_params()
+        plain = clone(estimator).set_params(
+            **{k: defaults[k] for k in _OF_INFERENCE if k in defaults}
+        )
+        if (key := digest_of(plain)) not in trial.averages:
+            X, y = self._features(plain, trial.train), self._y(trial.train)
+            trial.averages[key] = exact.average(plain, X, y, random_state=trial.seed)
+        return trial.averages[key]
+
+    def _distance(self, estimator: Any, proba: Floats, trial: _Trial) -> dict[str, Any]:
+        if self._extras.reference is not None:
+            estimator = self._set_up(self._extras.reference, {}, trial.seed)
+        average = self._average(estimator, trial)
+        distance = average.compare(self._features(estimator, trial.test), proba)
+        return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}

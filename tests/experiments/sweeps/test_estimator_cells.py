@@ -1,0 +1,124 @@
+"""Cells that run one at a time, and the metrics that a spec adds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import pbayes
+from pbayes import InputError, PatchClassifier, exact
+from pbayes.conditions import Equals, single_values
+from tests.experiments.sweeps.specs import patch_spec
+from tests.oracles import simulated
+
+X, Y = simulated()
+TABLE = X.assign(answer=Y)
+FOLDS = StratifiedKFold(2, shuffle=True, random_state=0)
+
+
+def spec(method, grid, **more):
+    return {"method": method, "data": TABLE, "folds": 2, "grid": grid, **more}
+
+
+def losses(estimator):
+    return -cross_val_score(estimator, X, Y, cv=FOLDS, scoring="neg_log_loss")
+
+
+def auc(labels, proba):
+    return roc_auc_score(labels, proba[:, 1])
+
+
+def test_any_estimator_with_its_parameters_and_an_own_metric(tmp_path):
+    pipeline = make_pipeline(OneHotEncoder(), RandomForestClassifier(5))
+    depth = "randomforestclassifier__max_depth"
+    given = spec("estimator", {"estimator": pipeline, depth: [1, None]}, metrics=[auc, "brier"])
+    table = pbayes.sweep(given, tmp_path).table
+    pipeline.set_params(randomforestclassifier__random_state=0, **{depth: 1})
+    np.testing.assert_allclose(table["log_loss"][:2], losses(pipeline))
+    expected = cross_val_score(pipeline, X, Y, cv=FOLDS, scoring="roc_auc")
+    np.testing.assert_allclose(table["auc"][:2], expected)
+    assert table[depth].tolist() == [1, 1, "None", "None"]
+    pd.testing.assert_frame_equal(pbayes.load_sweep(tmp_path).table, table)
+    assert "auc" in (tmp_path / "report.html").read_text()
+
+
+def test_a_sweep_resumes_unless_an_estimator_or_a_metric_was_edited(tmp_path):
+    def given(scale=1, limit=100):
+        estimator = make_pipeline(OneHotEncoder(), LogisticRegression(max_iter=limit))
+        metrics = {"mine": lambda labels, proba: scale * auc(labels, proba)}
+        return spec("estimator", {"estimator": {"logistic": estimator}}, metrics=metrics)
+
+    lines = []
+    pbayes.sweep(given(), tmp_path)
+    pbayes.sweep(given(), tmp_path, progress=lines.append)
+    assert lines == ["2 of 2 cells were done before."]
+    with pytest.raises(InputError, match="meaning of 'logistic' changed"):
+        pbayes.sweep(given(limit=50), tmp_path)
+    with pytest.raises(InputError, match="Its metrics"):
+        pbayes.sweep(given(scale=2), tmp_path)
+
+
+def test_the_bayesian_model():
+    settings = {"n_patches": 8, "n_bins": 3}
+    table = pbayes.sweep(spec("bayesian", settings | {"spread": [0.5, 1]})).table
+    expected = losses(pbayes.BayesianPatchClassifier(**settings, spread=1, random_state=0))
+    np.testing.assert_allclose(table.query("spread == 1")["log_loss"], expected)
+
+
+def test_families_of_conditions():
+    families = {"named": "single_values", "given": single_values, "one": [Equals("a", "red")]}
+    table = pbayes.sweep(spec("patches", {"degree": 0, "conditions": families})).table
+    one = PatchClassifier(0, conditions=families["one"])
+    expected = np.concatenate([losses(PatchClassifier())] * 2 + [losses(one)])
+    np.testing.assert_allclose(table["log_loss"], expected)
+
+
+def test_approximations_share_one_exact_average(monkeypatch):
+    averages, sample = [], exact.average
+    monkeypatch.setattr(
+        exact, "average", lambda *a, **k: averages.append(sample(*a, **k)) or averages[-1]
+    )
+    grid = {"approximation": ["sequential", "laplace", "exact"]}
+    table = pbayes.sweep(spec("patches", grid, metrics=["kl", "seconds"])).table
+    assert len(averages) == 2
+    train, test = next(FOLDS.split(X, Y))
+    own = PatchClassifier().fit(X.iloc[train], Y[train]).predict_proba(X.iloc[test])
+    assert table["kl"][0] == pytest.approx(averages[0].compare(X.iloc[test], own).kl)
+    assert table["kl"][4:].max() < 1e-12 < table["kl_noise"].min()
+    assert table["converged"].all()
+    assert (table["seconds"] > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:Left out 'name'")
+def test_own_metrics_leave_the_cells_stacked(monkeypatch):
+    def loss(labels, proba):
+        return log_loss(labels, proba, labels=range(3))
+
+    monkeypatch.setattr(PatchClassifier, "fit", None)
+    table = pbayes.sweep(patch_spec(degree=2) | {"metrics": loss}).table
+    np.testing.assert_allclose(table["loss"], table["log_loss"])
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (spec("bayesian", {"n_sweep": 3}), "grid.n_sweep: .*Did you mean 'n_sweeps'"),
+        (spec("bayesian", {"spread": [2]}), "grid.spread: .*from 0 to 1"),
+        (spec("estimator", {}), "grid.estimator: it is missing"),
+        (spec("estimator", {"estimator": "forest"}), "not a classifier"),
+        (spec("estimator", {"estimator": LogisticRegression()}), "cannot be fitted"),
+        (spec("estimator", {"estimator": LogisticRegression()}, metrics="kl"), "reference"),
+        (spec("patches", {"degree": 0}), "needs grid.conditions"),
+        (spec("patches", {"approximation": "laplce"}), "Did you mean 'laplace'"),
+        (spec("patches", {}, metrics={"error": auc}), "own use for 'error'"),
+        (spec("patches", {"conditions": "none"}, metrics=len), "The metric 'len' failed"),
+    ],
+)
+def test_a_bad_spec_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        pbayes.sweep(given)
