@@ -1,26 +1,34 @@
 """BayesianPatchClassifier beside default CatBoost: log loss, error and fit time.
 
+    python benchmarks/bayesian.py tables [--sets NAME...]
     python benchmarks/bayesian.py accuracy [--sets benchmark|numeric|simulated|NAME...]
-    python benchmarks/bayesian.py time
+    python benchmarks/bayesian.py convergence [--sets NAME...]
     python benchmarks/bayesian.py rows [--rows N...]
 
-"accuracy" follows protocol.py. With --peers FILE, a CSV with the columns data, model,
-error_percent and log_loss, CatBoost's figures are read from there for the sets that it has.
-"time" fits both on the first fold of each set, encoding included, on all the cores of this process.
-"rows" times short fits of a simulated table at sizes ten times apart.
+"tables" fits both on each mid-size table, encoding included, on all the cores of this process.
+"accuracy" uses ten folds. With --peers FILE, a CSV with the columns data, model, error_percent and
+log_loss, CatBoost's figures are read from there for the sets that it has.
+"convergence" sets R-hat at the defaults beside that of `exact.average`, and compares two seeds.
+"rows" times one chain on a simulated table at sizes ten times apart.
 """
 
 import argparse
-import time
+import resource
+import sys
+import tempfile
 import warnings
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import protocol
+from joblib import cpu_count
 from sklearn import datasets
 
 import pbayes
+from pbayes.exact.stopwatch import Stopwatch
 
 BUNDLED = {
     "iris": datasets.load_iris,
@@ -58,6 +66,11 @@ GROUPS = {
     "numeric": ["autos", "cleveland", "heart-statlog", "page-blocks", *BUNDLED],
     "simulated": list(SIMULATED),
 }
+DEFAULT_SETS = {
+    "tables": protocol.TABLES,
+    "accuracy": ["benchmark"],
+    "convergence": ["vote", "credit-g", "breast-cancer", "tic-tac-toe"],
+}
 
 
 def load(name):
@@ -72,7 +85,10 @@ def load(name):
 
 
 class CatBoost:
-    """CatBoost's defaults, with one-hot nominal columns in which a gap is a value of its own."""
+    """CatBoost's defaults, with nominal columns in which a gap is a value of its own."""
+
+    def __init__(self, one_hot_max_size=255):
+        self.settings = {"one_hot_max_size": one_hot_max_size, "thread_count": cpu_count()}
 
     def fit(self, X, y):
         """Fit on all cores, and write no files."""
@@ -80,7 +96,7 @@ class CatBoost:
 
         self.nominal = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
         self.model = CatBoostClassifier(
-            one_hot_max_size=255, cat_features=self.nominal, verbose=0, allow_writing_files=False
+            cat_features=self.nominal, verbose=0, allow_writing_files=False, **self.settings
         ).fit(self._as_text(X), y)
         self.classes_ = self.model.classes_
         return self
@@ -98,11 +114,6 @@ def peer_figures(X, y):
     return protocol.log_loss(proba, y), protocol.error_percent(proba, y)
 
 
-def plain_average(model):
-    """The same draws with spread=1, which needs no second fit."""
-    return replace(model.model_, spread=1.0)
-
-
 def own_figures(X, y, seed):
     """The log loss and error of the default model, and the log loss of its plain average."""
     proba, plain = np.zeros((2, len(y), y.max() + 1))
@@ -110,7 +121,7 @@ def own_figures(X, y, seed):
         model = pbayes.BayesianPatchClassifier(random_state=seed).fit(X.iloc[train], y[train])
         cells = np.ix_(test, model.classes_)
         proba[cells] = model.predict_proba(X.iloc[test])
-        plain[cells] = plain_average(model).predict_proba(X.iloc[test])
+        plain[cells] = model.set_params(spread=1).predict_proba(X.iloc[test])
     return (
         protocol.log_loss(proba, y),
         protocol.error_percent(proba, y),
@@ -142,45 +153,75 @@ def accuracy(names, peers, seed):
         print(f"Error ratio on Table 1's sets: {protocol.error_ratio(error):.3f}")
 
 
-def seconds(model, X, y):
-    """The wall and CPU time of a fit."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    model.fit(X, y)
-    return time.perf_counter() - wall, time.process_time() - cpu
+def own_on_table(name):
+    """The log loss, the seconds without compilation, the peak gigabytes, and the file's size."""
+    warnings.simplefilter("ignore", pbayes.PbayesWarning)
+    X, y = protocol.load(name)
+    train, test = protocol.quarter_held_out(y)
+    with Stopwatch() as watch:
+        model = pbayes.BayesianPatchClassifier(random_state=0).fit(X.iloc[train], y[train])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak /= 1e9 if sys.platform == "darwin" else 1e9 / 1024
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.json"))
+        megabytes = path.stat().st_size / 1e6
+    loss = protocol.log_loss(model.predict_proba(X.iloc[test]), y[test])
+    return loss, watch.seconds, peak, megabytes, model.diagnostics_.r_hat
 
 
-def fit_time(names):
-    times = []
-    print("| Data | First fit | Warm fit | CatBoost | Ratio |\n|---|---|---|---|---|")
+def tables(names):
+    loss, peer_loss, time_ratios = {}, {}, []
+    print("| Table | Log loss | CatBoost | Ratio | Warm fit | CatBoost | Memory | File | R-hat |")
+    print("|---" + "|--:" * 8 + "|")
     for name in names:
-        X, y = load(name)
-        train, _ = next(iter(protocol.folds(y)))
-        X, y = X.iloc[train], y[train]
-        model = pbayes.BayesianPatchClassifier(random_state=0)
-        first, warm = seconds(model, X, y), seconds(model, X, y)
-        peer = min(seconds(CatBoost(), X, y) for _ in range(2))
-        times.append((first, warm, peer))
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # for its own peak memory
+            loss[name], seconds, peak, megabytes, r_hat = pool.submit(own_on_table, name).result()
+        X, y = protocol.load(name)
+        train, test = protocol.quarter_held_out(y)
+        with Stopwatch() as watch:
+            peer = CatBoost(one_hot_max_size=None).fit(X.iloc[train], y[train])
+        peer_loss[name] = protocol.log_loss(peer.predict_proba(X.iloc[test]), y[test])
+        time_ratios.append(seconds / watch.seconds)
         print(
-            f"| {name} | {first[0]:.1f} s | {warm[0]:.2f} s | {peer[0]:.2f} s "
-            f"| {warm[0] / peer[0]:.2f} |",
+            f"| {name} | {loss[name]:.4f} | {peer_loss[name]:.4f} "
+            f"| {protocol.loss_ratio({name: loss[name]}, peer_loss):.3f} | {seconds:.0f} s "
+            f"| {watch.seconds:.0f} s | {peak:.1f} GB | {megabytes:.0f} MB | {r_hat:.2f} |",
             flush=True,
         )
-    first, warm, peer = np.moveaxis(times, 1, 0)
-    wall, cpu = map(protocol.geometric_mean, (warm / peer).T)
-    print(f"\nWarm fit time over CatBoost's, geometric mean: {wall:.2f} (CPU time: {cpu:.2f})")
-    print(f"Compilation, median: {np.median((first - warm)[:, 0]):.1f} s")
+    print(f"\nLoss ratio to CatBoost: {protocol.loss_ratio(loss, peer_loss):.3f}")
+    print(f"Warm fit over CatBoost's, geometric mean: {protocol.geometric_mean(time_ratios):.2f}")
+
+
+def convergence(names):
+    print("| Data | R-hat of `fit` | R-hat of `average` | Draws | Time | KL of two seeds | Noise |")
+    print("|---" + "|--:" * 6 + "|")
+    for name in names:
+        X, y = load(name)
+        model = pbayes.BayesianPatchClassifier(random_state=0).fit(X, y)
+        with Stopwatch() as watch:
+            first = pbayes.exact.average(model, X, y)
+        second = pbayes.exact.average(model, X, y, random_state=1)
+        distance = first.compare(X, second.predict_proba(X))
+        noise = distance.noise + second.compare(X, first.predict_proba(X)).noise
+        found = first.diagnostics
+        print(
+            f"| {name} | {model.diagnostics_.r_hat:.2f} | {found.r_hat:.3f} "
+            f"| {found.n_chains * found.n_draws:,} | {watch.seconds:.0f} s | {distance.kl:.1e} "
+            f"| {noise:.1e} |",
+            flush=True,
+        )
 
 
 def growth(sizes):
-    warnings.filterwarnings("ignore", "The chains disagree")
     rng, before = np.random.default_rng(0), None
     print("| Rows | Warm fit | Over the last |\n|---|---|---|")
     for n_rows in sizes:
         X, logit = sharp(rng, n_rows)
         X = X.join(rare(rng, n_rows)[0].add_prefix("nominal_"))
         y = rng.logistic(size=n_rows) < logit.to_numpy()
-        pbayes.BayesianPatchClassifier(n_sweeps=1).fit(X, y)
-        wall, _ = seconds(pbayes.BayesianPatchClassifier(n_sweeps=9, random_state=0), X, y)
+        with Stopwatch() as watch:
+            pbayes.BayesianPatchClassifier(n_chains=1, random_state=0).fit(X, y)
+        wall = watch.seconds
         ratio = f"{wall / before:.1f}" if before else ""
         print(f"| {n_rows:,} | {wall:.2f} s | {ratio} |", flush=True)
         before = wall
@@ -190,20 +231,21 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=["accuracy", "time", "rows"])
-    parser.add_argument("--sets", nargs="+", default=["benchmark"])
+    parser.add_argument("measure", choices=[*DEFAULT_SETS, "rows"])
+    parser.add_argument("--sets", nargs="+")
     parser.add_argument("--peers", metavar="FILE")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rows", nargs="+", type=int, default=[2000, 20_000])
+    parser.add_argument("--rows", nargs="+", type=int, default=[20_000, 200_000])
     options = parser.parse_args()
-    names = [name for group in options.sets for name in GROUPS.get(group, [group])]
-    warnings.filterwarnings("ignore", "The least populated class|Values not seen in training")
+    sets = options.sets or DEFAULT_SETS.get(options.measure, [])
+    names = [name for group in sets for name in GROUPS.get(group, [group])]
+    warnings.filterwarnings("ignore", "The least populated|Values not seen|The chains disagree")
     if options.measure == "accuracy":
         accuracy(names, options.peers, options.seed)
-    elif options.measure == "time":
-        fit_time(names)
-    else:
+    elif options.measure == "rows":
         growth(options.rows)
+    else:
+        {"tables": tables, "convergence": convergence}[options.measure](names)
 
 
 if __name__ == "__main__":

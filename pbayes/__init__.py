@@ -3,7 +3,8 @@
 Names are imported on first use, so that loading a model and predicting never start JAX.
 
 Public are the names in ``__init__.pyi``, and those in ``__all__`` of `checks`, `conditions`,
-`patches`, `voting`, `exact` and `exact.voting`. Every other module is internal, and may change.
+`patches`, `sampler`, `voting`, `exact` and `exact.voting`. Every other module is internal, and
+may change.
 """
 
 from importlib import import_module

@@ -4,6 +4,7 @@ from . import checks as checks
 from . import conditions as conditions
 from . import exact as exact
 from . import patches as patches
+from . import sampler as sampler
 from . import voting as voting
 from .errors import InputError as InputError
 from .errors import PbayesWarning as PbayesWarning

@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from pbayes._arrays import Floats, Integers
+
 
 def arviz() -> ModuleType:
     """ArviZ, which is slow to import and greets its importer with a warning."""
@@ -24,10 +26,23 @@ def to_arviz(
     *,
     coords: Mapping[str, Any] | None = None,
     dims: Mapping[str, list[str]] | None = None,
+    **further_groups: Any,
 ) -> Any:
     """Chains-by-draws arrays as ``InferenceData`` (ArviZ 0.x) or a ``DataTree`` (1.x)."""
     groups = {"posterior": posterior} | ({"sample_stats": sample_stats} if sample_stats else {})
+    groups |= further_groups
     arrays = jax.tree.map(np.asarray, {name: dict(group) for name, group in groups.items()})
     if arviz().__version__.startswith("0."):
         return arviz().from_dict(**arrays, coords=coords, dims=dims)
     return arviz().from_dict(arrays, coords=coords, dims=dims)
+
+
+def predictive_groups(proba: Floats, labels: Integers) -> dict[str, Any]:
+    """The groups for ``loo`` and predictive checks, from chains by draws by rows by classes."""
+    of_truth = proba[:, :, np.arange(len(labels)), labels]
+    uniform = np.random.default_rng(0).random((*of_truth.shape, 1))
+    return {
+        "log_likelihood": {"y": np.log(np.maximum(of_truth, np.finfo(float).tiny))},
+        "observed_data": {"y": labels},
+        "posterior_predictive": {"y": (proba.cumsum(axis=-1)[..., :-1] < uniform).sum(axis=-1)},
+    }

@@ -7,7 +7,7 @@ places between chains. So R-hat and the effective sample size are taken on predi
 import itertools
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +21,7 @@ from pbayes._arrays import Floats, Integers
 from pbayes.errors import PbayesWarning, counted
 
 #: Chains have converged if R-hat is at most this, and the next two limits hold as well.
-LARGEST_R_HAT = 1.05
+LARGEST_R_HAT = 1.02
 SMALLEST_ESS = 400
 LARGEST_DIVERGENT_SHARE = 0.01
 
@@ -44,6 +44,8 @@ class Diagnostics:
         How many of the draws ended a divergent trajectory.
     n_chains, n_draws
         The number of chains, and of draws in each.
+    acceptance
+        For each move of the sampler over lists, the share of its tries that changed the state.
     """
 
     r_hat: float
@@ -51,10 +53,11 @@ class Diagnostics:
     divergences: int
     n_chains: int
     n_draws: int
+    acceptance: dict[str, float] = field(default_factory=dict)
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat is at most 1.05, the ESS at least 400, and at most 1% of draws diverged."""
+        """Whether R-hat is at most 1.02, the ESS at least 400, and at most 1% of draws diverged."""
         return not self._faults()
 
     def __str__(self) -> str:

@@ -15,6 +15,26 @@ T = TypeVar("T")
 #: Options for ``.at[]`` with indices that need no checking.
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 UNROLLED_UP_TO = 12
+#: With this option XLA compiles for a CPU in about half the time, and long loops run slower.
+QUICK_COMPILATION = ("xla_cpu_use_fusion_emitters", False)
+
+
+@functools.cache
+def compiled(function: Callable[..., T], *options: tuple[str, Any], **settings: Any) -> Any:
+    """``jax.jit`` with those of these compiler options that the installed XLA knows.
+
+    It cannot be called inside another ``jit``.
+    """
+    return jax.jit(function, compiler_options=dict(filter(_is_known, options)), **settings)
+
+
+@functools.cache
+def _is_known(option: tuple[str, Any]) -> bool:
+    try:
+        jax.jit(lambda: None).lower().compile(dict([option]))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def is_traced(*values: Any) -> bool:

@@ -98,3 +98,14 @@ def test_the_most_harmful_rows_are_the_flipped_ones(run_example):
     assert numbers_after("Flipped labels among the 20 most harmful rows:", out)[0] >= 12
     with_them, without = numbers_after("Loss on the trusted rows:", out)
     assert without < with_them
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_own_likelihoods_learn_the_noise_and_the_grades(run_example, tmp_path):
+    variables, _ = run_example("own_likelihoods")
+    assert variables["LabelNoise"]().rate(variables["parameters"]).mean() == pytest.approx(
+        0.15, abs=0.03
+    )
+    assert variables["error"] < 0.02
+    with pytest.raises(ValueError, match="holds no code"):
+        variables["ordinal"].save(tmp_path / "model.json")

@@ -13,7 +13,16 @@ from pbayes.model.patches import Draws, Patches
 from pbayes.tools.validation.joint import JointComparison
 from tests.oracles import FIXTURES
 
-MODULES = ["", ".checks", ".conditions", ".patches", ".voting", ".exact", ".exact.voting"]
+MODULES = [
+    "",
+    ".checks",
+    ".conditions",
+    ".patches",
+    ".sampler",
+    ".voting",
+    ".exact",
+    ".exact.voting",
+]
 
 
 def public_objects():

@@ -8,12 +8,15 @@ the extension, such as JAX's refusal to trace it, passes through unchanged.
 """
 
 from pbayes.checks.patches import check_estimate, check_family, check_prior
+from pbayes.checks.sampler import check_likelihood, check_list_prior
 from pbayes.checks.voting import check_disagreement, check_ordering, check_rule
 
 __all__ = [
     "check_disagreement",
     "check_estimate",
     "check_family",
+    "check_likelihood",
+    "check_list_prior",
     "check_ordering",
     "check_prior",
     "check_rule",

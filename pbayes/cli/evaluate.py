@@ -11,6 +11,7 @@ from pbayes.cli.learning import (
     Types,
     Weight,
     classifier,
+    sets_sampler,
     sets_sequence,
     sets_types,
     split_table,
@@ -23,6 +24,7 @@ from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 @reads_table
 @sets_types
 @sets_sequence
+@sets_sampler
 def evaluate(
     data: Data,
     target: Target = None,
@@ -34,6 +36,7 @@ def evaluate(
     page: Page = None,
     *,
     sequence: dict[str, Any],
+    sampler: dict[str, Any],
     types: Types,
     reading: ReadOptions,
 ) -> None:
@@ -45,7 +48,7 @@ def evaluate(
     from pbayes.report.classifier import evaluate_report
     from pbayes.tools import evaluation
 
-    estimator = classifier(kind, sequence, types.of(X, y), seed, verbose=False)
+    estimator = classifier(kind, sequence, sampler, types.of(X, y), seed, verbose=False)
     result = evaluation.evaluate(
         estimator,
         X,

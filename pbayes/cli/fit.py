@@ -12,6 +12,7 @@ from pbayes.cli.learning import (
     Types,
     Weight,
     classifier,
+    sets_sampler,
     sets_sequence,
     sets_types,
     split_table,
@@ -24,6 +25,7 @@ from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 @reads_table
 @sets_types
 @sets_sequence
+@sets_sampler
 def fit(
     data: Data,
     output: Annotated[
@@ -43,6 +45,7 @@ def fit(
     page: Page = None,
     *,
     sequence: dict[str, Any],
+    sampler: dict[str, Any],
     types: Types,
     reading: ReadOptions,
 ) -> None:
@@ -53,7 +56,7 @@ def fit(
     runtime.start_jax()
     from pbayes.report.classifier import fit_report
 
-    estimator: Any = classifier(kind, sequence, types.of(X, y), seed, verbose=True)
+    estimator: Any = classifier(kind, sequence, sampler, types.of(X, y), seed, verbose=True)
     model = estimator.fit(X, y, sample_weight=weights).model_
     compacted = None
     if compact:

@@ -1,5 +1,6 @@
 """The options that say what to learn from a table, and with which classifier."""
 
+import warnings
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ import typer
 
 from pbayes.cli.options import given, option_group, optional
 from pbayes.cli.reading import split_target
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
@@ -107,7 +108,20 @@ sets_sequence = option_group(
             "Sequential: informative (default), given, random, or columns joined by commas.",
         ),
         "n_passes": optional(int, "--passes", "N", "Sequential: passes over the conditions."),
-        "n_bins": optional(int, "--bins", "N", "Sequential: intervals of a numeric column (4)."),
+        "n_bins": optional(int, "--bins", "N", "Intervals of a numeric column (4; Bayesian: 64)."),
+    },
+)
+
+
+sets_sampler = option_group(
+    "sampler",
+    given,
+    {
+        "spread": optional(
+            float, "--spread", "0..1", "Bayesian: 0.75 (default), or 1 for the plain average."
+        ),
+        "n_sweeps": optional(int, "--sweeps", "N", "Bayesian: sweeps of each chain (75)."),
+        "n_chains": optional(int, "--chains", "N", "Bayesian: independent chains (4)."),
     },
 )
 
@@ -171,18 +185,30 @@ def sequential(sequence: dict[str, Any], types: dict[str, str], seed: int) -> "P
 def classifier(
     kind: ModelKind | None,
     sequence: dict[str, Any],
+    sampler: dict[str, Any],
     types: dict[str, str],
     seed: int,
     verbose: bool,
 ) -> "BasePatchClassifier":
     """Make the classifier that the options ask for."""
-    if kind is ModelKind.sequential or (kind is None and sequence):
-        return sequential(sequence, types, seed)
-    if sequence:
+    is_bayesian = kind is ModelKind.bayesian or (kind is None and (sampler or not sequence))
+    if sequence.keys() - {"n_bins"} if is_bayesian else sampler:
         raise InputError(
-            "--degree, --estimate, --prior, --pair-prior, --order, --passes and --bins belong to "
-            "--model sequential. The Bayesian model learns such things itself: leave them out."
+            "--degree, --estimate, --prior, --pair-prior, --order and --passes belong to --model "
+            "sequential, and --spread, --sweeps and --chains to --model bayesian. Give only those "
+            "of one model."
         )
-    from pbayes.estimators.bayesian import BayesianPatchClassifier
+    if is_bayesian:
+        from pbayes.estimators.bayesian import BayesianPatchClassifier
 
-    return BayesianPatchClassifier(column_types=types, random_state=seed, verbose=verbose)
+        return BayesianPatchClassifier(
+            **sampler, **sequence, column_types=types, random_state=seed, verbose=verbose
+        )
+    if kind is None and sequence.keys() == {"n_bins"}:
+        warnings.warn(
+            "--bins alone chooses the sequential model, which predicts less well. For the usual "
+            "one, add --model bayesian.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    return sequential(sequence, types, seed)

@@ -1,7 +1,6 @@
 """The average over whole classifiers."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,31 +13,34 @@ from rich.console import Console
 from rich.progress import Progress
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes import sampler
+from pbayes._arviz import predictive_groups, to_arviz
+from pbayes._convergence import diagnose
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, PbayesWarning, check_integer
+from pbayes.errors import InputError, check_integer
 from pbayes.estimators.base import BasePatchClassifier
-from pbayes.estimators.bayesian_draws import model_from_run
-from pbayes.estimators.bayesian_terms import Terms
-from pbayes.estimators.training import training_set
+from pbayes.estimators.bayesian_diagnostics import disagreement, warn_of_doubts, watched_proba
+from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
+from pbayes.estimators.bayesian_posterior import list_posterior
+from pbayes.estimators.training import TrainingSet, row_labels, training_set
 from pbayes.model.patches import INTERVAL_MASS
-
-#: A chain whose predictions are farther than this from the average of all gets a warning.
-_MAX_DISAGREEMENT = 0.1
+from pbayes.sampler.chains import Chains
+from pbayes.sampler.likelihood import Likelihood
+from pbayes.tables.labels import encode_labels
 
 
 class BayesianPatchClassifier(BasePatchClassifier):
     """The posterior average over whole lists of patches, their conditions included.
 
-    A patch adds θ to the score of one class on the rows that meet a conjunction of up to three
-    conditions. The size of a typical θ, the useful columns and the number of patches in use are
-    learned with the patches, so nothing needs tuning. docs/bayesian.md has the model.
+    A patch adds θ to the score of one class on the rows that meet a condition. Every level and
+    threshold of every column has one, and so have rules of up to four terms. How large each kind
+    is, which columns matter and how many rules are in use is all learned, so nothing needs tuning.
+    docs/bayesian.md has the model.
 
     Parameters
     ----------
     n_patches
-        The patches of each class in one classifier; two classes share one list. By default, 128
-        over the number of classes, and at least 24. Those that the data don't need switch off.
+        The most rules of each class in one classifier; two classes share one list. Those that the
+        data don't need switch off. By default it follows the numbers of rows and classes.
     n_sweeps
         How often each chain visits every patch. The first third is warm-up.
     n_chains
@@ -49,7 +51,15 @@ class BayesianPatchClassifier(BasePatchClassifier):
     spread
         From 0 to 1: the share of its distance from the mean score that each draw keeps when
         their probabilities are averaged. With 1, ``predict_proba`` is the plain posterior average,
-        which is too timid where classes lie well apart. Intervals and rules do not depend on it.
+        which is too timid where classes lie well apart. Intervals and rules do not depend on it,
+        and ``set_params`` changes it without a new fit.
+    prior
+        A `pbayes.sampler.ListPrior`, or just a NumPyro distribution of a rule's θ over its scale.
+    likelihood
+        A `pbayes.sampler.Likelihood`, in place of the softmax.
+    class_weight
+        A factor on the weight of each class's rows: a dict by class, or "balanced" to give all
+        classes the same total. The probabilities are then those of a world with such shares.
     classes
         All the classes, where ``y`` may lack some. ``classes_`` holds them sorted.
     n_bins
@@ -67,10 +77,12 @@ class BayesianPatchClassifier(BasePatchClassifier):
         The drawn classifiers, with each rule's inclusion probability and effect.
     classes_ : ndarray
         The class labels.
+    diagnostics_ : pbayes.exact.Diagnostics
+        R-hat and the effective sample size of the predictions for up to 200 training rows, and the
+        ``acceptance`` of each move. Above an R-hat of 1.2, ``fit`` warns.
     disagreement_ : float
-        How far the chains are from agreeing: the share of probability that the most deviant one
-        puts on other classes than their average does, in the mean over the training rows. Above
-        0.1, ``fit`` warns.
+        The share of probability that the most deviant chain puts on other classes than their
+        average does, in the mean over those rows. Above 0.1, ``fit`` warns.
 
     Examples
     --------
@@ -87,10 +99,13 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self,
         n_patches: int | None = None,
         *,
-        n_sweeps: int = 90,
+        n_sweeps: int = 75,
         n_chains: int = 4,
         n_draws: int = 200,
         spread: float = 0.75,
+        prior: Any = None,
+        likelihood: Likelihood | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         classes: Sequence[Any] | None = None,
         n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
@@ -102,6 +117,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self.n_chains = n_chains
         self.n_draws = n_draws
         self.spread = spread
+        self.prior = prior
+        self.likelihood = likelihood
+        self.class_weight = class_weight
         self.classes = classes
         self.n_bins = n_bins
         self.column_types = column_types
@@ -123,11 +141,34 @@ class BayesianPatchClassifier(BasePatchClassifier):
             Another classifier's held-out probabilities, one column for each class in sorted order,
             to start from. Predictions then need that classifier's probabilities too.
         """
+        data = self._training_set(X, y, sample_weight, base_proba).merged()
+        posterior = list_posterior(data, vars(self))
+        n_warmup = self.n_sweeps // 3
+        n_kept = min(math.ceil(self.n_draws / self.n_chains), self.n_sweeps - n_warmup)
+        with _progress(self.n_sweeps * self.n_chains, self.verbose) as progress:
+            chains = Chains(
+                posterior, as_seed(self.random_state), self.n_chains, n_warmup, progress
+            )
+            draws = chains.run(self.n_sweeps - n_warmup, n_kept)
+        self._adopt(replace(model_from_draws(draws, posterior, data), spread=float(self.spread)))
+        self._trace = trace_of(draws, posterior)
+
+        proba = watched_proba(draws, posterior, len(data.classes))
+        of_truth = proba[:, :, np.arange(len(chains.watched)), data.labels[chains.watched]]
+        self.diagnostics_ = replace(diagnose(of_truth), acceptance=chains.acceptance)
+        self.disagreement_ = disagreement(proba, data.weight[chains.watched])
+        warn_of_doubts(self.diagnostics_, self.disagreement_, self.n_sweeps)
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. A new ``spread`` holds at once, and the others from the next fit."""
+        if "spread" in params and hasattr(self, "model_"):
+            self.model_ = replace(self.model_, spread=_checked_spread(params["spread"]))
+        return super().set_params(**params)
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, base_proba: Any) -> TrainingSet:
         self._check_settings()
-        n_sweeps, n_chains, n_draws = self.n_sweeps, self.n_chains, self.n_draws
-        n_warmup = n_sweeps // 3
-        seed = int(np.random.RandomState(as_seed(self.random_state)).randint(2**31 - 1))
-        data = training_set(
+        return training_set(
             X,
             y,
             sample_weight,
@@ -135,40 +176,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
             n_bins=self.n_bins,
             column_types=self.column_types,
             classes=self.classes,
-        ).merged()
-        n_classes = len(data.classes)
-        n_patches = self.n_patches or _default_patches(n_classes)
-
-        terms = Terms(data)
-        with _progress(n_sweeps, self.verbose) as progress:
-            run = sampler.sample(
-                sampler.make_problem(
-                    terms.vocabulary, data.labels, n_classes, data.weight, data.start
-                ),
-                seed,
-                n_patches=n_patches,
-                n_chains=n_chains,
-                n_warmup=n_warmup,
-                n_sweeps=n_sweeps - n_warmup,
-                n_draws=min(math.ceil(n_draws / n_chains), n_sweeps - n_warmup),
-                progress=progress,
-            )
-        self._adopt(replace(model_from_run(run, terms, data), spread=float(self.spread)))
-        self._trace: dict[str, Any] = {
-            "scale": run.scale,
-            "n_rules": np.count_nonzero(run.support, axis=(2, 3)),
-            "training_loss": -run.log_likelihood / data.weight.sum(),
-        }
-        self.disagreement_ = run.disagreement
-        if run.disagreement > _MAX_DISAGREEMENT:
-            warnings.warn(
-                f"The chains disagree: on a typical training row, one puts {run.disagreement:.0%} "
-                "of the probability elsewhere than their average does. That may still predict "
-                f"well, but raise n_sweeps from {n_sweeps:,} before trusting rules and intervals.",
-                PbayesWarning,
-                stacklevel=2,
-            )
-        return self
+        )
 
     def _check_settings(self) -> None:
         check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
@@ -177,8 +185,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         check_integer("n_bins", self.n_bins, 2, 1000)
         if self.n_patches is not None:
             check_integer("n_patches", self.n_patches, 1, 1000)
-        if not (isinstance(self.spread, Real) and 0 <= float(self.spread) <= 1):
-            raise InputError(f"spread must be a number from 0 to 1, not {self.spread!r}.")
+        _checked_spread(self.spread)
 
     def predict_interval(
         self, X: Any, base_proba: Any = None, mass: float = INTERVAL_MASS
@@ -187,36 +194,43 @@ class BayesianPatchClassifier(BasePatchClassifier):
         frame = self._aligned(X)
         return self.model_.predict_interval(frame, base_proba, mass)
 
-    def to_arviz(self, X: Any = None, base_proba: Any = None) -> Any:
+    def to_arviz(self, X: Any = None, base_proba: Any = None, *, y: Any = None) -> Any:
         """The draws as ArviZ's ``InferenceData`` (0.x) or ``DataTree`` (1.x).
 
         Patches have no fixed identity across draws, so the variables describe whole classifiers:
-        the prior ``scale`` of θ, ``n_rules`` (the patches that cover some training row), the
+        the prior ``scale`` of θ, ``n_rules`` (the rules that cover some training row), the
         mean ``training_loss``, and, given ``X``, the ``probability`` of each class on its rows.
-        """
-        from pbayes._arviz import to_arviz
 
+        With ``y`` come the log likelihood, the observed data and the posterior predictive,
+        with classes as their positions in ``classes_``. For ``az.loo``, give the training rows.
+        """
         check_is_fitted(self)
         if X is None:
+            if y is not None:
+                raise InputError("y is given without X. Give both.")
             return to_arviz(self._trace)
         frame, start = self.model_._inputs(self._aligned(X), base_proba)
         proba = np.empty((self._trace["scale"].size, *start.shape))
         for rows, part in self.model_._proba_by_draw(frame, start):
             proba[:, rows] = part
+        proba = proba.reshape(*self._trace["scale"].shape, *start.shape)
+        labels = None if y is None else encode_labels(row_labels(y, frame.n_rows), self.classes_)
         return to_arviz(
-            self._trace | {"probability": proba.reshape(*self._trace["scale"].shape, *start.shape)},
+            self._trace | {"probability": proba},
             coords={"class": self.classes_},
-            dims={"probability": ["row", "class"]},
+            dims={"probability": ["row", "class"], "y": ["row"]},
+            **({} if labels is None else predictive_groups(proba, labels)),
         )
 
 
-def _default_patches(n_classes: int) -> int:
-    # The rows play no part, so that the time of a fit stays linear in them.
-    return max(128 // n_classes, 24)
+def _checked_spread(spread: Any) -> float:
+    if not (isinstance(spread, Real) and 0 <= float(spread) <= 1):
+        raise InputError(f"spread must be a number from 0 to 1, not {spread!r}.")
+    return float(spread)
 
 
 @contextmanager
-def _progress(n_sweeps: int, verbose: bool) -> Iterator[Callable[[int], None]]:
+def _progress(n_sweeps: int, verbose: bool) -> Iterator[Callable[[], None]]:
     with Progress(console=Console(stderr=True), disable=not verbose, redirect_stdout=False) as bar:
         task = bar.add_task("Sampling", total=n_sweeps)
-        yield lambda done: bar.advance(task, done)
+        yield lambda: bar.advance(task)

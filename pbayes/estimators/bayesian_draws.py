@@ -1,43 +1,185 @@
-"""From the sampler's arrays to a fitted model."""
+"""From the sampler's draws to a fitted model, in which everything is a patch."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from pbayes.estimators.bayesian_terms import Terms
+from pbayes._arrays import Floats, Integers
 from pbayes.estimators.training import TrainingSet
+from pbayes.model.conditions import And, AtLeast, Below, Condition, conjunction, from_codes
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import summarise_draws
-from pbayes.sampler import Run
+from pbayes.sampler.chains import Draws
+from pbayes.sampler.likelihood import Link, Softmax
+from pbayes.sampler.model import Classifier, Posterior
+from pbayes.tables.encoding import Column
 
 
-def model_from_run(run: Run, terms: Terms, data: TrainingSet) -> PatchModel:
-    """The average of the drawn classifiers, chain after chain.
+class _Entries(NamedTuple):
+    """Some patches of the draws.
 
-    An intercept becomes a patch without terms. Conjunctions that no row could ever meet are left
-    out; those that merely no training row meets stay, as they are doubt about new rows.
+    Attributes
+    ----------
+    conditions, support
+        Their conditions, and the weight of the rows that meet each.
+    draw, score, condition, theta
+        For each patch: its draw, its list, its position among the conditions, and its θ.
     """
-    n_chains, per_chain, n_lists, n_patches, n_places = run.terms.shape
-    n_draws = n_chains * per_chain
-    one_more = [(0, 0), (0, 0), (0, 0), (0, 1)]
-    conjunctions = np.sort(np.pad(run.terms, [*one_more, (0, 0)])).reshape(-1, n_places)
-    support = np.pad(run.support, one_more, constant_values=data.weight.sum()).ravel()
-    theta = np.concatenate([run.theta, run.intercept[..., None]], axis=-1).ravel()
-    draw, target, _ = np.indices((n_draws, n_lists, n_patches + 1)).reshape(3, -1)
 
-    keys = np.ravel_multi_index(tuple(conjunctions.T), (conjunctions.max() + 1,) * n_places)
-    _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
-    conditions = [terms.condition(row) for row in conjunctions[first].tolist()]
-    can_hold = np.array([condition is not None for condition in conditions])
-    kept = can_hold[distinct]
+    conditions: Sequence[Condition]
+    support: Any
+    draw: Integers
+    score: Integers
+    condition: Integers
+    theta: Floats
 
-    merged, patches, draws = summarise_draws(
-        [condition for condition in conditions if condition is not None],
-        support[first][can_hold],
+
+def model_from_draws(draws: Draws, posterior: Posterior, data: TrainingSet) -> PatchModel:
+    """The average of the drawn classifiers, chain after chain."""
+    drawn, support = jax.tree.map(np.concatenate, (draws.classifier, draws.support))
+    n_draws, n_scores = drawn.intercept.shape
+    words = _Words(posterior, data.used)
+    parts = [*_effects(drawn, posterior, words), _rules(drawn, support, words)]
+    parts += _pairs(drawn, posterior, words)
+    offsets = np.cumsum([0, *(len(part.conditions) for part in parts)])
+
+    conditions, patches, table = summarise_draws(
+        [condition for part in parts for condition in part.conditions],
+        np.concatenate([part.support for part in parts]),
         n_draws,
-        draw[kept],
-        (np.cumsum(can_hold) - 1)[distinct[kept]],
-        target[kept] + len(data.classes) - n_lists,
-        theta[kept],
+        np.concatenate([part.draw for part in parts]),
+        np.concatenate([part.condition + offsets[i] for i, part in enumerate(parts)]),
+        np.concatenate([part.score for part in parts]) + len(data.classes) - n_scores,
+        np.concatenate([part.theta for part in parts]),
     )
-    return replace(data.neutral_model(), conditions=merged, patches=patches, draws=draws)
+    return replace(
+        data.neutral_model(),
+        conditions=conditions,
+        patches=patches,
+        draws=table,
+        link=link_of(posterior, drawn.parameters),
+    )
+
+
+def trace_of(draws: Draws, posterior: Posterior) -> dict[str, Any]:
+    """What describes each drawn classifier as a whole, by chain and draw."""
+    trace = {
+        "scale": draws.learned.scale,
+        "n_rules": np.count_nonzero(draws.support, axis=(2, 3)),
+        "training_loss": -draws.log_likelihood / posterior.weight.sum(),
+    }
+    return trace | ({"parameters": draws.classifier.parameters} if posterior.n_parameters else {})
+
+
+def link_of(posterior: Posterior, parameters: Floats) -> Link | None:
+    """What turns the draws' scores into probabilities, or None for the softmax."""
+    if type(posterior.likelihood) is Softmax:
+        return None
+    return Link(posterior.likelihood, parameters, len(posterior.start))
+
+
+class _Words:
+    """The conditions that a design's terms and cells stand for."""
+
+    def __init__(self, posterior: Posterior, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self._terms = list(
+            zip(*(part.tolist() for part in posterior.design.terms[:4]), strict=True)
+        )
+        self._on_one_column = cache(self._intersection)
+
+    def rule(self, terms: Sequence[int]) -> Condition | None:
+        """The conjunction of some ascending terms, or None if no row could ever meet it."""
+        by_column: dict[int, tuple[int, ...]] = {}
+        for term in filter(None, terms):
+            column = self._terms[term][0]
+            by_column[column] = (*by_column.get(column, ()), term)
+        parts = [self._on_one_column(*item) for item in by_column.items()]
+        return conjunction(parts) if all(parts) else None  # type: ignore[arg-type]
+
+    def _intersection(self, column: int, terms: tuple[int, ...]) -> Condition | None:
+        _, lows, highs, withouts = zip(*(self._terms[term] for term in terms), strict=True)
+        codes = set(range(max(lows), min(highs))).difference(withouts)
+        return from_codes(self.columns[column], codes) if codes else None
+
+    def cells(self, column: int, n_cells: int) -> list[Condition]:
+        """A condition for each of a column's codes."""
+        return [from_codes(self.columns[column], [code]) for code in range(n_cells)]
+
+
+def _in_every_draw(conditions: Sequence[Condition], support: Any, theta: Floats) -> _Entries:
+    """Patches whose θ are given as draws by lists by conditions."""
+    return _Entries(conditions, support, *np.indices(theta.shape).reshape(3, -1), theta.ravel())
+
+
+def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_Entries]:
+    """A patch for each level, one for each step of a walk, and the intercept."""
+    design, intercept = posterior.design, drawn.intercept[..., None].astype(float)
+    effects, cells = design.effects, drawn.effects.astype(float)
+    for pair in zip(
+        *np.nonzero(drawn.pair_is_on), strict=True
+    ):  # the part that is outside its gate too
+        effect, covered = drawn.pair_effect[pair], design.terms.covered[drawn.pair_gate[pair]]
+        codes = np.arange(effects.n_cells[effect])
+        cells[pair[:2]][effects.first_cell[effect] + codes] -= (
+            covered * drawn.pair_theta[pair][codes]
+        )
+
+    for first, column, n_cells, n_linked in zip(effects.first_cell, *effects[:3], strict=True):
+        theta = cells[..., first : first + n_cells]
+        support = np.bincount(design.codes[column], posterior.weight, n_cells).astype(float)
+        if not n_linked:
+            yield _in_every_draw(words.cells(column, n_cells), support, theta)
+            continue
+        # The walk's mean goes to the intercept, so that a gap that training lacked gets that mean.
+        mean = theta @ (support / support.sum())[:, None]
+        theta, intercept = theta - mean, intercept + mean
+        theta[..., 2:n_linked] = np.diff(theta[..., 1:n_linked])
+        support[1:n_linked] = np.cumsum(support[n_linked - 1 : 0 : -1])[::-1]
+        name, cuts = words.columns[column].name, words.columns[column].cuts
+        conditions = [Below(name, cuts[0]), *(AtLeast(name, cut) for cut in cuts)]
+        gap = [from_codes(words.columns[column], [n_linked])] if n_cells > n_linked else []
+        yield _in_every_draw([*conditions, *gap], support, theta)
+    yield _in_every_draw([And()], [posterior.weight.sum()], intercept)
+
+
+def _rules(drawn: Classifier, support: Floats, words: _Words) -> _Entries:
+    """The rules in use. One that merely no training row meets stays, as doubt about new rows."""
+    draw, score, _ = np.nonzero(drawn.is_on)
+    terms = np.sort(drawn.terms[drawn.is_on])
+    _, first, distinct = np.unique(terms, axis=0, return_index=True, return_inverse=True)
+    conditions = [words.rule(each) for each in terms[first].tolist()]
+    can_hold = np.array([condition is not None for condition in conditions], bool)
+    kept = can_hold[distinct]
+    return _Entries(
+        conditions=[condition for condition in conditions if condition is not None],
+        support=support[drawn.is_on][first][can_hold],
+        draw=draw[kept],
+        score=score[kept],
+        condition=(np.cumsum(can_hold) - 1)[distinct[kept]],
+        theta=drawn.theta[drawn.is_on][kept],
+    )
+
+
+def _pairs(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_Entries]:
+    """For each pair in use, a patch for each level that has rows inside the pair's gate."""
+    design, is_on = posterior.design, drawn.pair_is_on
+    for gate, effect in sorted(
+        set(zip(drawn.pair_gate[is_on], drawn.pair_effect[is_on], strict=True))
+    ):
+        column, n_cells = design.effects.column[effect], design.effects.n_cells[effect]
+        inside = design.meets(np.array([gate]))[0]
+        support = np.bincount(design.codes[column], inside * posterior.weight, n_cells)
+        codes, of_gate = np.flatnonzero(support), words.rule([gate])
+        assert of_gate is not None
+        conditions = [of_gate & from_codes(words.columns[column], [code]) for code in codes]
+
+        is_this = is_on & (drawn.pair_gate == gate) & (drawn.pair_effect == effect)
+        draw, score, _ = (np.repeat(place, len(codes)) for place in np.nonzero(is_this))
+        theta = drawn.pair_theta[is_this][:, codes]
+        condition = np.tile(np.arange(len(codes)), len(theta))
+        yield _Entries(conditions, support[codes], draw, score, condition, theta.ravel())

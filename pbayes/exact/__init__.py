@@ -5,7 +5,9 @@ from pbayes.exact import voting
 from pbayes.exact.approximations import Approximation
 from pbayes.exact.averaging import average
 from pbayes.exact.distance import Distance
+from pbayes.exact.enumeration import Enumeration, enumerate_lists
 from pbayes.exact.joint import joint_model
+from pbayes.exact.lists import list_model
 from pbayes.exact.patch import PatchDraws, patch_model, sample_patches
 from pbayes.exact.yardstick import Average
 
@@ -14,9 +16,12 @@ __all__ = [
     "Average",
     "Diagnostics",
     "Distance",
+    "Enumeration",
     "PatchDraws",
     "average",
+    "enumerate_lists",
     "joint_model",
+    "list_model",
     "patch_model",
     "sample_patches",
     "voting",

@@ -11,8 +11,10 @@ from pbayes._arrays import Floats
 from pbayes._convergence import sample_until_converged
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
+from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import Approximation, approximate
+from pbayes.exact.list_average import list_average
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, nuts_rounds
 from pbayes.exact.posterior import JointPosterior, joint_posterior
 from pbayes.exact.yardstick import Average
@@ -36,8 +38,9 @@ def average(
     """The posterior average of the model that an estimator stands for, given these rows.
 
     For a `PatchClassifier` that is `joint_model`: the patches that it would fit, under its priors,
-    but all unknown at once. Chains run until R-hat and the effective sample size of their
-    predictions are good. If the budget ends first, ``converged`` is false, with a warning.
+    but all unknown at once. For a `BayesianPatchClassifier` it is `list_model`, and always the
+    plain average, whatever its ``spread``. Chains run until R-hat and the effective sample size of
+    their predictions are good. If the budget ends first, ``converged`` is false, with a warning.
 
     Parameters
     ----------
@@ -51,8 +54,8 @@ def average(
         In place of a `PatchClassifier`'s priors, any that `joint_model` takes: one that differs
         from patch to patch, or a hierarchical one.
     max_draws
-        The budget, over all chains and after warm-up. The default is 20,000, or fewer where
-        those would take more than a gigabyte.
+        The budget, over all chains and after warm-up. The default is 20,000 for a list of fixed
+        patches and 8,000 for lists that vary, or fewer where those would take over a gigabyte.
     """
     seed = as_seed(random_state)
     if max_draws is not None:
@@ -60,7 +63,11 @@ def average(
     if isinstance(estimator, PatchClassifier):
         posterior = joint_posterior(estimator, X, y, sample_weight, base_proba, prior)
         return joint_average(posterior, seed, max_draws)
-    raise InputError(f"average takes a PatchClassifier, not {type(estimator).__name__}.")
+    if not isinstance(estimator, BayesianPatchClassifier):
+        raise InputError(f"average takes a patch classifier, not {type(estimator).__name__}.")
+    if prior is not None:
+        raise InputError("Give a BayesianPatchClassifier's prior to the estimator itself.")
+    return list_average(estimator, (X, y, sample_weight, base_proba), seed, max_draws)
 
 
 def joint_average(posterior: JointPosterior, seed: int, max_draws: int | None = None) -> Average:

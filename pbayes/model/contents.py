@@ -1,10 +1,12 @@
 """What a fitted model consists of, apart from what it can do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
+from pbayes._arrays import Floats
 from pbayes.model.conditions import Condition
 from pbayes.model.patches import Draws, Patches
 from pbayes.tables.encoding import Column
@@ -12,7 +14,7 @@ from pbayes.tables.encoding import Column
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ModelContents:
-    """The data of a `PatchModel`, which is all that its file holds.
+    """The data of a `PatchModel`. Its file holds all of this but a `link`.
 
     Attributes
     ----------
@@ -38,6 +40,9 @@ class ModelContents:
         The name of the column of classes, if it had one.
     missing
         The markers of a missing value that ``pbayes fit`` was given, for `pbayes.read_table`.
+    link
+        For a model with a likelihood of the user's own, the function from draws-by-rows-by-classes
+        scores to probabilities. None stands for the softmax.
     """
 
     classes: NDArray[Any]
@@ -50,3 +55,4 @@ class ModelContents:
     needs_base: bool = False
     target: str | None = None
     missing: tuple[str, ...] | None = None
+    link: Callable[[Floats], Floats] | None = None

@@ -4,20 +4,20 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._arrays import Floats, Integers
+from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.model import saving
 from pbayes.model.contents import ModelContents
 from pbayes.model.explanations import RowExplanation, Rule, explain_rows, strongest_rules
-from pbayes.model.matching import Masks, Scorer
-from pbayes.model.patches import INTERVAL_MASS
+from pbayes.model.matching import Masks
+from pbayes.model.patches import INTERVAL_MASS, Draws
 from pbayes.model.schema import align, find_unseen, warn_unseen
+from pbayes.model.scorer import Scorer
 from pbayes.model.scores import base_scores, softmax
 from pbayes.tables.frames import Frame
 
@@ -126,48 +126,43 @@ class PatchModel(ModelContents):
         quantiles = [(1 - mass) / 2, (1 + mass) / 2]
         for rows, scores in self._scores_by_draw(frame):
             proba[rows] = self._average(start[rows], scores)
-            lower[rows], upper[rows] = np.quantile(softmax(start[rows] + scores), quantiles, axis=0)
+            lower[rows], upper[rows] = np.quantile(self._link(start[rows] + scores), quantiles, 0)
         return proba, lower, upper
 
     def _average(self, start: Floats, scores: Floats) -> Floats:
         """The mean probability over the draws, once `spread` has pulled their scores together."""
         common = start + (1 - self.spread) * scores.mean(axis=0)
-        return softmax(common + self.spread * scores).mean(axis=0)
+        return self._link(common + self.spread * scores).mean(axis=0)
 
     def _proba_by_draw(self, frame: Frame, start: Floats) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its draws-by-rows-by-classes probabilities."""
         for rows, scores in self._scores_by_draw(frame):
-            yield rows, softmax(start[rows] + scores)
+            yield rows, self._link(start[rows] + scores)
 
     def _scores_by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its draws-by-rows-by-classes sums of θ."""
-        draws = self._effects_by_draw
-        for rows, mask in self._masks.chunks(frame, width=len(draws) * len(self.classes)):
-            yield rows, np.stack([(effects @ mask[used]).T for used, effects in draws])
+        return self._scorer_of_draws.by_draw(frame)
+
+    def _link(self, scores: Floats) -> Floats:
+        return softmax(scores) if self.link is None else self.link(scores)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        effects = np.zeros((len(self.conditions), len(self.classes)))
-        np.add.at(effects, (self.patches.condition, self.patches.target), self.patches.theta)
-        return Scorer(self.conditions, effects)
+        n_patches = len(self.patches)
+        mean = Draws(
+            start=np.array([0, n_patches]), patch=np.arange(n_patches), theta=self.patches.theta
+        )
+        return Scorer(self.conditions, self.patches, mean, len(self.classes))
 
     @cached_property
-    def _masks(self) -> Masks:
-        return Masks(self.conditions)
-
-    @cached_property
-    def _effects_by_draw(self) -> list[tuple[Integers, Floats]]:
-        """For each draw, the conditions that it uses and their classes-by-conditions effects."""
+    def _scorer_of_draws(self) -> Scorer:
         if self.draws is None:
             raise InputError(
                 "Only an average over classifiers has intervals for its probabilities. Fit a "
                 "BayesianPatchClassifier (--model bayesian)."
             )
-        found = []
-        for first, end in pairwise(self.draws.start):
-            patch, theta = self.draws.patch[first:end], self.draws.theta[first:end]
-            used, position = np.unique(self.patches.condition[patch], return_inverse=True)
-            effects = np.zeros((len(self.classes), len(used)))
-            np.add.at(effects, (self.patches.target[patch], position), theta)
-            found.append((used, effects))
-        return found
+        return Scorer(self.conditions, self.patches, self.draws, len(self.classes))
+
+    @cached_property
+    def _masks(self) -> Masks:
+        return Masks(self.conditions)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._files import atomic_write
+from pbayes.errors import InputError
 from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, number_terms
 from pbayes.model.contents import ModelContents
 from pbayes.tables.values import spell
@@ -21,6 +22,11 @@ _TERM_NAMES = {Equals: "equals", In: "in", Below: "below", AtLeast: "at_least", 
 
 def save(model: ModelContents, path: str | os.PathLike[str]) -> None:
     """Write a model, with one line for each top-level key."""
+    if model.link is not None:
+        raise InputError(
+            "This model predicts through your own likelihood, and a model file holds no code. "
+            "Save pbayes.compact(model, X).model, which imitates it, or pickle the estimator."
+        )
     terms, conditions = number_terms(model.conditions)
     document = {
         "format": FORMAT,

@@ -1,18 +1,15 @@
-"""Markov chain Monte Carlo over whole lists of patches, conditions included.
+"""The average over whole classifiers. Read `pbayes.sampler.model` first.
 
-A classifier gives each class a list of patches and an intercept. A patch is a conjunction of up to
-three terms (conditions on one column) and a θ that it adds to the score of its class. With the
-other classes held fixed, one list is a logistic regression with an offset, so a sweep visits the
-classes in turn:
+A sweep visits the lists in turn, with the others held fixed, and makes the `moves`:
 
-1. `terms`: each place of each patch is redrawn from the exact conditional over all terms.
-2. `effects`: Hamiltonian Monte Carlo moves all of the list's θ at once.
+1. `tables`: each column of many levels or bins gets new effects, by a Newton proposal.
+2. `conditions`: each place of each rule is redrawn from its exact conditional.
+3. `thetas`: Hamiltonian Monte Carlo moves the θ of the rules and the small columns together.
 
-Then `scale` and `shares` update what the prior learns: how large θ tends to be, and which columns
-tend to be used. `prior` states the model.
+Then `stretch` and `scales` update what the prior learns. Public here is what a researcher replaces.
 """
 
-from pbayes.sampler.chains import Run, sample
-from pbayes.sampler.problem import Problem, Vocabulary, make_problem
+from pbayes.sampler.likelihood import Likelihood, Softmax
+from pbayes.sampler.model import ListPrior
 
-__all__ = ["Problem", "Run", "Vocabulary", "make_problem", "sample"]
+__all__ = ["Likelihood", "ListPrior", "Softmax"]

@@ -1,82 +1,133 @@
-"""The likelihood of the labels: for the whole classifier, and as one list sees it."""
+"""How scores give labels: the protocol that the sampler sees, and the softmax."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pbayes.sampler.problem import Problem
+from pbayes._arrays import Floats, bucket, padded
+
+#: The log density of each row's label, as a function of one of its scores.
+Conditional = Callable[[Float[Array, "*rows"]], Float[Array, "*rows"]]
 
 
-class OneAgainstRest(NamedTuple):
-    """With the other lists fixed, a list is a logistic regression of its class against the rest.
+class Likelihood(Protocol):
+    """What ``likelihood=`` needs. Write it as a frozen dataclass, so that fits share a compilation.
 
-    Attributes
-    ----------
-    sign
-        1 on rows of the class, and −1 on the others.
-    offset
-        The log odds of the class where the list scores zero.
+    The sampler takes two derivatives of `log_density` by autodiff. To supply your own, use
+    ``jax.custom_jvp``. A likelihood may also have a method ``conditional``, as `Softmax` has,
+    where changing one score is cheaper than reading them all.
     """
 
-    sign: Float[Array, "rows"]
-    offset: Float[Array, "rows"]
-    weight: Float[Array, "rows"]
+    def sizes(self, n_classes: int) -> tuple[int, int]:
+        """How many scores a row has, and how many parameters the likelihood learns."""
 
-    def log_likelihood(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
-        """Each row's part. Subtract before summing: float32 cannot spare the digits of a total."""
-        margin = self.sign * (score + self.offset)
-        return self.weight * (jnp.minimum(margin, 0) - jnp.log1p(jnp.exp(-jnp.abs(margin))))
+    def log_density(
+        self,
+        scores: Float[Array, "scores *rows"],
+        y: Int[Array, "*rows"],
+        parameters: Float[Array, "parameters"],
+    ) -> Float[Array, "*rows"]:
+        """The log probability of each row's label, which must be finite.
 
-    def gain(self, score: Float[Array, "rows"], theta: Float[Array, ""]) -> Float[Array, "rows"]:
-        """What `log_likelihood` gains where θ is added, at the cost of one logarithm."""
-        before = self.sign * (score + self.offset)
-        after = before + self.sign * theta
-        ratio = (1 + jnp.exp(-jnp.abs(before))) / (1 + jnp.exp(-jnp.abs(after)))
-        return self.weight * (jnp.minimum(after, 0) - jnp.minimum(before, 0) + jnp.log(ratio))
-
-    def gradient(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
-        """The derivative of `log_likelihood`."""
-        return self.weight * self.sign * jax.nn.sigmoid(-self.sign * (score + self.offset))
-
-    def variance(self, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
-        """The variance p (1 − p) of the label."""
-        odds = jnp.exp(-jnp.abs(score + self.offset))
-        return odds / (1 + odds) ** 2
+        The rows may have any shape. Labels count from zero, in the order of ``classes_``. The
+        parameters have a standard normal prior: transform them to what you need.
+        """
 
 
-def one_against_rest(
-    problem: Problem, scores: Float[Array, "lists rows"], index: Int[Array, ""]
-) -> OneAgainstRest:
-    """The regression that list ``index`` faces, given the scores of the others."""
-    offset = problem.start[index]
-    if len(scores) > 1:
-        is_other = jnp.arange(len(scores))[:, None] != index
-        offset -= _log_sum_exp(jnp.where(is_other, problem.start + scores, -jnp.inf))
-    return OneAgainstRest(jnp.where(problem.is_class[index], 1.0, -1.0), offset, problem.weight)
+@dataclass(frozen=True)
+class Softmax:
+    """The default likelihood: P(y = c) ∝ exp(score c). Of two classes, the first scores zero.
+
+    >>> jnp.exp(Softmax().log_density(jnp.zeros((1, 2)), jnp.array([0, 1]), jnp.zeros(0))).tolist()
+    [0.5, 0.5]
+    """
+
+    def sizes(self, n_classes: int) -> tuple[int, int]:
+        """A score for each class, but one for two classes; and no parameters."""
+        return 1 if n_classes == 2 else n_classes, 0
+
+    def log_density(self, scores: Array, y: Array, parameters: Array) -> Array:
+        """The log probability of each row's label."""
+        if len(scores) == 1:
+            return _log_sigmoid(jnp.where(y == 1, scores[0], -scores[0]))
+        return jnp.where(_positions(scores) == y, scores, 0).sum(axis=0) - _log_sum_exp(scores)
+
+    def conditional(self, scores: Array, y: Array, parameters: Array, index: Array) -> Conditional:
+        """`log_density` as a function of score ``index``, up to a constant for each row.
+
+        With the other scores fixed, this is a logistic regression of one class against the rest.
+        """
+        if len(scores) == 1:
+            return lambda score: self.log_density(score[None], y, parameters)
+        rest = _log_sum_exp(jnp.where(_positions(scores) == index, -jnp.inf, scores))
+        sign = jnp.where(y == index, 1.0, -1.0)
+        return lambda score: _log_sigmoid(sign * (score - rest))
 
 
-def log_likelihood(problem: Problem, scores: Float[Array, "lists rows"]) -> Float[Array, "rows"]:
-    """Each row's part of the log likelihood of a whole classifier."""
-    if len(scores) == 1:
-        return one_against_rest(problem, scores, jnp.array(0)).log_likelihood(scores[0])
-    total = problem.start + scores
-    own = jnp.sum(jnp.where(problem.is_class, total, 0), axis=0)
-    return problem.weight * (own - _log_sum_exp(total))
+def conditional(
+    likelihood: Any, scores: Array, y: Array, parameters: Array, index: Array
+) -> Conditional:
+    """The log density as a function of one score, by the likelihood's own shortcut if any."""
+    if hasattr(likelihood, "conditional"):
+        return likelihood.conditional(scores, y, parameters, index)
+    is_changed = _positions(scores) == index
+    return lambda score: likelihood.log_density(jnp.where(is_changed, score, scores), y, parameters)
 
 
-def probabilities(
-    problem: Problem, scores: Float[Array, "lists rows"]
-) -> Float[Array, "classes rows"]:
-    """The probability of every class on each row."""
-    total = problem.start + scores
-    if len(scores) == 1:
-        return jax.nn.sigmoid(jnp.concatenate([-total, total]))
-    return jax.nn.softmax(total, axis=0)
+def log_probabilities(
+    likelihood: Likelihood, scores: Float[Array, "scores *rows"], parameters: Array, n_classes: int
+) -> Float[Array, "*rows classes"]:
+    """The log probability of every class, on each row."""
+
+    def of_class(label: Array) -> Array:
+        return likelihood.log_density(scores, jnp.full(scores.shape[1:], label), parameters)
+
+    return jax.vmap(of_class, out_axes=-1)(jnp.arange(n_classes))
 
 
-def _log_sum_exp(scores: Float[Array, "lists rows"]) -> Float[Array, "rows"]:
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A likelihood with the draws of its parameters, which give a model's probabilities."""
+
+    likelihood: Likelihood
+    parameters: Float[Any, "draws parameters"]
+    n_scores: int
+
+    def __call__(self, scores: Float[Any, "draws rows classes"]) -> Floats:
+        """The probabilities. The likelihood's scores are the last of those of the classes."""
+        n_rows, n_classes = scores.shape[1:]
+        own = np.moveaxis(scores[..., n_classes - self.n_scores :], -1, 1)
+        own = padded(own, *own.shape[:2], bucket(n_rows, 64, steps=1))
+        with jax.enable_x64(True):
+            found = _by_draw(self.likelihood, own, self.parameters.astype(float), n_classes)
+            return np.exp(np.asarray(found)[:, :n_rows])
+
+
+@partial(jax.jit, static_argnames=("likelihood", "n_classes"))
+def _by_draw(likelihood: Likelihood, scores: Array, parameters: Array, n_classes: int) -> Array:
+    return jax.vmap(partial(log_probabilities, likelihood, n_classes=n_classes))(scores, parameters)
+
+
+def _positions(scores: Array) -> Array:
+    return jax.lax.broadcasted_iota(jnp.int32, scores.shape, 0)
+
+
+def _log_sum_exp(scores: Array) -> Array:
     # Some score is always finite, so the library's guards would only cost time.
-    top = scores.max(axis=0)
+    top = jax.lax.stop_gradient(scores.max(axis=0))
     return top + jnp.log(jnp.exp(scores - top).sum(axis=0))
+
+
+@jax.custom_jvp
+def _log_sigmoid(margin: Array) -> Array:
+    """As in ``jax.nn``, at half the cost, and with a derivative that needs no logarithm."""
+    return jnp.minimum(margin, 0) - jnp.log(1 + jnp.exp(-jnp.abs(margin)))
+
+
+_log_sigmoid.defjvps(lambda tangent, value, margin: tangent * jax.nn.sigmoid(-margin))

@@ -1,69 +1,142 @@
-"""The state of one chain."""
+"""The state of one chain, and what a move reports beside it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import pytree
-from pbayes.sampler.problem import ALWAYS, MAX_DEGREE, Problem
+from pbayes.sampler._fast.bits import Rows
+from pbayes.sampler._fast.problem import Problem
+from pbayes.sampler.model import N_PLACES
+
+
+@pytree
+class Rules:
+    """The rules of a list. One that is not in use holds a draw from the prior."""
+
+    terms: Int[Array, "rules places"]
+    is_on: Bool[Array, "rules"]
+    theta: Float[Array, "rules"]
+
+
+@pytree
+class Slots:
+    """A list's θ for each of the problem's `Tables`, and then its pairs, which are gated tables.
+
+    Attributes
+    ----------
+    table, gate
+        The table whose codes a slot reads, and the term that its rows must meet.
+    """
+
+    table: Int[Array, "slots"]
+    gate: Int[Array, "slots"]
+    is_on: Bool[Array, "slots"]
+    scale: Float[Array, "slots"]
+    theta: Float[Array, "slots cells"]
 
 
 @pytree
 class PatchList:
-    """The patches of one class. In a `State` every field has a leading axis over the classes.
+    """All that makes one score. In a `State`, every array has a first axis over the lists.
 
     Attributes
     ----------
-    terms
-        The terms of each conjunction, with `ALWAYS` in the unused places.
-    theta, intercept
-        What each patch adds to the score of the class, and what every row gets.
+    levels, level_scale
+        The θ of the problem's `Levels`, and the scale τ of each of their effects.
     score
-        Their sum on each row.
-    support
-        The weight of the rows that each patch covers, as of the last move of the θ.
+        The list's score on each row.
+    rule_score, slot_score
+        The parts of it that come from the rules, and from the slots.
     curvature, step_size
-        The tuning of Hamiltonian Monte Carlo: a running mean of p (1 − p) on each row, and the
-        size of a leapfrog step. Both are fixed after the warm-up.
+        The tuning of Hamiltonian Monte Carlo, which is fixed after the warm-up: a running mean of
+        the log likelihood's curvature on each row, and the size of a leapfrog step.
     """
 
-    terms: Int[Array, "patches places"]
-    theta: Float[Array, "patches"]
     intercept: Float[Array, ""]
-    score: Float[Array, "rows"]
-    support: Float[Array, "patches"]
-    curvature: Float[Array, "rows"]
+    rules: Rules
+    levels: Float[Array, "levels"]
+    level_scale: Float[Array, "effects"]
+    slots: Slots
+    score: Rows
+    rule_score: Rows
+    slot_score: Rows
+    curvature: Rows
     step_size: Float[Array, ""]
 
 
 @pytree
+class Learned:
+    """The parts of the prior that all lists share and learn, named as in `sampler.model`."""
+
+    scale: Float[Array, ""]
+    in_use: Float[Array, ""]
+    concentration: Float[Array, ""]
+    shares: Float[Array, "columns"]
+    effect_scale: Float[Array, ""]
+
+
+@pytree
 class State:
-    """One classifier, with the learned parts of its prior: θ's scale and the columns' shares."""
+    """One classifier, with the likelihood's parameters and the tuned size of a step in each."""
 
     lists: PatchList
-    scale: Float[Array, ""]
-    shares: Float[Array, "columns"]
+    learned: Learned
+    parameters: Float[Array, "parameters"]
+    parameter_step: Float[Array, "parameters"]
 
 
-def neutral_state(problem: Problem, n_patches: int) -> State:
-    """The classifier that changes nothing, in NumPy arrays.
+class Tally(NamedTuple):
+    """What happened in a move: how many changes were made, of how many that were tried."""
 
-    Every θ is zero, so the first sweep draws each chain's conditions from the prior.
-    """
-    n_lists, n_rows = problem.is_class.shape
-    is_column = np.asarray(problem.is_column, np.float32)
+    made: Any
+    tried: Any
 
-    def full(value: float, *shape: int, dtype: type = np.float32) -> Any:
-        return np.full(shape, value, dtype)
+
+FIRST_SCALE, FIRST_IN_USE = 0.3, 0.5
+
+
+def first_state(problem: Problem, n_rules: int, n_pairs: int, n_parameters: int) -> State:
+    """The classifier that changes nothing, in NumPy arrays. The first sweep draws its rules."""
+    n_lists, *rows = problem.start.shape
+    n_tables = len(problem.tables.n_cells)
+    n_slots = n_tables + n_pairs
+    has_terms = np.asarray(problem.terms.has_terms, np.float32)
+
+    def each(value: Any, *shape: int, dtype: type = np.float32) -> Any:
+        return np.full((n_lists, *shape), value, dtype)
+
+    def one(value: float, *shape: int) -> Any:
+        return np.full(shape, value, np.float32)
 
     lists = PatchList(
-        terms=full(ALWAYS, n_lists, n_patches, MAX_DEGREE, dtype=np.int32),
-        theta=full(0, n_lists, n_patches),
-        intercept=full(0, n_lists),
-        score=full(0, n_lists, n_rows),
-        support=full(np.asarray(problem.weight).sum(), n_lists, n_patches),
-        curvature=full(0.5 / max(n_lists, 2), n_lists, n_rows),
-        step_size=full(0.3, n_lists),
+        intercept=each(0),
+        rules=Rules(
+            terms=each(0, n_rules, N_PLACES, dtype=np.int32),
+            is_on=each(False, n_rules, dtype=bool),
+            theta=each(0, n_rules),
+        ),
+        levels=each(0, len(problem.levels.effect)),
+        level_scale=each(FIRST_SCALE, len(problem.levels.n_cells)),
+        slots=Slots(
+            table=each(np.pad(np.arange(n_tables), (0, n_pairs)), n_slots, dtype=np.int32),
+            gate=each(0, n_slots, dtype=np.int32),
+            is_on=each(np.pad(problem.tables.n_cells, (0, n_pairs)), n_slots, dtype=bool),
+            scale=each(FIRST_SCALE, n_slots),
+            theta=each(0, n_slots, problem.tables.width),
+        ),
+        score=each(0, *rows),
+        rule_score=each(0, *rows),
+        slot_score=each(0, *rows),
+        curvature=each(0.5 / max(n_lists, 2), *rows),
+        step_size=each(0.2),
     )
-    return State(lists, scale=full(0.5), shares=is_column / is_column.sum())
+    learned = Learned(
+        scale=one(FIRST_SCALE),
+        in_use=one(FIRST_IN_USE),
+        concentration=one(1),
+        shares=has_terms / max(has_terms.sum(), 1),
+        effect_scale=one(FIRST_SCALE),
+    )
+    return State(lists, learned, one(0, n_parameters), one(0.5, n_parameters))

@@ -6,32 +6,50 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from pbayes.sampler import effects, noise, prior, scale, shares, terms
-from pbayes.sampler.likelihood import one_against_rest
-from pbayes.sampler.problem import Problem
-from pbayes.sampler.state import PatchList, State
+from pbayes.sampler._fast.problem import Problem
+from pbayes.sampler.likelihood import conditional
+from pbayes.sampler.model import term_probabilities
+from pbayes.sampler.moves.conditions import redraw_conditions
+from pbayes.sampler.moves.fit import Fit
+from pbayes.sampler.moves.scales import redraw_learned
+from pbayes.sampler.moves.stretch import move_parameters, stretch
+from pbayes.sampler.moves.tables import move_tables, switch_pairs
+from pbayes.sampler.moves.thetas import move_thetas
+from pbayes.sampler.state import PatchList, State, Tally
 
 
-def sweep(problem: Problem, state: State, key: Array, tune: Bool[Array, ""]) -> State:
-    """Apply every move. Unless ``tune`` is set, this leaves the posterior invariant."""
-    n_lists, n_patches = state.lists.theta.shape
-    for_terms, for_effects, for_scale, for_shares = noise.uniforms(
-        key,
-        (n_lists, *terms.noise_shape(n_patches, len(problem.share))),
-        (n_lists, *effects.noise_shape(n_patches)),
-        scale.NOISE_SHAPE,
-        shares.noise_shape(state.lists.terms.size, len(state.shares)),
-    )
-    log_prior = prior.log_term_prior(problem, state.shares)
+def sweep(
+    problem: Problem, state: State, key: Array, tune: Bool[Array, ""]
+) -> tuple[State, dict[str, Tally]]:
+    """The next state, and what each move did. Without ``tune`` the posterior is invariant."""
+    n_lists, n_slots = state.lists.slots.is_on.shape
+    keys = jax.random.split(key, (n_lists + 1, 4))
+    learned = state.learned
+    term_prior = term_probabilities(problem.terms, learned.shares, problem.prior.empty_rate)
 
-    def visit(scores: Array, each: tuple) -> tuple[Array, PatchList]:
-        index, patches, for_terms, for_effects = each
-        regression = one_against_rest(problem, scores, index)
-        patches = terms.redraw_terms(problem, regression, patches, log_prior, for_terms)
-        patches = effects.move_effects(problem, regression, patches, state.scale, for_effects, tune)
-        return scores.at[index].set(patches.score), patches
+    def visit(scores: Array, each: tuple) -> tuple[Array, tuple[PatchList, dict[str, Tally]]]:
+        index, patches, keys = each
+        log_density = conditional(problem.likelihood, scores, problem.y, state.parameters, index)
+        fit = Fit(log_density, problem.start[index], problem.weight)
+        of_pairs: dict[str, Tally] = {}
+        of_tables: dict[str, Tally] = {}
+        if n_slots:
+            patches, of_tables = move_tables(problem, fit, patches, learned.effect_scale, keys[1])
+        if n_slots > len(problem.tables.n_cells):
+            patches, of_pairs = switch_pairs(problem, fit, patches, keys[0], tune)
+        patches, of_rules = redraw_conditions(
+            problem.terms, fit, patches, term_prior, learned.in_use, keys[2]
+        )
+        patches, of_thetas = move_thetas(problem, fit, patches, learned.scale, keys[3], tune)
+        scores = scores.at[index].set(fit.start + patches.score)
+        return scores, (patches, of_pairs | of_tables | of_rules | of_thetas)
 
-    each = (jnp.arange(n_lists), state.lists, for_terms, for_effects)
-    _, lists = jax.lax.scan(visit, state.lists.score, each)
-    state = scale.move_scale(problem, replace(state, lists=lists), for_scale)
-    return replace(state, shares=shares.redraw_shares(problem, lists.terms, for_shares))
+    each = (jnp.arange(n_lists), state.lists, keys[1:])
+    _, (lists, by_list) = jax.lax.scan(visit, problem.start + state.lists.score, each)
+    state, of_stretches = stretch(problem, replace(state, lists=lists), keys[0, 0])
+    of_parameters: dict[str, Tally] = {}
+    if len(state.parameters):
+        state, of_parameters = move_parameters(problem, state, keys[0, 1], tune)
+    tallies = by_list | of_stretches | of_parameters
+    totals = jax.tree.map(lambda count: jnp.sum(count, dtype=jnp.float32), tallies)
+    return redraw_learned(problem, state, keys[0, 2]), totals

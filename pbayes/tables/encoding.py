@@ -215,10 +215,22 @@ def _cuts(numbers: NDArray[np.float64], mass: NDArray[np.number], n_bins: int) -
     numbers, merged = np.unique(numbers[finite], return_inverse=True)
     gaps = np.arange(len(numbers) - 1)
     if len(numbers) > n_bins:
-        share = np.cumsum(np.bincount(merged, mass[finite])) / mass[finite].sum()
+        mass = _capped(np.bincount(merged, mass[finite]), n_bins)
+        share = np.cumsum(mass) / mass.sum()
         nearest = np.interp(np.arange(1, n_bins) / n_bins, share[:-1], gaps)
         gaps = np.unique(np.floor(nearest + 0.5 - 1e-6).astype(np.intp))
     return tuple(between(numbers[gap], numbers[gap + 1]) for gap in gaps)
+
+
+def _capped(mass: NDArray[np.number], n_bins: int) -> NDArray[np.number]:
+    """The weight of each value, but at most that of one interval.
+
+    Plain quantiles of a column that is nine tenths zeros would spend nine tenths of the cuts there.
+    """
+    # If the k heaviest values take an interval each, the others share the rest evenly.
+    descending = np.sort(mass)[::-1]
+    even_share = np.cumsum(descending[::-1])[::-1][:n_bins] / np.arange(n_bins, 0, -1)
+    return np.minimum(mass, even_share[np.argmax(descending[:n_bins] <= even_share)])
 
 
 def between(low: float, high: float) -> float:

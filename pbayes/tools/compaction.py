@@ -101,7 +101,7 @@ def compact(
     kept = tuple(conditions[i] for i in used)
     support = np.array([weight[condition.covers(frame)].sum() for condition in kept])
     patches = make_patches(position, target, theta=theta, support=support[position])
-    small = replace(model, conditions=kept, patches=patches, draws=None, spread=1.0)
+    small = replace(model, conditions=kept, patches=patches, draws=None, spread=1.0, link=None)
 
     fidelity = distances(model._proba(frame, start), small._proba(frame, start), weight)
     return Compaction(model=small, converged=converged, **fidelity)

@@ -44,7 +44,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def fitted(table):
-    return classifier(n_sweeps=600, spread=1).fit(*table[:2])
+    return classifier(n_sweeps=300, spread=1).fit(*table[:2])
 
 
 @parametrize_with_checks([classifier(n_sweeps=15, n_draws=8)])
@@ -142,12 +142,23 @@ def test_draws_open_in_arviz(fitted, table):
         classifier().to_arviz()
 
 
+def test_loo_and_predictive_checks_work(fitted, table):
+    X, y, chance = table
+    data = fitted.to_arviz(X, y=y)
+    loo = arviz().loo(data)
+    elpd = loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd
+    assert elpd == pytest.approx(np.log(np.where(y == "yes", chance, 1 - chance)).sum(), abs=12)
+    simulated, observed = data.posterior_predictive["y"], data.observed_data["y"]
+    assert float(simulated.mean()) == pytest.approx(float(observed.mean()), abs=0.005)
+
+
 def test_at_the_defaults_the_chains_nearly_agree_on_an_easy_table(table):
     X, y, _ = table
     model = BayesianPatchClassifier(random_state=0).fit(X, y)
     r_hat = arviz().rhat(model.to_arviz(X.drop_duplicates()))["probability"]
     assert float(r_hat.median()) < 1.1
-    assert float(r_hat.max()) < 1.3  # 1.09 to 1.20 over three seeds
+    assert float(r_hat.max()) < 1.2
+    assert model.diagnostics_.r_hat == pytest.approx(float(r_hat.max()), abs=0.05)
 
 
 def test_spread_pulls_the_draws_to_their_mean_score_and_leaves_the_intervals():
@@ -157,6 +168,7 @@ def test_spread_pulls_the_draws_to_their_mean_score_and_leaves_the_intervals():
     expected = expit(0.75 * score + 0.25 * score.mean(axis=0)).mean(axis=0)
     np.testing.assert_allclose(default.predict_proba(X)[:, 1], expected)
     np.testing.assert_array_equal(default.predict_interval(X), plain.predict_interval(X))
+    np.testing.assert_allclose(plain.set_params(spread=0.75).predict_proba(X)[:, 1], expected)
 
 
 def test_warns_only_when_the_chains_disagree(fitted):
@@ -164,7 +176,7 @@ def test_warns_only_when_the_chains_disagree(fitted):
     # Eight patches cannot hold 128 arbitrary but certain labels: each chain settles for others.
     rng = np.random.default_rng(4)
     bits, y = rng.integers(0, 2, (128, 24)), rng.integers(0, 2, 128)
-    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 90"):
+    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 75"):
         model = classifier().fit(bits, y, sample_weight=np.full(len(y), 1000))
     assert model.disagreement_ > 0.1
 
@@ -187,9 +199,9 @@ def test_similar_tables_and_longer_runs_share_a_compilation(fitted, compilations
 @pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
 def test_folds_and_growing_tables_compile_a_few_times(monkeypatch, compilations):
     # An idle sweep compiles quickly and for the same shapes. Its kernel must not outlive the test.
-    advance = chains._advance.__wrapped__
-    monkeypatch.setattr(chains, "sweep", lambda problem, state, key, tune: state)
-    monkeypatch.setattr(chains, "_advance", jax.jit(lambda *arguments: advance(*arguments)))
+    step = chains._step
+    monkeypatch.setattr(chains, "sweep", lambda problem, state, key, tune: (state, {}))
+    monkeypatch.setattr(chains, "_step", lambda *arguments: step(*arguments))
     rng = np.random.default_rng(7)
     X = pd.DataFrame({"x": rng.normal(size=214), "count": rng.poisson(30, 214)})
     X["word"], y = rng.geometric(0.3, 214).astype(str), np.arange(214) % 3
@@ -222,10 +234,38 @@ def test_weights_beyond_float32_are_refused():
         classifier().fit({"x": ["a", "b"]}, [0, 1], [1e9, 1e9])
 
 
-def test_a_state_too_large_for_memory_is_refused():
-    X = np.random.default_rng(5).integers(0, 4, (20_000, 10))
-    with pytest.raises(InputError, match=r"64 chains of 1,000 patches.*fewer rows"):
-        classifier(n_patches=1000, n_chains=64).fit(X, X[:, 0] % 2)
+def test_class_weights_are_weights_on_the_rows_of_a_class(table):
+    X, y, _ = table
+    by_class = classifier(class_weight={"yes": 3}).fit(X, y).predict_proba(X)
+    by_row = classifier().fit(X, y, np.where(y == "yes", 3, 1)).predict_proba(X)
+    np.testing.assert_array_equal(by_class, by_row)
+    balanced = classifier(class_weight="balanced").fit(X, y).predict_proba(X)[:, 1]
+    assert (balanced[y == "yes"].mean() + balanced[y == "no"].mean()) / 2 == pytest.approx(
+        0.5, 0.04
+    )
+
+
+def test_the_exact_average_converges_and_is_the_plain_one(fitted, table):
+    X, y, _ = table
+    average = pbayes.exact.average(classifier(spread=0), X, y)
+    assert average.converged
+    assert average.compare(X, fitted.predict_proba(X)).kl < 1e-4
+    draws = average.to_arviz(X[:5]).posterior["probability"]
+    np.testing.assert_allclose(draws.mean(["chain", "draw"]), average.predict_proba(X[:5]))
+
+
+def test_a_pair_finds_levels_that_act_only_behind_a_gate():
+    rng = np.random.default_rng(8)
+    X = pd.DataFrame(
+        {"shop": rng.integers(0, 20, 4000).astype(str), "day": rng.choice(["u", "v"], 4000)}
+    )
+    chance = expit(rng.normal(size=20)[X.shop.astype(int)] * np.where(X.day == "u", 1, -1))
+    y = rng.random(4000) < chance
+    model = classifier(column_types={"shop": "nominal"}).fit(X, y)
+    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < 0.045
+    draws = model.to_arviz(X).posterior
+    loss = -np.log(draws["probability"].to_numpy()[:, :, np.arange(4000), 1 * y]).mean(axis=-1)
+    np.testing.assert_allclose(loss, draws["training_loss"], atol=1e-4)
 
 
 def test_a_declared_class_without_rows_is_unlikely_but_possible(table):
@@ -245,6 +285,11 @@ def test_a_declared_class_without_rows_is_unlikely_but_possible(table):
         {"spread": 1.5},
         {"spread": np.nan},
         {"spread": "wide"},
+        {"class_weight": "even"},
+        {"class_weight": {"maybe": 2}},
+        {"class_weight": {"yes": -1}},
+        {"prior": (1, 1)},
+        {"likelihood": "probit"},
         {"random_state": -1},
         {"random_state": "seed"},
     ],

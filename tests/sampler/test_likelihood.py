@@ -1,15 +1,22 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.special import log_expit
+from scipy.special import log_softmax
 
-from pbayes.sampler.likelihood import OneAgainstRest
+from pbayes.sampler import Softmax
 
 
+@pytest.mark.parametrize("n_scores", [1, 3])
 @pytest.mark.parametrize("theta", [-150, -3, 1e-3, 0.7, 95])
-def test_the_gain_is_exact_even_where_exponentials_leave_float32(theta):
+def test_a_gain_is_exact_even_where_exponentials_leave_float32(theta, n_scores):
     """Separable tables reach such scores."""
-    score = np.tile([-200, -90, -5, 0, 0.4, 85, 140], 2)
-    sign, offset, weight = np.repeat([1.0, -1.0], 7), np.full(14, 0.25), np.linspace(1, 2, 14)
-    expected = log_expit(sign * (score + offset + theta)) - log_expit(sign * (score + offset))
-    found = OneAgainstRest(sign, offset, weight).gain(score, theta)
-    np.testing.assert_allclose(found, weight * expected, rtol=1e-5, atol=1e-4)
+    scores = np.tile([-200, -90, -5, 0, 0.4, 85, 140], 2) * np.array([[1], [0.5], [-1]])[:n_scores]
+    y, moved = np.repeat([0, 1], 7), scores + theta * np.eye(n_scores)[0, :, None]
+
+    def plain(scores):
+        whole = np.vstack([np.zeros((int(n_scores == 1), 14)), scores])
+        return log_softmax(whole, axis=0)[y, np.arange(14)]
+
+    of_first = Softmax().conditional(jnp.asarray(scores), y, None, 0)
+    gain = of_first(moved[0]) - of_first(scores[0])
+    np.testing.assert_allclose(gain, plain(moved) - plain(scores), rtol=1e-5, atol=1e-4)

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from pbayes._arviz import arviz
-from pbayes._convergence import LARGEST_R_HAT
 from pbayes.estimators.replay import replay
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet
@@ -21,6 +20,8 @@ from pbayes.patches.single import Posterior, on_first_rows, posterior
 
 #: How far optax's θ may be from the tuned path's.
 THETA_AGREEMENT = 1e-3
+#: The highest R-hat at which NUTS counts as converged on one patch.
+LARGEST_R_HAT = 1.05
 
 _FALSE_ALARM = 1e-4  # the chance, over all checks, that Monte Carlo error alone fails one
 _COLUMNS = [

@@ -1,0 +1,44 @@
+"""How well the sampler's chains agree on their predictions for some of the training rows."""
+
+import warnings
+
+import numpy as np
+
+from pbayes._arrays import Floats
+from pbayes._convergence import Diagnostics
+from pbayes.errors import PbayesWarning
+from pbayes.estimators.bayesian_draws import link_of
+from pbayes.model.scores import softmax
+from pbayes.sampler.chains import Draws
+from pbayes.sampler.model import Posterior
+
+#: Past either of these, a fit warns: the worst row's R-hat, and the chains' disagreement.
+WARNING_R_HAT, WARNING_DISAGREEMENT = 1.2, 0.1
+
+
+def watched_proba(draws: Draws, posterior: Posterior, n_classes: int) -> Floats:
+    """The probabilities on the watched rows, as chains by draws by rows by classes."""
+    scores = np.moveaxis(np.concatenate(draws.watched), 1, -1).astype(float)
+    scores = np.pad(scores, ((0, 0), (0, 0), (n_classes - scores.shape[-1], 0)))
+    link = link_of(posterior, np.concatenate(draws.classifier.parameters)) or softmax
+    return link(scores).reshape(*draws.watched.shape[:2], -1, n_classes)
+
+
+def disagreement(proba: Floats, weight: Floats) -> float:
+    """The mean total variation distance of the farthest chain's predictions from those of all."""
+    by_chain = proba.mean(axis=1)
+    distance = np.abs(by_chain - by_chain.mean(axis=0)).sum(axis=-1) / 2
+    return float(np.average(distance, axis=1, weights=weight).max())
+
+
+def warn_of_doubts(diagnostics: Diagnostics, distance: float, n_sweeps: int) -> None:
+    """Warn if the intervals cannot be trusted, and say what to raise."""
+    if diagnostics.r_hat > WARNING_R_HAT or distance > WARNING_DISAGREEMENT:
+        warnings.warn(
+            f"The chains disagree: R-hat is {diagnostics.r_hat:.2f} on the worst row, and on a "
+            f"typical one a chain puts {distance:.1%} of the probability elsewhere than their "
+            f"average does. That may still predict well, but raise n_sweeps from {n_sweeps:,} "
+            "(--sweeps) before trusting intervals and single rules.",
+            PbayesWarning,
+            stacklevel=3,
+        )

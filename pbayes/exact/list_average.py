@@ -1,0 +1,71 @@
+"""The exact average of a `BayesianPatchClassifier`: its sampler, run until it has converged."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pbayes._arrays import Floats
+from pbayes._convergence import Round, sample_until_converged
+from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.bayesian_diagnostics import watched_proba
+from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
+from pbayes.estimators.bayesian_posterior import list_posterior
+from pbayes.exact.lists import bound_list_model, posterior_of
+from pbayes.exact.yardstick import Average
+from pbayes.model.fitted import PatchModel
+from pbayes.sampler.chains import Chains
+
+_N_CHAINS, _DRAWS_PER_ROUND = 4, 100
+_N_WARMUP, _SWEEPS_PER_DRAW = 300, 5
+_FEWEST_DRAWS, _MOST_DRAWS = 2_000, 8_000
+#: The default budget keeps at most this many values of θ.
+_MOST_VALUES = 20_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ListAverage(Average):
+    """The `Average` of a `BayesianPatchClassifier`."""
+
+    _fitted: PatchModel
+    _trace: dict[str, Any]
+
+    def _proba_by_draw(self, X: Any, base_proba: Any) -> Iterator[Floats]:
+        for _, proba in self._fitted._proba_by_draw(*self._fitted._inputs(X, base_proba)):
+            yield proba.reshape(_N_CHAINS, -1, *proba.shape[1:])
+
+    def _sites(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, list[str]]]:
+        return self._trace, {}, {}
+
+
+def list_average(
+    estimator: BayesianPatchClassifier, rows: tuple[Any, ...], seed: int, max_draws: int | None
+) -> Average:
+    """Sample the posterior, given the arguments of ``fit``."""
+    whole, as_given = posterior_of(estimator, *rows)
+    data = whole.merged()
+    posterior, n_classes = list_posterior(data, vars(estimator)), len(data.classes)
+    chains = Chains(posterior, seed, _N_CHAINS, _N_WARMUP)
+    watched = np.arange(len(chains.watched)), data.labels[chains.watched]
+
+    def rounds() -> Iterator[Round]:
+        for _ in itertools.count():
+            draws = chains.run(_SWEEPS_PER_DRAW * _DRAWS_PER_ROUND, _DRAWS_PER_ROUND)
+            yield Round(draws, watched_proba(draws, posterior, n_classes)[:, :, *watched])
+
+    size = len(posterior.start) * (posterior.n_rules + posterior.design.effects.n_cells.sum())
+    round_size = _N_CHAINS * _DRAWS_PER_ROUND
+    max_draws = max_draws or int(np.clip(_MOST_VALUES // size, round_size, _MOST_DRAWS))
+    draws, diagnostics = sample_until_converged(
+        rounds(), most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_DRAWS // round_size
+    )
+    return ListAverage(
+        classes=data.classes,
+        model=partial(bound_list_model, as_given, n_classes, y=whole.labels),
+        diagnostics=replace(diagnostics, acceptance=chains.acceptance),
+        _fitted=model_from_draws(draws, posterior, data),
+        _trace=trace_of(draws, posterior),
+    )

@@ -1,0 +1,139 @@
+"""The model of `BayesianPatchClassifier` in NumPyro. `pbayes.sampler.model` has it in words."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array
+
+from pbayes.errors import InputError
+from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.bayesian_posterior import list_posterior
+from pbayes.estimators.training import TrainingSet
+from pbayes.exact.sites import observe
+from pbayes.sampler.likelihood import log_probabilities
+from pbayes.sampler.model import N_PLACES, Classifier, Posterior, scores, term_probabilities
+from pbayes.tables.frames import as_frame
+
+
+def list_model(
+    estimator: BayesianPatchClassifier,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    base_proba: Any = None,
+) -> None:
+    """The NumPyro model that a `BayesianPatchClassifier` samples, given what its ``fit`` is given.
+
+    With ``y=None`` it simulates the site ``y``, as positions among the estimator's ``classes``, or
+    among two if it has none. The site ``probability`` is rows by classes. The rules' ``terms`` and
+    ``is_on`` are discrete: to run NUTS, fix them with ``numpyro.handlers.condition``.
+
+    Examples
+    --------
+    >>> import jax, pbayes
+    >>> from numpyro.infer import Predictive
+    >>> simulate = Predictive(list_model, num_samples=5)
+    >>> drawn = simulate(jax.random.key(0), pbayes.BayesianPatchClassifier(), {"x": list("aab")})
+    >>> drawn["y"].shape, drawn["probability"].shape
+    ((5, 3), (5, 3, 2))
+    """
+    data, posterior = posterior_of(estimator, X, y, sample_weight, base_proba)
+    bound_list_model(posterior, len(data.classes), None if y is None else data.labels)
+
+
+def posterior_of(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, base_proba: Any
+) -> tuple[TrainingSet, Posterior]:
+    """The rows in their own order, and the posterior that an estimator's settings give them."""
+    if not isinstance(estimator, BayesianPatchClassifier):
+        raise InputError(f"Expected a BayesianPatchClassifier, not {type(estimator).__name__}.")
+    settings = estimator.get_params(deep=False)
+    if y is None:
+        settings["classes"] = [0, 1] if estimator.classes is None else estimator.classes
+        y = [settings["classes"][0]] * as_frame(X).n_rows
+    data = BayesianPatchClassifier(**settings)._training_set(X, y, sample_weight, base_proba)
+    return data, list_posterior(data, settings)
+
+
+def bound_list_model(posterior: Posterior, n_classes: int, y: Any) -> None:
+    """The model itself."""
+    classifier = sample_classifier(posterior)
+    total = posterior.start + scores(posterior.design, classifier)
+    log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
+    numpyro.deterministic("probability", jnp.exp(log_proba))
+    observe(dist.Categorical(logits=log_proba), y, posterior.weight)
+
+
+def sample_classifier(posterior: Posterior) -> Classifier:
+    """The prior over classifiers."""
+    n_lists, prior = len(posterior.start), posterior.prior
+    terms, is_on, theta = _sample_rules(posterior)
+    return Classifier(
+        _each("intercept", dist.Normal(0.0, prior.intercept_scale), n_lists),
+        terms,
+        is_on,
+        theta,
+        _sample_effects(posterior),
+        *_sample_pairs(posterior),
+        parameters=_each("parameters", dist.Normal(), posterior.n_parameters),
+    )
+
+
+def _each(name: str, distribution: dist.Distribution, *shape: int) -> Array:
+    """One site that holds independent draws. With none to draw, there is no site."""
+    if 0 in shape:
+        return jnp.zeros(shape, int if distribution.support.is_discrete else float)
+    return numpyro.sample(name, distribution.expand(shape).to_event(len(shape)))
+
+
+def _sample_rules(posterior: Posterior) -> tuple[Array, Array, Array]:
+    prior, design = posterior.prior, posterior.design
+    shape, shares = (len(posterior.start), posterior.n_rules), jnp.asarray(design.has_terms, float)
+    if (n_columns := design.has_terms.sum()) > 1:
+        concentration = numpyro.sample("concentration", prior.concentration)
+        drawn = numpyro.sample("shares", dist.Dirichlet(jnp.full(n_columns, concentration)))
+        shares = shares.at[np.flatnonzero(design.has_terms)].set(drawn)
+    of_terms = term_probabilities(design.terms, shares, prior.empty_rate)
+    numpyro.deterministic("term_probability", of_terms := of_terms / of_terms.sum())
+    terms = _each("terms", dist.Categorical(of_terms), *shape, N_PLACES)
+    is_on = _each("is_on", dist.Bernoulli(numpyro.sample("in_use", prior.in_use)), *shape)
+    scale = numpyro.sample("scale", prior.scale)
+    return terms, is_on > 0, scale * _each("theta_over_scale", prior.theta, *shape)
+
+
+def _sample_effects(posterior: Posterior) -> Array:
+    prior, effects, n_lists = posterior.prior, posterior.design.effects, len(posterior.start)
+    effect_scale = numpyro.sample("effect_scale", prior.effect_scale)
+    tau = effect_scale * _each("column_scale", prior.column_scale, n_lists, len(effects.column))
+    normal = _each("effect_steps", dist.Normal(), n_lists, int(effects.n_cells.sum()))
+    tables = [normal[:, :0]]
+    for effect, (first, n_cells, n_linked) in enumerate(
+        zip(effects.first_cell, effects.n_cells, effects.n_linked, strict=True)
+    ):
+        cells = normal[:, first : first + n_cells]
+        if n_linked:
+            steps = cells[:, :n_linked].at[:, 1:].divide(np.sqrt(n_linked - 1))
+            cells = cells.at[:, :n_linked].set(steps.cumsum(axis=1))
+        tables.append(tau[:, effect, None] * cells)
+    return jnp.hstack(tables)
+
+
+def _sample_pairs(posterior: Posterior) -> tuple[Array, Array, Array, Array]:
+    prior, (terms, effects) = posterior.prior, (posterior.design.terms, posterior.design.effects)
+    shape = (len(posterior.start), posterior.n_pairs)
+    if not posterior.n_pairs:
+        none = jnp.zeros(shape, int)
+        return none, none, none > 0, jnp.zeros((*shape, 1))
+    gate = _each("pair_gate", dist.Categorical(terms.gate_share), *shape)
+    effect = _each(
+        "pair_effect", dist.Categorical(effects.can_pair / effects.can_pair.sum()), *shape
+    )
+    is_on = _each("pair_is_on", dist.Bernoulli(prior.pair_rate), *shape)
+    tau = _each("pair_scale", prior.pair_scale, *shape)
+    normal = _each(
+        "pair_levels", dist.Normal(), *shape, int(effects.n_cells[effects.can_pair].max())
+    )
+    return gate, effect, is_on > 0, tau[..., None] * normal

@@ -1,0 +1,156 @@
+"""What a table offers the model: terms for its rules, and an effect or two for each column."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._arrays import Floats, Integers
+from pbayes.tables.encoding import Column, is_ordered, n_codes
+
+#: A nominal column with up to this many levels also offers "any level but this one".
+FEW_LEVELS = 12
+#: The prior weight of such a term, where that of any other is 1.
+NEGATION_WEIGHT = 0.5
+#: A level has a term if it holds this share of the weight. A rarer one has only its effect.
+RAREST_TERM = 1 / 2000
+#: A pair's gate holds at least this share of the weight, and leaves out as much.
+NARROWEST_GATE = 0.03
+#: A pair's column has more than `FEW_LEVELS` levels, with this weight on each in the mean.
+WEIGHT_PER_PAIR_LEVEL = 100
+
+
+class Terms(NamedTuple):
+    """Conditions on one column: its code is from ``low`` to below ``high``, and not ``without``.
+
+    Term 0 stands for an empty place, and holds on every row.
+
+    Attributes
+    ----------
+    share
+        The prior probability of the term, given its column.
+    gate_share
+        Its prior probability as the gate of a pair.
+    covered
+        The share of the rows' weight that meets it.
+    """
+
+    column: Integers
+    low: Integers
+    high: Integers
+    without: Integers
+    share: Floats
+    gate_share: Floats
+    covered: Floats
+
+
+class Effects(NamedTuple):
+    """Tables with a θ, in a cell, for each code of a column.
+
+    Attributes
+    ----------
+    n_cells
+        The codes of the column, less that of a gap if it has none.
+    n_linked
+        How many of the first cells form a random walk. Zero for levels, which are independent.
+    can_pair
+        Whether a pair may split by these levels.
+    """
+
+    column: Integers
+    n_cells: Integers
+    n_linked: Integers
+    can_pair: NDArray[np.bool_]
+
+    @property
+    def first_cell(self) -> Integers:
+        """Where each effect starts, when the cells of all stand in one row."""
+        return np.cumsum(self.n_cells) - self.n_cells
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows of a table as codes, columns by rows, with the terms and effects that they offer."""
+
+    codes: Integers
+    terms: Terms
+    effects: Effects
+
+    @property
+    def has_terms(self) -> NDArray[np.bool_]:
+        """Which columns offer a term, and so have a share."""
+        return np.bincount(self.terms.column, self.terms.share, len(self.codes)) > 0
+
+    def meets(self, which: Integers | slice = slice(None)) -> NDArray[np.bool_]:
+        """Whether each row meets each of these terms: terms by rows."""
+        column, low, high, without = (part[which] for part in self.terms[:4])
+        codes = self.codes[column]
+        return (low[:, None] <= codes) & (codes < high[:, None]) & (codes != without[:, None])
+
+
+def make_design(
+    columns: Sequence[Column], codes: Integers, weight: Floats, are_values: Sequence[bool]
+) -> Design:
+    """Find the terms and effects of a table.
+
+    Parameters
+    ----------
+    columns, codes, weight
+        The columns, the code of each row in each of them, and how often each row counts.
+    are_values
+        For each column, whether each of its bins is one recurring number. Such a number, as a
+        price or a tax bracket, may act unlike its neighbours, so it gets a θ beside the walk.
+    """
+    terms = [(0, 0, np.iinfo(np.int32).max, -1, 0.0, 0.0, 1.0)]
+    effects = []
+    for position, column in enumerate(columns):
+        mass = np.bincount(codes[position], weight, n_codes(column))
+        n_values = len(mass) - 1
+        n_cells = n_values + bool(mass[-1])
+        if n_cells < 2:
+            continue
+
+        if own := list(_terms_of(column, mass / mass.sum())):
+            low, high, without, prior = np.array(own).T
+            below = np.append(0, np.cumsum(mass)) / mass.sum()
+            covered = below[high.astype(int)] - below[low.astype(int)]
+            covered -= np.where(without < 0, 0, mass[without.astype(int)] / mass.sum())
+            as_gate = prior * (np.abs(covered - 0.5) <= 0.5 - NARROWEST_GATE)
+            shares = prior / prior.sum(), as_gate / (as_gate.sum() or 1)
+            terms += zip([position] * len(own), low, high, without, *shares, covered, strict=True)
+
+        is_walk = column.kind == "numeric" and n_values > 1
+        if is_walk:
+            effects.append((position, n_cells, n_values, False))
+        if not is_walk or are_values[position]:
+            can_pair = not is_walk and FEW_LEVELS < n_cells <= mass.sum() / WEIGHT_PER_PAIR_LEVEL
+            effects.append((position, n_cells, 0, can_pair))
+
+    table = np.array(terms).T
+    gate_share = table[5] / (table[5].sum() or 1)
+    column, n_cells, n_linked, can_pair = np.array(effects, int).reshape(-1, 4).T
+    return Design(
+        codes,
+        Terms(*table[:4].astype(int), share=table[4], gate_share=gate_share, covered=table[6]),
+        Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),
+    )
+
+
+def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, float]]:
+    """Each term's low, high, without and prior weight, given the share of rows with each code."""
+    n_values = len(share) - 1
+    if column.kind == "numeric" or (n_values <= FEW_LEVELS and is_ordered(column)):
+        yield from ((0, cut, -1, 1) for cut in range(1, n_values))
+        yield from ((cut, n_values, -1, 1) for cut in range(1, n_values))
+        if column.kind == "nominal":
+            # A few distinct numbers may be codes, whose order means nothing.
+            yield from ((code, code + 1, -1, 1) for code in range(1, n_values - 1))
+    elif n_values > 1:
+        yield from ((code, code + 1, -1, 1) for code in np.flatnonzero(share[:-1] >= RAREST_TERM))
+        if 2 < n_values <= FEW_LEVELS:
+            yield from ((0, n_values, code, NEGATION_WEIGHT) for code in range(n_values))
+    if share[-1]:
+        # Among a numeric column's many thresholds, a gap should not be lost.
+        yield n_values, n_values + 1, -1, max(1, n_values / 4) if column.kind == "numeric" else 1

@@ -1,0 +1,160 @@
+"""The moves that change what the prior learns, given the patches: scales, length and shares."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Bool, Float
+from numpyro.distributions import Distribution
+
+from pbayes.sampler._fast.problem import Problem
+from pbayes.sampler._fast.walks import prior_walk
+from pbayes.sampler.model import ListPrior, term_probabilities
+from pbayes.sampler.moves import noise
+from pbayes.sampler.state import Learned, PatchList, Rules, State
+
+
+def log_density_of_log(distribution: Distribution, log_value: Array) -> Array:
+    """The log density of the logarithm of a positive number."""
+    return distribution.log_prob(jnp.exp(log_value)) + log_value
+
+
+def log_slot_prior(
+    prior: ListPrior, log_scale: Array, effect_scale: Array, is_pair: Bool[Array, "..."]
+) -> Array:
+    """The log density of the logarithm of an effect's scale τ, or of a pair's."""
+    of_effect = log_density_of_log(prior.column_scale, log_scale - jnp.log(effect_scale))
+    return jnp.where(is_pair, log_density_of_log(prior.pair_scale, log_scale), of_effect)
+
+
+def redraw_learned(problem: Problem, state: State, key: Array) -> State:
+    """Redraw each of them in turn, and then the idle rules from the prior that they make."""
+    lists, learned, rules = state.lists, state.learned, state.lists.rules
+    n_lists, n_scales = (
+        len(lists.intercept),
+        lists.level_scale.shape[1] + lists.slots.scale.shape[1],
+    )
+    key, theta_key = jax.random.split(key)
+    for_effects, for_numbers, for_shares, for_terms = noise.uniforms(
+        key,
+        (noise.FOR_REDRAW, n_lists, n_scales),
+        (4, noise.FOR_REDRAW),
+        (noise.FOR_GAMMA, len(learned.shares)),
+        rules.terms.shape,
+    )
+    lists, effect_scale = _redraw_effect_scales(
+        problem, lists, learned.effect_scale, for_effects, for_numbers[0]
+    )
+    concentration, shares = _redraw_shares(
+        problem, rules, learned.concentration, for_numbers[1], for_shares
+    )
+    scale = _redraw_scale(problem.prior, rules, learned.scale, for_numbers[2])
+    in_use = _redraw_in_use(problem.prior, rules.is_on, learned.in_use, for_numbers[3])
+
+    term_prior = term_probabilities(problem.terms, shares, problem.prior.empty_rate)
+    terms = jnp.where(rules.is_on[..., None], rules.terms, noise.choice(term_prior, for_terms))
+    idle_theta = scale * problem.prior.theta.sample(theta_key, rules.theta.shape)
+    rules = Rules(terms, rules.is_on, jnp.where(rules.is_on, rules.theta, idle_theta))
+    learned = Learned(scale, in_use, concentration, shares, effect_scale)
+    return replace(state, lists=replace(lists, rules=rules), learned=learned)
+
+
+def _redraw_effect_scales(
+    problem: Problem, lists: PatchList, effect_scale: Array, for_each: Array, for_shared: Array
+) -> tuple[PatchList, Array]:
+    """Each effect's τ given its θ, and then their typical size given them all."""
+    levels, tables, slots = problem.levels, problem.tables, lists.slots
+    n_small = len(levels.n_cells)
+    squares = jnp.zeros_like(lists.level_scale).at[:, levels.effect].add(lists.levels**2)
+    count = jnp.broadcast_to(levels.n_cells, squares.shape)
+    if len(tables.n_cells):
+
+        def of_slot(theta: Array, n_linked: Array) -> Array:
+            return jnp.sum(prior_walk(jnp.ones(()), n_linked, len(theta)).whiten(theta) ** 2)
+
+        of_slots = jax.vmap(jax.vmap(of_slot))(slots.theta, tables.n_linked[slots.table])
+        squares = jnp.hstack([squares, of_slots])
+        count = jnp.hstack([count, tables.n_cells[slots.table] * slots.is_on])
+    is_pair = jnp.arange(count.shape[1]) >= n_small + len(tables.n_cells)
+
+    def of_each(log_scale: Array) -> Array:
+        of_thetas = -count * log_scale - squares * jnp.exp(-2 * log_scale) / 2
+        return of_thetas + log_slot_prior(problem.prior, log_scale, effect_scale, is_pair)
+
+    log_scale = jnp.log(jnp.hstack([lists.level_scale, slots.scale]))
+    # Until its θ first move they are all zero, and would draw the scale down without end.
+    is_moved = (count > 0) & (squares > 0)
+    redrawn = noise.redraw(of_each, log_scale, (1 + 2 * count) ** -0.5, for_each)
+    log_scale = jnp.where(is_moved, redrawn, log_scale)
+    is_counted = (count > 0) & ~is_pair
+
+    def of_shared(log_shared: Array) -> Array:
+        each = log_density_of_log(problem.prior.column_scale, log_scale - log_shared[:, None, None])
+        own = log_density_of_log(problem.prior.effect_scale, log_shared)
+        return own + jnp.where(is_counted, each, 0).sum(axis=(1, 2))
+
+    width = (1 + is_counted.sum()) ** -0.5
+    log_shared = noise.redraw(of_shared, jnp.log(effect_scale), width, for_shared)
+    scale = jnp.exp(log_scale)
+    slots = replace(slots, scale=scale[:, n_small:])
+    return replace(lists, level_scale=scale[:, :n_small], slots=slots), jnp.exp(log_shared)
+
+
+def _redraw_scale(prior: ListPrior, rules: Rules, scale: Array, uniform: Array) -> Array:
+    is_on, theta = rules.is_on.ravel(), rules.theta.ravel()
+
+    def log_density(log_scale: Array) -> Array:
+        each = prior.theta.log_prob(theta * jnp.exp(-log_scale)[:, None]) - log_scale[:, None]
+        return log_density_of_log(prior.scale, log_scale) + jnp.where(is_on, each, 0).sum(axis=1)
+
+    width = (1 + 2 * is_on.sum()) ** -0.5
+    return jnp.exp(noise.redraw(log_density, jnp.log(scale), width, uniform))
+
+
+def _redraw_in_use(prior: ListPrior, is_on: Array, in_use: Array, uniform: Array) -> Array:
+    n_on, n_off = is_on.sum(), (~is_on).sum()
+
+    def log_density(logit: Array) -> Array:
+        # Each count is one higher, for the change of variable.
+        of_rules = (n_on + 1) * jax.nn.log_sigmoid(logit) + (n_off + 1) * jax.nn.log_sigmoid(-logit)
+        is_resolved = jnp.abs(logit) < 15  # beyond this, float32 rounds the share to 1
+        own = prior.in_use.log_prob(jax.nn.sigmoid(logit))
+        return jnp.where(is_resolved, of_rules + own, -jnp.inf)
+
+    width = jnp.sqrt(1 / (n_on + 1) + 1 / (n_off + 1))
+    logit = noise.redraw(log_density, jnp.log(in_use) - jnp.log1p(-in_use), width, uniform)
+    return jax.nn.sigmoid(logit)
+
+
+def _redraw_shares(
+    problem: Problem,
+    rules: Rules,
+    concentration: Array,
+    for_concentration: Array,
+    for_shares: Array,
+) -> tuple[Float[Array, ""], Float[Array, "columns"]]:
+    """The concentration with the shares integrated out, and then the conjugate shares."""
+    has_terms = problem.terms.has_terms
+    n_columns = jnp.maximum(has_terms.sum(), 1)
+    is_filled = rules.is_on[..., None] & (rules.terms > 0)
+    uses = jnp.zeros(len(has_terms)).at[problem.terms.column[rules.terms]].add(is_filled)
+
+    def log_density(log_value: Array) -> Array:
+        value = jnp.exp(log_value)[:, None]
+        # The Dirichlet-multinomial, with the term of the total as a last column.
+        before = value * jnp.append(jnp.ones_like(uses), n_columns)
+        each = _log_rising(before, jnp.append(uses, uses.sum()))
+        own = log_density_of_log(problem.prior.concentration, log_value)
+        return own + each @ jnp.append(jnp.ones_like(uses), -1)
+
+    width = 1.5 * (1 + n_columns) ** -0.5
+    log_value = noise.redraw(log_density, jnp.log(concentration), width, for_concentration)
+    log_shares = noise.log_gamma(jnp.exp(log_value) + uses, for_shares)
+    return jnp.exp(log_value), jax.nn.softmax(log_shares, where=has_terms)
+
+
+def _log_rising(start: Array, count: Array) -> Array:
+    """The log of Γ(start + count) / Γ(start). Far out, float32 needs Stirling's formula."""
+    stirling = (start - 0.5) * jnp.log1p(count / start) + count * (jnp.log(start + count) - 1)
+    return jnp.where(start > 1e4, stirling, gammaln(start + count) - gammaln(start))

@@ -1,0 +1,70 @@
+"""Check a prior and a likelihood that a user gives, and say what to give instead."""
+
+from dataclasses import fields
+from numbers import Real
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro.distributions import Distribution, constraints
+
+from pbayes.errors import InputError
+from pbayes.sampler.likelihood import Likelihood, Softmax
+from pbayes.sampler.model import ListPrior
+
+#: For each distribution in a prior, what it is of, and values that it must and must not allow.
+_SUPPORTS = {"theta": ("any real number", [-50, 50], []), "in_use": ("a share", [0.5], [-1, 2])}
+_POSITIVE = ("any positive number", [1e-3, 1e3], [-1])
+
+
+def as_list_prior(prior: Any) -> ListPrior:
+    """A checked prior, from None, a `ListPrior`, or the distribution of θ over its scale."""
+    if prior is None:
+        prior = ListPrior()
+    if isinstance(prior, Distribution):
+        prior = ListPrior(theta=prior)
+    if not isinstance(prior, ListPrior):
+        raise InputError(
+            f"prior must be a pbayes.sampler.ListPrior or a NumPyro distribution, not {prior!r}."
+        )
+    for field in fields(ListPrior):
+        check = _check_number if field.type is float else _check_distribution
+        check(field.name, getattr(prior, field.name))
+    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), prior)
+
+
+def _check_number(name: str, value: Any) -> None:
+    limit = 1 if name.endswith("rate") else np.inf
+    if not (isinstance(value, Real) and 0 < float(value) < limit):
+        raise InputError(f"The prior's {name} must lie between 0 and {limit}, not {value!r}.")
+
+
+def _check_distribution(name: str, value: Any) -> None:
+    what, inside, outside = _SUPPORTS.get(name, _POSITIVE)
+    is_one = isinstance(value, Distribution) and not value.shape()
+    support = value.support if is_one else constraints.boolean
+    is_allowed = np.array([bool(support(np.float32(x))) for x in [*inside, *outside]])
+    if support.is_discrete or not np.array_equal(
+        is_allowed, np.arange(len(is_allowed)) < len(inside)
+    ):
+        raise InputError(f"The prior's {name} must be a NumPyro distribution of {what}.")
+
+
+def as_likelihood(likelihood: Any, n_classes: int) -> tuple[Likelihood, int, int]:
+    """A checked likelihood, with its numbers of scores and of parameters."""
+    likelihood = Softmax() if likelihood is None else likelihood
+    methods = (getattr(likelihood, name, None) for name in ("sizes", "log_density"))
+    if isinstance(likelihood, type) or not all(map(callable, methods)):
+        raise InputError(
+            "likelihood must be an object with the methods sizes and log_density, as "
+            f"pbayes.sampler.Likelihood describes, not {likelihood!r}."
+        )
+    if type(likelihood).__hash__ is None:
+        raise InputError("The likelihood has no hash. Make it a frozen dataclass.")
+    n_scores, n_parameters = likelihood.sizes(n_classes)
+    if not (1 <= n_scores <= n_classes and n_parameters >= 0):
+        raise InputError(
+            f"The likelihood asks for {n_scores} scores and {n_parameters} parameters. With "
+            f"{n_classes} classes, it may have from 1 to {n_classes} scores."
+        )
+    return likelihood, n_scores, n_parameters

@@ -1,0 +1,169 @@
+"""The chains against enumeration, NUTS, importance sampling and simulation-based calibration."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from numpyro import handlers
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import Predictive
+from scipy import special, stats
+
+from pbayes import BayesianPatchClassifier, InputError, exact
+from pbayes.estimators.bayesian_diagnostics import watched_proba
+from pbayes.exact.chains import sample_chain
+from pbayes.exact.lists import bound_list_model, posterior_of
+from pbayes.sampler import ListPrior, Softmax, design, sweep
+from pbayes.sampler._fast import problem
+from pbayes.sampler.chains import Chains
+
+pytestmark = pytest.mark.optimised
+
+
+def assert_matches(draws, expected, its_error, largest_error):
+    """Within 4.5 standard errors, which must be small enough for that to mean something."""
+    draws = np.asarray(draws, float)
+    error = np.sqrt(draws.var(axis=(0, 1)) / effective_sample_size(draws) + its_error**2)
+    assert np.max(error) < largest_error
+    np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - expected), 4.5 * error)
+
+
+def test_conditions_and_predictions_equal_a_sum_over_every_list():
+    X = pd.DataFrame({"a": list("ppqq") * 2, "b": list("uvuv") * 2})
+    given = (
+        X,
+        np.repeat([0, 1], 4),
+        [4, 1, 1.5, 0.5, 0.5, 1, 1, 5],
+        np.tile([0.6, 0.4, 0.5, 0.3], 2),
+    )
+    estimator = BayesianPatchClassifier(2, prior=ListPrior(scale=dist.LogNormal(0.3, 0.5)))
+    expected = exact.enumerate_lists(estimator, *given, n_points=2**15)
+    _, posterior = posterior_of(estimator, *given)
+    draws = Chains(posterior, 0, 2, 100).run(1600, 800)
+
+    drawn = draws.classifier
+    covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]
+    is_cover = (covered[..., None, :] == expected.covers).all(axis=-1)[:, :, 0].mean(axis=2)
+    assert_matches(is_cover, expected.cover_probability[0], expected.error / 2, 0.02)
+    assert_matches(watched_proba(draws, posterior, 2), expected.proba, expected.error, 0.012)
+    assert_matches(draws.learned.scale, expected.scale, 0.01, 0.05)
+    np.testing.assert_allclose(draws.support, covered @ posterior.weight)
+    with pytest.raises(InputError, match="too many lists"):
+        exact.enumerate_lists(BayesianPatchClassifier(), *given)
+
+
+def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
+    X = pd.DataFrame({"word": list("abc") * 3, "number": [1, 2, 3, 4, 5, 6, 7, 8, np.nan]})
+    estimator = BayesianPatchClassifier(3, n_bins=3, column_types={"number": "numeric"})
+    y, weight = np.array([0, 1, 2, 0, 1, 2, 1, 1, 0]), np.arange(2.0, 11)
+    _, posterior = posterior_of(estimator, X, y, weight, None)
+    terms = np.random.default_rng(0).integers(1, 11, (3, 4), np.int32) * np.int32([1, 1, 0, 0])
+    fixed = {"terms": np.stack([terms] * 3), "is_on": np.ones((3, 3), int)}
+    model = handlers.condition(lambda: bound_list_model(posterior, 3, y), fixed)
+    nuts, _ = jax.jit(lambda key: sample_chain(model, key, 300, 1200))(jax.random.key(0))
+
+    def keep(sets, fit, patches, *others):
+        rules = replace(patches.rules, terms=jnp.asarray(terms), is_on=jnp.ones(3, bool))
+        return replace(patches, rules=rules), {}
+
+    monkeypatch.setattr(sweep, "redraw_conditions", keep)
+    draws = Chains(posterior, 0, 2, 100).run(600, 600)
+
+    def summary(proba, scale, effect_scale):
+        scales = np.log(np.stack([scale, effect_scale], axis=-1))
+        return np.concatenate([proba[..., 0], proba[..., 1] ** 2, scales], axis=-1)
+
+    proba = Predictive(model, nuts)(jax.random.key(1))["probability"]
+    expected = summary(proba, nuts["scale"], nuts["effect_scale"]).astype(float)
+    error = np.sqrt(expected.var(axis=0) / effective_sample_size(expected[None]))
+    learned = draws.learned
+    found = summary(watched_proba(draws, posterior, 3), learned.scale, learned.effect_scale)
+    assert_matches(found, expected.mean(axis=0), error, 0.16)
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    def sizes(self, n_classes):
+        return 1, 1
+
+    def log_density(self, scores, y, parameters):
+        rate = jax.nn.sigmoid(parameters[0] - 2) / 2
+        clean = Softmax().log_density(scores, y, parameters)
+        return jnp.logaddexp(jnp.log(rate), jnp.log1p(-2 * rate) + clean)
+
+
+@pytest.fixture(scope="module")
+def whole():
+    """A small problem with every part: levels, a table, a walk with a gap, pairs, label noise."""
+    X = {"few": list("uv") * 6, "many": list("abc") * 4, "number": [*range(11), np.nan]}
+    prior = ListPrior(
+        theta=dist.StudentT(5.0),
+        effect_scale=dist.LogNormal(-0.5, 0.6),
+        pair_scale=dist.LogNormal(0.5, 0.4),
+        pair_rate=0.3,
+        intercept_scale=1.0,
+    )
+    estimator = BayesianPatchClassifier(
+        4, prior=prior, likelihood=LabelNoise(), n_bins=3, column_types={"number": "numeric"}
+    )
+    y = np.array([0, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1])
+    with pytest.MonkeyPatch.context() as limits:
+        limits.setattr(design, "FEW_LEVELS", 2)
+        limits.setattr(problem, "FEW_LEVELS", 2)
+        limits.setattr(design, "WEIGHT_PER_PAIR_LEVEL", 1)
+        posterior = replace(posterior_of(estimator, X, y, None, None)[1], n_pairs=2)
+        assert posterior.design.effects.can_pair.any()
+        yield posterior
+
+
+@pytest.fixture(scope="module")
+def sites(whole):
+    simulate = Predictive(partial(bound_list_model, whole, 2, None), num_samples=50_000)
+    return jax.device_get(jax.jit(simulate)(jax.random.key(0)))
+
+
+def statistics(proba, learned, is_on, pair_is_on, parameters):
+    logs = [np.log(learned[name]) for name in ("scale", "effect_scale", "concentration")]
+    counts = [on.mean(axis=(-1, -2)) for on in (is_on, pair_is_on)]
+    single = np.stack([*logs, learned["in_use"], *counts, parameters[..., 0]], axis=-1)
+    return np.concatenate([proba[..., 1], single], axis=-1)
+
+
+def of_prior(sites):
+    parts = (sites[name] for name in ("is_on", "pair_is_on", "parameters"))
+    return statistics(sites["probability"], sites, *parts)
+
+
+def of_chains(draws, posterior):
+    drawn, proba = draws.classifier, watched_proba(draws, posterior, 2)
+    return statistics(proba, vars(draws.learned), drawn.is_on, drawn.pair_is_on, drawn.parameters)
+
+
+def test_every_part_with_an_outside_likelihood_equals_importance_sampling(whole, sites):
+    share = special.softmax(np.log(sites["probability"][:, np.arange(12), whole.y]).sum(axis=1))
+    values = np.hstack([of_prior(sites), of_prior(sites) ** 2]).astype(float)
+    expected = share @ values
+    error = np.sqrt(share**2 @ (values - expected) ** 2)
+
+    chains = Chains(whole, 0, 2, 100)
+    found = of_chains(chains.run(1200, 600), whole)
+    scale = np.sqrt(share @ (values - expected) ** 2)
+    both = np.concatenate([found, found**2], axis=-1)
+    assert_matches(both / scale, expected / scale, error / scale, 0.12)
+    assert all(0.02 < share <= 1 for share in chains.acceptance.values())
+    assert len(chains.acceptance) == 7
+
+
+def test_on_tables_simulated_from_the_model_the_truth_has_a_uniform_rank(whole, sites):
+    ranks = []
+    for seed, (y, truth) in enumerate(zip(sites["y"][:40], of_prior(sites), strict=False)):
+        posterior = replace(whole, y=y.astype(np.int32))
+        found = of_chains(Chains(posterior, seed, 1, 15).run(40, 20), posterior)[0]
+        ties = np.random.default_rng(seed).random(len(truth)) * (1 + (found == truth).sum(axis=0))
+        ranks.append(((found < truth).sum(axis=0) + ties) / 21)
+    assert stats.kstest(ranks, "uniform").pvalue.min() > 0.001
