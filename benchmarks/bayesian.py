@@ -18,6 +18,7 @@ import sys
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -114,14 +115,14 @@ def peer_figures(X, y):
     return protocol.log_loss(proba, y), protocol.error_percent(proba, y)
 
 
-def own_figures(X, y, seed):
+def own_figures(name, X, y, seed):
     """The log loss and error of the default model, and the log loss of its plain average."""
     proba, plain = np.zeros((2, len(y), y.max() + 1))
-    for train, test in protocol.folds(y):
-        model = pbayes.BayesianPatchClassifier(random_state=seed).fit(X.iloc[train], y[train])
-        cells = np.ix_(test, model.classes_)
+    for fold, (train, test) in enumerate(protocol.folds(y)):
+        model = protocol.default_model(f"{name}-{fold}", X.iloc[train], y[train], seed)
+        cells = np.ix_(test, model.classes)
         proba[cells] = model.predict_proba(X.iloc[test])
-        plain[cells] = model.set_params(spread=1).predict_proba(X.iloc[test])
+        plain[cells] = replace(model, spread=1.0).predict_proba(X.iloc[test])
     return (
         protocol.log_loss(proba, y),
         protocol.error_percent(proba, y),
@@ -139,7 +140,7 @@ def accuracy(names, peers, seed):
     print("|---" * 7 + "|")
     for name in names:
         X, y = load(name)
-        loss[name], error[name], plain[name] = own_figures(X, y, seed)
+        loss[name], error[name], plain[name] = own_figures(name, X, y, seed)
         peer_loss[name], peer_error = stored.get(name) or peer_figures(X, y)
         ratio = protocol.loss_ratio({name: loss[name]}, peer_loss)
         print(

@@ -55,6 +55,17 @@ def folds(y):
     return stratified_folds(y, 10, random_state=0)
 
 
+def default_model(name, X, y, seed=0):
+    """The default Bayesian model of these rows. With PBAYES_MODELS set, that folder keeps it."""
+    path = Path(os.environ.get("PBAYES_MODELS", ""), f"{name}-{seed}.json")
+    if "PBAYES_MODELS" in os.environ and path.exists():
+        return pbayes.load(path)
+    model = pbayes.BayesianPatchClassifier(random_state=seed).fit(X, y).model_
+    if "PBAYES_MODELS" in os.environ:
+        model.save(path)
+    return model
+
+
 def held_out(make_model, X, y):
     """Pooled held-out probabilities. A class that a training fold lacks gets zero."""
     proba = np.zeros((len(y), y.max() + 1))

@@ -24,6 +24,8 @@ DEPENDS_ON_INPUT = {
 def check_json_keys(output, args):
     """Fail if the command is not listed, or if its output lacks a listed path or key."""
     commands = [name for name in (" ".join(args[:2]), args[0]) if name in KEYS]
+    if commands == ["vote"] and "unreliable" in output:
+        commands = ["vote crowd"]
     assert commands, f"json-keys.txt does not list the command {args[0]!r}"
     _check(output, commands[0], args)
 

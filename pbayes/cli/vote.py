@@ -1,8 +1,10 @@
-"""``pbayes vote``: combine a table of opinions by ordered, clustered voting."""
+"""``pbayes vote``: combine a table of opinions, or a crowd's answers."""
 
 import csv
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +16,9 @@ from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError
 from pbayes.tables.names import find_column
 
+if TYPE_CHECKING:
+    from pbayes.tools.vote.table import OpinionTable
+
 _COLUMN_OPTIONS = {
     "label": optional(
         str,
@@ -24,6 +29,11 @@ _COLUMN_OPTIONS = {
     "voters": optional(list[str], "--voter", "COLUMN", "A voter; repeatable. Default: all others."),
     "ids": optional(list[str], "--id", "COLUMN", "A column that names the rows; repeatable."),
     "classes": optional(list[str], "--class", "VALUE", "Each class, from lowest to highest."),
+    "item": optional(str, "--item", "COLUMN", "With a row for each answer: the item."),
+    "answer": optional(str, "--answer", "COLUMN", "With a row for each answer: the class named."),
+    "known": optional(
+        str, "--labels", "FILE", "With a row for each answer: a table of items and known classes."
+    ),
 }
 _METHOD_OPTIONS = {
     "n_clusters": optional(
@@ -64,7 +74,9 @@ def vote(
         typer.Argument(
             metavar="OPINIONS",
             help="A table with a row for each example and a column for each voter, or - for "
-            "standard input. An empty cell is an abstention.",
+            "standard input. An empty cell is an abstention. Or a crowd's answers, with the "
+            "columns item, voter and answer: these are inferred, unless an option of the paper's "
+            "method is given.",
         ),
     ],
     seed: Seed = 0,
@@ -95,34 +107,81 @@ def vote(
         raise InputError(f"--clusters is {clusters}. Give at least 1, which is the equal vote.")
     if no_save and (weights is None or not weights.exists()):
         raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
-    check_outputs(weights, output, page, inputs=(opinions,))
+    check_outputs(weights, output, page, inputs=(opinions, columns.get("known")))
     runtime.start_jax()
-    from pbayes.io.read import read_whole
+    from pbayes import voting
+    from pbayes.report import crowd
     from pbayes.report.vote import decision_rows, vote_report
     from pbayes.tools.vote.combine import hold_vote
     from pbayes.tools.vote.result import VoteSettings
-    from pbayes.tools.vote.table import IdNames, read_opinions
     from pbayes.tools.vote.weights import load_weights
 
+    table, source = _read(opinions, columns, reading), Path(opinions).name
+    if isinstance(table.opinions, voting.Answers) and not method and weights is None:
+        found = voting.infer(table.opinions, table.labels)
+        _write(output, crowd.decision_rows(table, found))
+        deliver(crowd.crowd_report(table, found, source, with_decisions=not output), as_json, page)
+        return
+
+    with nullcontext() if weights is None or no_save else _turn_at(weights):
+        saved = load_weights(weights) if weights is not None and weights.exists() else None
+        defaults: dict[str, Any] = {"rule": saved.rule} if saved else {}
+        settings = VoteSettings(**(defaults | method), seed=seed)
+        result = hold_vote(table, settings, columns.get("classes", ()), saved)
+        _write(output, decision_rows(result))
+        deliver(vote_report(result, source, with_decisions=not output), as_json, page)
+        # Last of all, so that a run that failed can be repeated without counting its batch twice.
+        if weights is not None and not no_save:
+            result.carried_on().save(weights)
+            note(f"{'Updated the' if saved else 'Saved new'} weights in {weights}.")
+
+
+def _read(opinions: str, columns: dict[str, Any], reading: ReadOptions) -> "OpinionTable":
+    """Read the opinions, in whichever of the two layouts they are."""
+    from pbayes.io.read import read_whole
+    from pbayes.tools.vote.crowd import looks_long, read_crowd, read_known
+    from pbayes.tools.vote.table import IdNames, read_opinions
+
     label, voters, ids = columns.get("label"), columns.get("voters", ()), columns.get("ids", ())
-    frame = read_whole(opinions, reading, IdNames(ids, [*voters, label or ""]))
-    table = read_opinions(
+    item, answer = columns.get("item"), columns.get("answer")
+    is_long = bool(columns.keys() & {"item", "answer", "known"})
+    if is_long and (label or ids):
+        raise InputError(
+            "--label and --id are for a table with a column for each voter. With a row for each "
+            "answer, name the columns by --item, --voter and --answer, and give --labels FILE."
+        )
+    as_written = [item, *voters] if is_long else ids
+    frame = read_whole(opinions, reading, IdNames(as_written, [*voters, label or "", answer or ""]))
+    if is_long or (len(voters) < 2 and not (label or ids) and looks_long(frame)):
+        known = read_known(columns["known"], reading.missing) if "known" in columns else None
+        return read_crowd(frame, item, voters, answer, columns.get("classes", ()), known)
+    return read_opinions(
         frame,
         None if label is None else find_column(frame.columns, label, "--label"),
         [find_column(frame.columns, name, "--voter") for name in voters],
         [find_column(frame.columns, name, "--id") for name in ids],
     )
-    saved = load_weights(weights) if weights is not None and weights.exists() else None
-    defaults: dict[str, Any] = {"rule": saved.rule} if saved else {}
-    settings = VoteSettings(**(defaults | method), seed=seed)
-    result = hold_vote(table, settings, columns.get("classes", ()), saved)
 
+
+def _write(output: Path | None, rows: Iterable[list[str]]) -> None:
     if output is not None:
-        rows = ([csv_cell(cell) for cell in row] for row in decision_rows(result))
         with atomic_write(output) as stream:
-            csv.writer(stream, lineterminator="\n").writerows(rows)
-    deliver(vote_report(result, Path(opinions).name, with_decisions=not output), as_json, page)
-    # Last of all, so that a run that failed can be repeated without counting its batch twice.
-    if weights is not None and not no_save:
-        result.carried_on().save(weights)
-        note(f"{'Updated the' if saved else 'Saved new'} weights in {weights}.")
+            csv.writer(stream, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
+
+
+@contextmanager
+def _turn_at(weights: Path) -> Iterator[None]:
+    """Wait until no other run is between reading and saving these weights."""
+    import filelock
+
+    target = weights.resolve()
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        note(f"Waiting for another run that is updating {weights}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

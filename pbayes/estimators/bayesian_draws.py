@@ -120,14 +120,11 @@ def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator
     """A patch for each level, one for each step of a walk, and the intercept."""
     design, intercept = posterior.design, drawn.intercept[..., None].astype(float)
     effects, cells = design.effects, drawn.effects.astype(float)
-    for pair in zip(
-        *np.nonzero(drawn.pair_is_on), strict=True
-    ):  # the part that is outside its gate too
+    # A pair's −p · θ holds on both sides of its gate, and so joins the effect of its column.
+    for pair in zip(*np.nonzero(drawn.pair_is_on), strict=True):
         effect, covered = drawn.pair_effect[pair], design.terms.covered[drawn.pair_gate[pair]]
-        codes = np.arange(effects.n_cells[effect])
-        cells[pair[:2]][effects.first_cell[effect] + codes] -= (
-            covered * drawn.pair_theta[pair][codes]
-        )
+        first, n_cells = effects.first_cell[effect], effects.n_cells[effect]
+        cells[pair[:2]][first : first + n_cells] -= covered * drawn.pair_theta[pair][:n_cells]
 
     for first, column, n_cells, n_linked in zip(effects.first_cell, *effects[:3], strict=True):
         theta = cells[..., first : first + n_cells]

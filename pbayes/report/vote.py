@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DECISIONS = 20
+_MOST_VOTERS = 100
 _MOST_BARS = 2_000
 _MOST_NUMBERED_CLUSTERS = 25
 
@@ -39,6 +41,7 @@ def vote_report(vote: Vote, source: str, with_decisions: bool = True) -> Report:
         "in_range": vote.run.in_range,
         "accuracy": vote.accuracy,
         "answered": vote.answered,
+        "never_answered": np.array(vote.voters, object)[vote.is_unheard],
         "voter_accuracy": vote.voter_accuracy,
         "ids": vote.table.ids,
         "decisions": vote.decisions,
@@ -83,17 +86,19 @@ def _describe(vote: Vote) -> list[str]:
 
 
 def _voters_section(vote: Vote) -> Section:
+    last = [f"{weight:#.4g}" for weight in vote.run.weights[-1]]
     columns = {
         "Voter": vote.voters,
         "First weight": [f"{weight:#.4g}" for weight in vote.run.weights[0]],
-        "Last weight": [f"{weight:#.4g}" for weight in vote.run.weights[-1]],
+        "Last weight": np.where(vote.is_unheard, "never answered", last).tolist(),
         "Answered": [f"{count:,}" for count in vote.answered],
     }
     remark = "Without labels, weight goes to those who agree with the vote, be it right or wrong."
     if vote.voter_accuracy is not None:
         columns["Right"] = ["" if np.isnan(x) else f"{x:.1%}" for x in vote.voter_accuracy]
         remark = "'Right' is a share of the labelled examples that the voter answered."
-    return Section("Voters", [Table.of_columns(columns), remark])
+    table = replace(Table.of_columns(columns), terminal_rows=_MOST_VOTERS, total=len(vote.voters))
+    return Section("Voters", [replace(table, elsewhere="Get them all with --json."), remark])
 
 
 def _accuracy_section(accuracy: Accuracy) -> Section:

@@ -2,9 +2,12 @@
 
 `run` orders a batch of examples by how much an ensemble's voters disagree on them, cuts it into
 clusters, and reweights the voters after each. `relax` is its differentiable twin, and `learn`
-descends through that. To read the method, start with `steps`.
+descends through that. To read the method, start with `steps`. For the sparse `answers` of a crowd,
+`infer` finds the classes without labels.
 """
 
+from pbayes.voting.crowds.answers import Answers, answers
+from pbayes.voting.crowds.inference import Inference, infer
 from pbayes.voting.disagreement import Disagreement
 from pbayes.voting.learning import Learned, LearnedOrdering, learn
 from pbayes.voting.ordering import Ordering
@@ -23,11 +26,13 @@ from pbayes.voting.settings import clusters_for_budget
 from pbayes.voting.standing import shares
 
 __all__ = [
+    "Answers",
     "BetaAccuracy",
     "Bounded",
     "DirichletConfusion",
     "Disagreement",
     "Hedge",
+    "Inference",
     "Learned",
     "LearnedOrdering",
     "Ordering",
@@ -37,7 +42,9 @@ __all__ = [
     "Tally",
     "WeightRule",
     "WeightedMajority",
+    "answers",
     "clusters_for_budget",
+    "infer",
     "learn",
     "rank_scores",
     "relax",

@@ -1,8 +1,7 @@
 """Opinions and labels of any type as the floats that the kernels compare. NaN means none."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -10,12 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._arrays import Floats
 from pbayes._jax import is_traced
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import frames
 from pbayes.tables.labels import match_labels
-from pbayes.tables.values import Values, factorize, number, spell
+from pbayes.tables.values import factorize
+from pbayes.voting.classes import class_order, class_positions, class_values
+from pbayes.voting.crowds.answers import Answers, Names
+from pbayes.voting.crowds.labels import label_codes
+from pbayes.voting.sparse import SparseOpinions
 
 NO_EXAMPLES = "There are no examples to vote on. Give at least one row of opinions."
 
@@ -27,8 +29,9 @@ class Ballots:
     Attributes
     ----------
     opinions, labels, classes
-        Float arrays. Classes that are numbers stand for themselves, others for their position.
-        A label outside the classes is infinite. ``classes`` is None if it cannot be known.
+        Float arrays, but `SparseOpinions` for a crowd's answers. Classes that are numbers stand
+        for themselves, others for their position. A label outside the classes is infinite.
+        ``classes`` is None if it cannot be known.
     names
         The classes as the caller gave them; None where the data is traced.
     dtype
@@ -58,15 +61,25 @@ class Ballots:
 
 
 def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Ballots:
-    """Check and encode a table of opinions.
+    """Check and encode a table of opinions, or a crowd's `Answers`.
 
     Unless they are given, the classes are those that some voter names. Labels never add to
     them, since a decision must not depend on a later label.
     """
-    opinions = read_array(opinions, "opinions")
-    labels = None if labels is None else read_array(labels, "labels")
     classes = None if classes is None else read_array(classes, "classes")
-    _check_shapes(opinions, labels, classes)
+    if classes is not None and (classes.ndim != 1 or len(classes) == 0):
+        raise InputError("classes must list the classes themselves, such as range(3).")
+    if isinstance(opinions, Answers):
+        return _read_answers(opinions, labels, classes, ordinal)
+    is_sparse = isinstance(opinions, SparseOpinions)
+    opinions = opinions if is_sparse else read_array(opinions, "opinions")
+    labels = None if labels is None else read_array(labels, "labels")
+    _check_shapes(opinions, labels)
+    if is_sparse:  # encoded by an earlier call
+        if classes is None:
+            raise InputError("Encoded answers cannot show the classes. Pass classes=.")
+        names = None if is_traced(opinions, labels, classes) else classes
+        return Ballots(opinions, labels, classes.astype(float), names, np.dtype(float))
     if is_traced(opinions, labels, classes):
         return _read_traced(opinions, labels, classes)
 
@@ -79,32 +92,15 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         names = names[class_order(cells.levels)]
     else:
         names = classes
-    levels = [spell(name) for name in names]
-    if None in levels or len(set(levels)) < len(levels):
-        raise InputError(f"The classes {listed(names)} hold a blank or a repeat. Name each once.")
-    if unknown := sorted(set(cells.levels).difference(levels)):
-        raise InputError(
-            f"The opinions hold {listed(unknown)}, but the classes are {listed(names)}. "
-            "List every class, or mark an abstention as missing."
-        )
-
-    values = _numbers(levels)
-    if values is None:
-        if ordinal and classes is None:
-            raise InputError(
-                f"The classes {listed(names)} are not all numbers, so their order is unknown. "
-                "List the classes from lowest to highest, or treat them as nominal."
-            )
-        values = np.arange(len(levels), dtype=np.float64)
-
-    def encode(column: Values) -> Floats:
-        known = np.append(values, np.inf)[match_labels(column.levels, names)[0]]
-        return np.append(known, np.nan)[column.codes]
+    positions = class_positions(cells.levels, names, "opinions")
+    values = class_values(names, must_be_numbers=ordinal and classes is None)
+    said = np.append(values[positions], np.nan)[cells.codes].reshape(opinions.shape)
 
     encoded = None
     if labels is not None:
         truths = factorize(labels)
-        encoded = encode(truths)
+        known = np.append(values, np.inf)[match_labels(truths.levels, names)[0]]
+        encoded = np.append(known, np.nan)[truths.codes]
         # Labels that were encoded before, and are infinite, have had their warning.
         if set(truths.levels) - {"inf"} and not np.isfinite(encoded).any():
             warnings.warn(
@@ -113,23 +109,25 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
                 PbayesWarning,
                 stacklevel=4,
             )
-    return Ballots(encode(cells).reshape(opinions.shape), encoded, values, names, opinions.dtype)
+    return Ballots(said, encoded, values, names, opinions.dtype)
 
 
-def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
-    """The indices that sort spelled classes: by value if all are numbers, else as text.
-
-    >>> class_order(["10", "9"]).tolist(), class_order(["10", "9", "x"]).tolist()
-    ([1, 0], [0, 1, 2])
-    """
-    values = _numbers(levels)
-    return np.argsort(np.array(levels, dtype=object) if values is None else values)
-
-
-def _numbers(levels: Sequence[Any]) -> Floats | None:
-    """The classes as numbers, or None unless each is a different finite number."""
-    values = np.array([number(level) for level in levels])
-    return values if np.isfinite(values).all() and len(np.unique(values)) == len(values) else None
+def _read_answers(answers: Answers, labels: Any, classes: Any, ordinal: bool) -> Ballots:
+    if isinstance(classes, jax.core.Tracer):
+        raise InputError("The classes of a crowd's answers cannot be traced. List them.")
+    names = answers.classes if classes is None else classes
+    positions = class_positions(answers.classes, names, "answers")
+    values = class_values(names, must_be_numbers=ordinal and classes is None)
+    if labels is not None and not isinstance(labels, jax.core.Tracer):
+        relisted = replace(answers, _names=Names(answers.items, answers.voters, names))
+        labels = np.append(values, np.nan)[label_codes(relisted, labels)]
+    if isinstance(answers.item, jax.core.Tracer):
+        said, longest = jnp.asarray(values[positions])[answers.answer], len(answers)
+    else:
+        said, longest = values[positions][answers.answer], int(np.bincount(answers.item).max())
+    opinions = SparseOpinions(answers.item, answers.voter, said, answers.shape[:2], longest)
+    _check_shapes(opinions, labels)
+    return Ballots(opinions, labels, values, names, np.dtype(float))
 
 
 def read_array(values: Any, name: str) -> Any:
@@ -149,10 +147,10 @@ def read_array(values: Any, name: str) -> Any:
     return frames.as_array(values) if array.dtype.kind in "US" else array
 
 
-def _check_shapes(opinions: Any, labels: Any, classes: Any) -> None:
+def _check_shapes(opinions: Any, labels: Any) -> None:
     if opinions.shape[:1] == (0,):
         raise InputError(NO_EXAMPLES)
-    if opinions.ndim != 2:
+    if len(opinions.shape) != 2:
         raise InputError(
             f"The opinions have shape {opinions.shape}. Give a row for each example and a column "
             "for each voter, and use jax.vmap for a stack of ensembles."
@@ -160,15 +158,13 @@ def _check_shapes(opinions: Any, labels: Any, classes: Any) -> None:
     if opinions.shape[1] < 2:
         raise InputError(
             f"A vote needs at least 2 voters, and there is {opinions.shape[1] or 'none'}. "
-            "Give a column of opinions for each voter."
+            "Give the opinions of more voters, with a column for each in a table."
         )
     if labels is not None and labels.shape != opinions.shape[:1]:
         raise InputError(
             f"The labels have shape {labels.shape}, but there are {len(opinions)} examples. "
             "Give one label for each, with None or NaN where it is unknown."
         )
-    if classes is not None and (classes.ndim != 1 or len(classes) == 0):
-        raise InputError("classes must list the classes themselves, such as range(3).")
 
 
 def _read_traced(opinions: Any, labels: Any, classes: Any) -> Ballots:

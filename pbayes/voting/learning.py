@@ -16,7 +16,7 @@ from pbayes.voting.ballots import read_array, read_ballots
 from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.relaxation import rank_scores, relax
 from pbayes.voting.rules import Bounded
-from pbayes.voting.settings import FEEDBACK, check_clusters
+from pbayes.voting.settings import FEEDBACK, check_clusters, refuse_answers
 from pbayes.voting.steps import hardest_first
 
 _KNOTS = 9
@@ -102,6 +102,7 @@ def learn(
     random_state
         The seed for drawing ensembles.
     """
+    refuse_answers(opinions, "learn")
     check_choice("feedback", feedback, FEEDBACK)
     check_integer("n_steps", n_steps, 1)
     shape = np.shape(opinions)

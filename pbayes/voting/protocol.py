@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from pbayes._jax import fold, pytree
 from pbayes.voting._fast.loops import fold_map
+from pbayes.voting.sparse import SparseOpinions
 
 
 @pytree
@@ -83,18 +84,44 @@ class WeightRule(Protocol):
         """How strongly one example's opinions back each candidate class; the most wins.
 
         The default is the sum of the backers' weights. NaN, an abstention, equals no class.
+        A rule that overrides this gets sparse answers as one dense row after another.
         """
-        return backing(self.weights(state), opinions, candidates)
+        return self._support(state, OneExample(opinions), candidates)
+
+    def _support(self, state: Any, votes: "Votes", candidates: Array) -> Array:
+        """`support`, in terms that serve one dense row and a whole sparse table alike."""
+        return votes.backing(votes.of_voters(self.weights(state)), candidates)
 
     def in_range(self, weights: Float[Array, "*rounds voters"]) -> Bool[Array, ""]:
         """Whether these are weights that the rule is meant to give. The default is: finite."""
         return jnp.isfinite(weights).all()
 
 
-def backing(
-    weights: Float[Array, " voters"],
-    opinions: Float[Array, " voters"],
-    candidates: Float[Array, " choices"],
-) -> Float[Array, " choices"]:
-    """The total weight of the voters that back each candidate."""
-    return fold_map(jnp.add, lambda said, r: jnp.where(candidates == said, r, 0), opinions, weights)
+@pytree
+class OneExample:
+    """Each voter's opinion on one example, with the operations that rules vote by."""
+
+    said: Float[Array, " voters"]
+
+    def of_voters(self, values: Array) -> Array:
+        """For each opinion, the value of its voter."""
+        return values
+
+    def total(self, values: Array) -> Array:
+        """The sum of the opinions' values."""
+        return values.sum(axis=0)
+
+    def largest(self, values: Array) -> Array:
+        """The largest of the opinions' values."""
+        return fold(jnp.maximum, values)
+
+    def backing(self, weights: Array, candidates: Array) -> Float[Array, " choices"]:
+        """The total weight of the opinions that back each candidate."""
+
+        def if_backer(said: Array, weight: Array) -> Array:
+            return jnp.where(candidates == said, weight, 0)
+
+        return fold_map(jnp.add, if_backer, self.said, weights)
+
+
+Votes = OneExample | SparseOpinions

@@ -21,7 +21,7 @@ from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.ordering import in_input_order
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.settings import TIES, check_clusters, first_state
+from pbayes.voting.settings import TIES, check_clusters, first_state, refuse_answers
 from pbayes.voting.steps import hardest_first, scan_clusters
 
 
@@ -67,7 +67,7 @@ def relax(
     Parameters
     ----------
     opinions, n_clusters, labels, ordinal, ties
-        As for `run`, with the midpoint cut. ``n_clusters`` cannot be traced.
+        As for `run`, with a dense table and the midpoint cut. ``n_clusters`` cannot be traced.
     scores : array-like of shape (examples,), optional
         The ordering scores z, highest first. They should differ, so start them from
         `rank_scores`. The default is descending disagreement.
@@ -88,6 +88,7 @@ def relax(
     >>> bool(jax.grad(weight_of_second)(1.0) > 0)
     True
     """
+    refuse_answers(opinions, "relax")
     check_choice("tie rule", ties, TIES)
     rule = find_rule(rule)
     ballots = read_ballots(opinions, labels, classes, ordinal)

@@ -15,9 +15,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from pbayes._jax import fold, pytree
+from pbayes._jax import pytree
 from pbayes.errors import InputError, listed
-from pbayes.voting.protocol import Tally, WeightRule, backing
+from pbayes.voting.protocol import Tally, Votes, WeightRule
 from pbayes.voting.steps import weight_change
 
 State = dict[str, Array]
@@ -104,11 +104,11 @@ class _Multiplicative(WeightRule):
         """The weights, whose sum stays at n / 2."""
         return jnp.exp(state["log_weights"])
 
-    def support(self, state: State, opinions: Array, candidates: Array) -> Array:
+    def _support(self, state: State, votes: Votes, candidates: Array) -> Array:
         """Weigh voters against the heaviest that answered, which never underflows."""
-        logs = state["log_weights"]
-        heaviest = fold(jnp.maximum, jnp.where(jnp.isnan(opinions), logs.min(), logs))
-        return backing(jnp.exp(jnp.minimum(logs - heaviest, 0)), opinions, candidates)
+        logs = votes.of_voters(state["log_weights"])
+        heaviest = votes.largest(jnp.where(jnp.isnan(votes.said), logs.min(), logs))
+        return votes.backing(jnp.exp(jnp.minimum(logs - heaviest, 0)), candidates)
 
     def _shrink(self, state: State, tally: Tally, loss: Array) -> State:
         """Charge each loss, then rescale those present to their old sum: silence earns nothing."""
@@ -205,9 +205,9 @@ class BetaAccuracy(WeightRule):
         right, wrong = self.posterior(state)
         return jnp.log(state["rivals"] * right / wrong)
 
-    def support(self, state: State, opinions: Array, candidates: Array) -> Array:
+    def _support(self, state: State, votes: Votes, candidates: Array) -> Array:
         """The posterior probability of each class."""
-        return jax.nn.softmax(backing(self.weights(state), opinions, candidates))
+        return jax.nn.softmax(super()._support(state, votes, candidates))
 
 
 @pytree
@@ -261,13 +261,13 @@ class DirichletConfusion(WeightRule):
         frequencies, rows = self._means(state)
         return (jnp.diagonal(rows, axis1=1, axis2=2) * frequencies).sum(axis=1)
 
-    def support(self, state: State, opinions: Array, candidates: Array) -> Array:
+    def _support(self, state: State, votes: Votes, candidates: Array) -> Array:
         """The posterior probability of each class."""
         frequencies, rows = self._means(state)
-        said = opinions[:, None] == candidates
+        said, rows = votes.said[:, None] == candidates, votes.of_voters(rows)
         likelihood = jnp.take_along_axis(rows, said.argmax(axis=1)[:, None, None], axis=2)[..., 0]
         evidence = jnp.where(said.any(axis=1, keepdims=True), jnp.log(likelihood), 0)
-        return jax.nn.softmax(jnp.log(frequencies) + evidence.sum(axis=0))
+        return jax.nn.softmax(jnp.log(frequencies) + votes.total(evidence))
 
     def _means(self, state: State) -> tuple[Array, Array]:
         classes, rows = self.posterior(state)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,11 +19,16 @@ from pbayes.errors import InputError, PbayesWarning, check_choice
 from pbayes.voting import settings
 from pbayes.voting._fast.blocks import scan_blocks
 from pbayes.voting._fast.cut import cut_in_order, loads
+from pbayes.voting._fast.windows import scan_windows
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.disagreement import Disagreement, built_in_variance
+from pbayes.voting.disagreement import Disagreement, built_in_variance, own_variance
 from pbayes.voting.ordering import ORDERINGS, Ordering, in_input_order
 from pbayes.voting.protocol import WeightRule
-from pbayes.voting.rules import find_rule
+from pbayes.voting.rules import BetaAccuracy, DirichletConfusion, find_rule
+from pbayes.voting.sparse import SparseOpinions, with_silent_rows
+
+_SHARED_SPARSE_CLUSTERS = 32  # fewer than for a dense table, as each costs a pass over the voters
+_MOST_SPARSE_WEIGHTS = 2**26  # clusters times voters
 
 
 @pytree
@@ -84,14 +89,16 @@ def run(
 
     Parameters
     ----------
-    opinions : array-like of shape (examples, voters)
+    opinions : array-like of shape (examples, voters), or Answers
         The class that each voter names: numbers or text. None or NaN is an abstention; -1 is a
         class like any other. A row that nobody answered takes no part, so it can serve as padding.
+        For a crowd's `answers`, the examples are its ``items``, and each answer is a vote.
     n_clusters
         K. From the number of examples on, each example is a cluster of its own.
     labels : array-like of shape (examples,), optional
         The truth, revealed after each cluster. An example whose label is missing teaches
         nothing. Without labels, conflicts are counted against the ensemble's own decisions.
+        With `answers`, give labels as to `infer`, such as a mapping from item to class.
     ordering
         ``"descending"`` or ``"ascending"`` disagreement, ``"original"``, ``"random"``, the
         examples' indices from first to last, or an `Ordering`.
@@ -126,7 +133,8 @@ def run(
     Warns
     -----
     PbayesWarning
-        If, in an eager call, the weights leave the rule's range.
+        If, in an eager call, the weights leave the rule's range, or a Bayesian rule is to learn
+        without labels in descending order.
 
     Examples
     --------
@@ -148,6 +156,14 @@ def run(
             "and a batch may lack some. Pass the same classes= to every run."
         )
     ballots = read_ballots(opinions, labels, classes, ordinal)
+    if is_eager and labels is None and n_clusters > 1:
+        _warn_of_hardest_first(rule, ordering)
+    is_sparse, n_voters = isinstance(ballots.opinions, SparseOpinions), ballots.opinions.shape[1]
+    if is_sparse and n_rounds * n_voters > _MOST_SPARSE_WEIGHTS:
+        raise InputError(
+            f"The weights of {n_voters:,} voters after each of {n_rounds:,} clusters are too many "
+            f"to keep. Use at most {_MOST_SPARSE_WEIGHTS // n_voters:,} clusters."
+        )
     state = settings.first_state(rule, ballots, state)
     n_examples, key = len(ballots.opinions), settings.as_key(random_state)
 
@@ -155,15 +171,16 @@ def run(
     opinions, labels, size, capacity = ballots.opinions, ballots.labels, n_examples, n_rounds
     if is_eager:
         size = bucket(n_examples, settings.SHARED_SIZE)
-        capacity = min(size, bucket(n_rounds, settings.SHARED_SIZE))
-        opinions = padded(opinions, size, fill=np.nan)
+        shared = _SHARED_SPARSE_CLUSTERS if is_sparse else settings.SHARED_SIZE
+        capacity = min(size, bucket(n_rounds, shared))
+        opinions = with_silent_rows(opinions, size)
         labels = None if labels is None else padded(labels, size, fill=np.nan)
 
     # A caller's own measure or ordering never sees the padding.
     if disagreement is None:
         variance = built_in_variance(opinions, ordinal=bool(ordinal))
     else:
-        variance = settings.check_variance(disagreement(jnp.asarray(ballots.opinions)), n_examples)
+        variance = settings.check_variance(own_variance(disagreement, ballots.opinions), n_examples)
         variance = padded(variance, size) if is_eager else variance
     order: Any
     if isinstance(ordering, str):
@@ -175,8 +192,8 @@ def run(
         order = np.append(order, np.arange(n_examples, size, dtype=np.int32)) if is_eager else order
 
     # The candidates in a vote are the voters' opinions, unless the classes are far fewer.
-    are_few = ballots.classes is not None and 2 * len(ballots.classes) <= opinions.shape[1]
-    classes = ballots.classes if rule.needs_classes or are_few else None
+    are_few = ballots.classes is not None and 2 * len(ballots.classes) <= n_voters
+    classes = ballots.classes if rule.needs_classes or are_few or is_sparse else None
     result = _run(
         rule, state, opinions, labels, classes, n_clusters, variance, order, capacity, cut, ties
     )
@@ -196,7 +213,7 @@ def run(
 def _run(
     rule: WeightRule,
     state: Any,
-    opinions: Array,
+    opinions: Any,
     labels: Array | None,
     classes: Array | None,
     n_clusters: Array,
@@ -207,14 +224,30 @@ def _run(
     ties: str,
 ) -> Run:
     n_clusters = jnp.clip(n_clusters, 1, max_clusters).astype(jnp.int32)
-    answered = ~jnp.isnan(opinions).all(axis=1)
+    scan: Callable[..., tuple[Array, Array, Any]]
+    if isinstance(opinions, SparseOpinions):
+        scan, answered = scan_windows, opinions.n_answers() > 0
+    else:
+        scan, answered = scan_blocks, ~jnp.isnan(opinions).all(axis=1)
     load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])
     cluster = cut_in_order(load.at[order].get(**IN_BOUNDS), is_even, n_clusters, cut)
-    decisions, weights, state = scan_blocks(
+    decisions, weights, state = scan(
         rule, state, opinions, labels, order, cluster, classes, max_clusters, ties
     )
     cluster, decisions = in_input_order(cluster, order), in_input_order(decisions, order)
     return Run(cluster, decisions, weights, order, variance**0.5, rule.in_range(weights), state)
+
+
+def _warn_of_hardest_first(rule: WeightRule, ordering: Any) -> None:
+    is_bayesian = isinstance(rule, BetaAccuracy | DirichletConfusion)
+    if is_bayesian and isinstance(ordering, str) and ordering == "descending":
+        warnings.warn(
+            "Without labels, the descending order teaches a Bayesian rule from its least reliable "
+            "decisions, and it can fall far behind a plain majority. Use the ascending order "
+            "(--ordering ascending), or voting.infer.",
+            PbayesWarning,
+            stacklevel=4,
+        )
 
 
 def _unpad(result: Run, n_examples: int, n_rounds: int) -> Run:

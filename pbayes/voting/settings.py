@@ -12,7 +12,9 @@ from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.voting._fast.cut import MOST_CLUSTERS
 from pbayes.voting.ballots import NO_EXAMPLES, Ballots
+from pbayes.voting.crowds.answers import Answers
 from pbayes.voting.protocol import WeightRule
+from pbayes.voting.sparse import SparseOpinions
 
 #: What conflicts are counted against.
 FEEDBACK = ("labels", "decisions")
@@ -64,6 +66,15 @@ def check_clusters(count: Any, name: str = "n_clusters") -> int:
             f"{MOST_CLUSTERS:,}."
         )
     return int(given)
+
+
+def refuse_answers(opinions: Any, function: str) -> None:
+    """Refuse a crowd's sparse answers where only a dense table will do."""
+    if isinstance(opinions, Answers | SparseOpinions):
+        raise InputError(
+            f"{function} compares all pairs of examples, and so takes only a dense table of "
+            "opinions. For sparse answers use run, whose weights have gradients too, or infer."
+        )
 
 
 def check_order(order: Any, n_examples: int) -> Any:

@@ -4,11 +4,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from pbayes._arrays import bucket, padded
+from pbayes._arrays import bucket
 from pbayes._jax import eager_float64, is_traced
 from pbayes.errors import InputError
 from pbayes.voting._fast.plurality import eligible, support_for, winning_support
@@ -16,6 +15,7 @@ from pbayes.voting.ballots import read_ballots
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
 from pbayes.voting.settings import SHARED_SIZE, first_state
+from pbayes.voting.sparse import SparseOpinions, with_silent_rows
 
 
 @eager_float64
@@ -50,14 +50,15 @@ def shares(
     state, rows = first_state(rule, ballots, state), ballots.opinions
     if is_traced(rows, rule, state):
         return _shares(rule, state, rows, ballots.classes)
-    longer = padded(rows, bucket(len(rows), SHARED_SIZE), fill=np.nan)
+    longer = with_silent_rows(rows, bucket(len(rows), SHARED_SIZE))
     return jax.device_get(_shares(rule, state, longer, ballots.classes))[: len(rows)]
 
 
 @jax.jit
-def _shares(rule: WeightRule, state: Any, opinions: Array, classes: Array) -> Array:
-    can_win = eligible(opinions.T, classes, rule.needs_classes)
-    support = jnp.where(can_win, support_for(rule, state, opinions.T, classes), -jnp.inf)
+def _shares(rule: WeightRule, state: Any, opinions: Any, classes: Array) -> Array:
+    opinions = opinions if isinstance(opinions, SparseOpinions) else opinions.T
+    can_win = eligible(opinions, classes, rule.needs_classes)
+    support = jnp.where(can_win, support_for(rule, state, opinions, classes), -jnp.inf)
     most = support.max(axis=0)
     is_winner = support >= winning_support(support)
     # Only weights that have left their range are negative. If all are, the winners share alike.

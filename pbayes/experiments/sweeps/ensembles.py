@@ -13,6 +13,7 @@ from pbayes.estimators.training import training_set
 from pbayes.experiments.sweeps.sources import Source, labelled_table
 from pbayes.experiments.voting_ensembles import draw_ensemble, rows_by_class
 from pbayes.tables import limits
+from pbayes.tools.vote.crowd import read_crowd
 from pbayes.tools.vote.table import read_opinions
 from pbayes.voting.ballots import read_ballots
 
@@ -22,13 +23,14 @@ _REMEMBERED_BYTES = 64 << 20
 class GivenOpinions(NamedTuple):
     """Ensembles whose opinions and labels are at hand. The seeds take them in turn."""
 
-    opinions: Float[Any, "ensembles examples voters"]
+    #: A dense or a sparse table for each ensemble.
+    opinions: Any
     labels: Float[Any, "ensembles examples"]
     classes: Floats
 
     def shape(self, prototypes: tuple[int, ...]) -> tuple[int, int]:
         """The numbers of examples and of voters."""
-        return self.opinions.shape[1:]
+        return self.opinions[0].shape
 
     def ballots(self, seed: int, prototypes: tuple[int, ...], scale: bool) -> tuple[Floats, Floats]:
         """The opinions and the labels."""
@@ -36,13 +38,18 @@ class GivenOpinions(NamedTuple):
 
 
 def read_given_opinions(source: Source, ordinal: bool) -> GivenOpinions:
-    """The one ensemble in a table with a column for each voter and one of labels."""
-    table = read_opinions(source.frame, source.target, source.voters, list(source.types))
+    """The one ensemble in a table with a column for each voter, or with a row for each answer."""
+    if source.form == "answers":
+        known = source.table[["item", "label"]].drop_duplicates()
+        table = read_crowd(
+            source.table.drop(columns="label"), None, (), None, source.classes, known
+        )
+    else:
+        table = read_opinions(source.table, source.target, source.voters, list(source.types))
     if table.labels is None or all(label is None for label in table.labels):
         raise InputError("A sweep needs labels to score by. Name their column with target.")
-    opinions = np.column_stack(list(table.opinions.values()))
-    ballots = read_ballots(opinions, table.labels, source.classes or None, ordinal)
-    return GivenOpinions(ballots.opinions[None], ballots.labels[None], ballots.classes)
+    ballots = read_ballots(table.among(table.voters), table.labels, source.classes or None, ordinal)
+    return GivenOpinions([ballots.opinions], ballots.labels[None], ballots.classes)
 
 
 class PrototypeVoters:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,15 @@ from pbayes.errors import InputError, listed
 from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
 from pbayes.io.builtin import BUILT_IN
 from pbayes.io.options import ReadOptions
-from pbayes.io.read import read_table
+from pbayes.io.read import read_options, read_whole
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.labels import labelled_rows
 from pbayes.tables.names import find_column
 from pbayes.tables.values import is_plain_number
+from pbayes.tools.vote.crowd import read_known
+from pbayes.tools.vote.table import IdNames
+from pbayes.voting.crowds.labels import label_codes
+from pbayes.voting.crowds.long_table import answers_in
 
 _READING = tuple(field.name for field in fields(ReadOptions))
 _TYPES = ("nominal", "numeric", "ignore")
@@ -35,7 +39,8 @@ class Source:
     Attributes
     ----------
     form
-        "table" for features and a class, or "opinions" for voters and a label.
+        "table" for features and a class, "opinions" for voters and a label, or "answers" for a
+        crowd, whose frame has the columns item, voter, answer and label.
     target
         The column of classes, if the spec names one.
     types
@@ -76,7 +81,13 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
         raise InputError(f"{key}: no file is named. Write {ways}.")
     check_keys(entry, [form, "name", "target", *forms[form], *_READING], f"{key}.")
     with at_key(key):
-        table, name = _read(entry[form], folder, {k: entry[k] for k in _READING if k in entry})
+        options = {option: entry[option] for option in _READING if option in entry}
+        ids = [entry.get("item"), entry.get("voter")]
+        table, name = _read(
+            entry[form], folder, options, IdNames(ids, ()) if form == "answers" else ()
+        )
+        if form == "answers":
+            table = _with_labels(table, entry, folder)
         frame = as_frame(table)
 
     def columns(role: str) -> list[str]:
@@ -96,7 +107,28 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
     return Source(name, form, frame, next(iter(target), None), types, voters, classes, table)
 
 
-def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Any, str]:
+def _with_labels(table: Any, entry: Mapping[str, Any], folder: Path) -> pd.DataFrame:
+    """A crowd's answers, each beside the known class of its item."""
+    if "labels" not in entry or "target" in entry:
+        raise InputError('A sweep scores answers by known classes. Write labels = "truth.csv".')
+    roles = (entry.get(role) for role in ("item", "voter", "answer"))
+    answers = answers_in(table, *roles, classes=entry.get("classes"))
+    known = entry["labels"]
+    if isinstance(known, str | os.PathLike):
+        known = read_known(folder / Path(known).expanduser(), None)
+    labels = np.append(answers.classes.astype(object), None)[label_codes(answers, known)]
+    columns = {
+        "item": answers.items[answers.item],
+        "voter": answers.voters[answers.voter],
+        "answer": answers.classes[answers.answer],
+        "label": labels[answers.item],
+    }
+    return pd.DataFrame(columns)
+
+
+def _read(
+    table: Any, folder: Path, options: dict[str, Any], ids: Container[str]
+) -> tuple[Any, str]:
     """The table, and the name that it has by default."""
     if hasattr(table, "columns") or isinstance(table, Mapping):
         if options:
@@ -107,7 +139,7 @@ def _read(table: Any, folder: Path, options: dict[str, Any]) -> tuple[Any, str]:
     path = folder.absolute() / Path(table).expanduser()
     source = table if table in BUILT_IN and not path.is_file() else path
     name = Path(path.name.removesuffix(".gz")).stem
-    return read_table(source, **options), name
+    return read_whole(source, read_options(**options), ids), name
 
 
 def _texts(given: Any) -> list[str]:

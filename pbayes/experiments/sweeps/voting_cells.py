@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, structur
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.voting_kernels import Ballots
 from pbayes.voting.settings import CUTS, FEEDBACK, MOST_CLUSTERS, TIES
+from pbayes.voting.sparse import SparseOpinions
 
 _STACKED = ("rule", "n_clusters", "seed")
 _STATIC = ("ordering", "ordinal", "feedback", "cut", "ties")
@@ -39,7 +41,11 @@ def _read_prototypes(given: Any) -> Choice:
     return Choice(str(list(counts)), counts)
 
 
-FORMS = {"table": ("nominal", "ignore", "classes"), "opinions": ("voters", "ignore", "classes")}
+FORMS = {
+    "table": ("nominal", "ignore", "classes"),
+    "opinions": ("voters", "ignore", "classes"),
+    "answers": ("labels", "item", "voter", "answer", "classes"),
+}
 SETTINGS = {
     "rule": Setting(read_rule, "bounded", takes_names=True),
     "ordering": Setting(read_ordering, "descending", takes_names=True),
@@ -57,9 +63,9 @@ SETTINGS = {
 def load(source: Source, grid: Grid) -> "VotingProblem":
     """Check the grid against a table, or against a file of opinions."""
     for name in ("prototypes", "scale"):
-        if source.form == "opinions" and len(grid.axes[name]) > 1:
+        if source.form != "table" and len(grid.axes[name]) > 1:
             raise InputError(f"grid.{name}: a file of opinions has its voters already.")
-    read = read_given_opinions if source.form == "opinions" else PrototypeVoters
+    read = PrototypeVoters if source.form == "table" else read_given_opinions
     return VotingProblem(read(source, any(grid.values("ordinal"))), grid)
 
 
@@ -107,6 +113,11 @@ class VotingProblem:
         """The work is the number of opinions."""
         n_examples, n_voters = self.shapes[cells.shared("prototypes")]
         n_classes = len(self.voters.classes) if cells.shared("rule").needs_classes else 0
+        if isinstance(self.voters, GivenOpinions):
+            table = self.voters.opinions[0]
+            if isinstance(table, SparseOpinions):
+                sizes = (len(table.said), n_voters, len(self.voters.classes), self._most_clusters)
+                return Demand(voting_kernels.sparse_memory(*sizes), len(table.said))
         memory = voting_kernels.memory(n_examples, n_voters, n_classes)
         return Demand(memory, n_examples * n_voters)
 
@@ -127,5 +138,9 @@ class VotingProblem:
         opinions, labels = self.voters.ballots(seed, prototypes, scale)
         if shuffle:
             order = np.random.default_rng([seed, 1]).permutation(len(labels))
-            opinions, labels = opinions[order], labels[order]
+            labels = labels[order]
+            if isinstance(opinions, SparseOpinions):
+                opinions = replace(opinions, example=np.argsort(order)[opinions.example])
+            else:
+                opinions = opinions[order]
         return Ballots(opinions, labels, self.voters.classes)

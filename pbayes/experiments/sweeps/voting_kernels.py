@@ -10,12 +10,13 @@ from pbayes import voting
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
 from pbayes.voting._fast.plurality import decide, support_for
 from pbayes.voting.disagreement import built_in_variance
+from pbayes.voting.sparse import SparseOpinions
 
 
 class Ballots(NamedTuple):
     """One cell's examples, with classes as numbers and NaN for none."""
 
-    opinions: Float[Any, "examples voters"]
+    opinions: Any  # dense, as examples by voters, or sparse
     labels: Float[Any, " examples"]
     classes: Float[Any, " classes"]
 
@@ -24,6 +25,11 @@ def memory(n_examples: int, n_voters: int, n_classes: int) -> int:
     """A bound on the bytes that one cell takes. ``n_classes`` is 0 unless the rule needs them."""
     per_opinion = 12 + min(n_voters, 64) + n_classes
     return 8 * n_voters * (n_examples * per_opinion + 8 * n_classes**2)
+
+
+def sparse_memory(n_answers: int, n_voters: int, n_classes: int, n_clusters: int) -> int:
+    """The same bound, for a crowd's answers."""
+    return 8 * (n_answers * (24 + 8 * n_classes) + n_voters * (8 * n_classes**2 + 8 * n_clusters))
 
 
 def vote_and_score(
@@ -68,13 +74,21 @@ def _vote(
 
 
 def _baselines(ballots: Ballots, ties: str) -> dict[str, Array]:
-    opinions, labels, equal = ballots.opinions.T, ballots.labels, voting.Bounded()
-    support = support_for(equal, equal.init(len(opinions), None), opinions, None)
+    (opinions, labels, classes), equal = ballots, voting.Bounded()
+    state, n_test = equal.init(opinions.shape[1], None), (~jnp.isnan(labels)).sum()
+    if isinstance(opinions, SparseOpinions):
+        is_right = opinions.said == labels[opinions.example]
+        hits = jax.ops.segment_sum(1.0 * is_right, opinions.voter, opinions.shape[1])
+        candidates, best_error = classes, jnp.maximum(1 - hits.max() / n_test, 0)
+    else:
+        opinions = opinions.T
+        candidates, best_error = None, _error(opinions, labels).min()
+    support = support_for(equal, state, opinions, candidates)
     return {
-        "n_test": (~jnp.isnan(labels)).sum(),
-        "equal_vote_error": _error(decide(support, opinions, None, False, ties), labels),
-        "best_member_error": _error(opinions, labels).min(),
-        "majority_error": _error(ballots.classes[:, None], labels).min(),
+        "n_test": n_test,
+        "equal_vote_error": _error(decide(support, opinions, candidates, False, ties), labels),
+        "best_member_error": best_error,
+        "majority_error": _error(classes[:, None], labels).min(),
     }
 
 

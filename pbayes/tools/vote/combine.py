@@ -31,7 +31,7 @@ def hold_vote(
         All the classes, from lowest to highest. By default, those that voters have named.
     """
     feedback = _choose_feedback(table, settings.feedback, saved)
-    voters = list(table.opinions) if saved is None else _match_voters(table, settings, saved)
+    voters = table.voters if saved is None else _match_voters(table, settings, saved)
     seen = list(table.named_classes.union(saved.classes if saved else ()))
     names = [spell(name) or "" for name in classes] or [seen[i] for i in class_order(seen)]
     if saved and not classes and len(seen) == len(saved.classes):
@@ -39,15 +39,12 @@ def hold_vote(
     if unlisted := sorted(set(seen).difference(names)):
         raise InputError(f"Voters have also named {listed(unlisted)}. Add each with --class.")
 
-    n_rows = len(next(iter(table.opinions.values())))
-    silent = np.full(n_rows, None)
-    opinions = np.column_stack([table.opinions.get(name, silent) for name in voters])
     if settings.ordinal and not classes and not np.isfinite(factorize(names).numbers).all():
         raise InputError(
             f"The classes {listed(names)} are not all numbers, so their order is unknown. "
             "List them from lowest to highest, as in --class low --class high."
         )
-    ballots = read_ballots(opinions, table.labels, names, settings.ordinal)
+    ballots = read_ballots(table.among(voters), table.labels, names, settings.ordinal)
     if ballots.labels is not None and np.isnan(ballots.labels).all():
         ballots = replace(ballots, labels=None)
         warnings.warn(
@@ -55,7 +52,8 @@ def hold_vote(
             PbayesWarning,
             stacklevel=2,
         )
-    settings = replace(settings, n_clusters=min(settings.n_clusters, n_rows), feedback=feedback)
+    n_clusters = min(settings.n_clusters, len(ballots.opinions))
+    settings = replace(settings, n_clusters=n_clusters, feedback=feedback)
     return Vote(table, settings, voters, names, ballots, saved)
 
 
@@ -71,7 +69,9 @@ def _choose_feedback(table: OpinionTable, given: str | None, saved: SavedWeights
     feedback = given or ("decisions" if table.label is None else "labels")
     check_choice("feedback", feedback, FEEDBACK)
     if feedback == "labels" and table.label is None:
-        raise InputError("--feedback labels needs a column of labels. Name it with --label.")
+        raise InputError(
+            "--feedback labels needs a column of labels. Name it with --label, or give --labels."
+        )
     return feedback
 
 
@@ -82,8 +82,9 @@ def _match_voters(table: OpinionTable, settings: VoteSettings, saved: SavedWeigh
             f"The saved weights follow the rule {saved.rule!r}, not {settings.rule!r}. "
             "Leave out --rule, or name a new weights file."
         )
-    absent = [name for name in saved.voters if name not in table.opinions]
-    new = [name for name in table.opinions if name not in saved.voters]
+    present, known = set(table.voters), set(saved.voters)
+    absent = [name for name in saved.voters if name not in present]
+    new = [name for name in table.voters if name not in known]
     if absent == saved.voters:
         raise InputError(
             f"The saved weights are for {listed(absent)}, but the table's voters are "

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pbayes import voting
 from pbayes._arrays import Floats, Integers
@@ -12,6 +13,7 @@ from pbayes.tables.values import factorize
 from pbayes.tools.vote.table import Cells, OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import Ballots
+from pbayes.voting.sparse import SparseOpinions, as_sparse
 
 
 @dataclass(frozen=True)
@@ -88,19 +90,34 @@ class Vote:
         """The class decided for each row, or None where nobody answered."""
         return self.ballots.decode(self.run.decisions)
 
+    @cached_property
+    def _answers(self) -> SparseOpinions:
+        return as_sparse(self.ballots.opinions)
+
+    def _by_voter(self, is_counted: Any = slice(None)) -> Integers:
+        return np.bincount(self._answers.voter[is_counted], minlength=len(self.voters))
+
     @property
     def answered(self) -> Integers:
-        """How many rows each voter answered."""
-        return (~np.isnan(self.ballots.opinions)).sum(axis=0)
+        """How many answers each voter gave."""
+        return self._by_voter()
+
+    @property
+    def is_unheard(self) -> NDArray[np.bool_]:
+        """Whether a voter has not answered, neither here nor, as far as is known, before."""
+        return (self.answered == 0) & ~np.isin(self.voters, self.saved.voters if self.saved else [])
+
+    @property
+    def _hits(self) -> Integers:
+        return self._by_voter(self._answers.said == self.ballots.labels[self._answers.example])
 
     @cached_property
     def voter_accuracy(self) -> Floats | None:
         """Each voter's accuracy on the labelled rows that it answered; NaN if there are none."""
-        opinions, labels = self.ballots.opinions, self.ballots.labels
-        if labels is None:
+        if self.ballots.labels is None:
             return None
-        tried = (~np.isnan(opinions[~np.isnan(labels)])).sum(axis=0)
-        return (opinions == labels[:, None]).sum(axis=0) / np.where(tried > 0, tried, np.nan)
+        tried = self._by_voter(~np.isnan(self.ballots.labels[self._answers.example]))
+        return self._hits / np.where(tried > 0, tried, np.nan)
 
     @cached_property
     def clustered_accuracy(self) -> float | None:
@@ -118,7 +135,7 @@ class Vote:
             return None
         truth = factorize(self.table.labels)
         counts = np.bincount(truth.codes[truth.codes >= 0])
-        hits = (self.ballots.opinions == self.ballots.labels[:, None]).sum(axis=0)
+        hits = self._hits
         return Accuracy(
             labelled=int(counts.sum()),
             clustered_vote=self.clustered_accuracy,

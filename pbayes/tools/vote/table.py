@@ -4,7 +4,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from pbayes.tables.names import match_name
 from pbayes.tables.numerals import Kind, kind_of
 from pbayes.tables.values import Values, spell
 from pbayes.voting.ballots import NO_EXAMPLES
+from pbayes.voting.crowds.answers import Answers
+from pbayes.voting.crowds.ids import id_text, match_ids
+from pbayes.voting.crowds.long_table import usual_columns
 
 _LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
 _ID_NAMES = {"example", "id", "index", "item", "row", "task"}
@@ -26,25 +29,45 @@ Cells = NDArray[np.object_]  # each cell's spelling, or None
 
 @dataclass(frozen=True)
 class OpinionTable:
-    """A table's columns by role. Cells are spelled values, ids as written, or None if empty."""
+    """A table's columns by role. Cells are spelled values, ids as written, or None if empty.
 
-    opinions: dict[str, Cells]
+    The opinions are a column for each voter, or a crowd's answers.
+    """
+
+    opinions: dict[str, Cells] | Answers
     ids: dict[str, Cells]
     label: str | None
     labels: Cells | None
     named_classes: set[str]
 
+    @property
+    def voters(self) -> list[str]:
+        """The names of the voters."""
+        if isinstance(self.opinions, Answers):
+            return [id_text(voter) or "" for voter in self.opinions.voters]
+        return list(self.opinions)
+
+    def among(self, voters: list[str]) -> Any:
+        """The opinions for `pbayes.voting.run`, of these voters in order. Others are silent."""
+        if isinstance(self.opinions, Answers):
+            names = replace(self.opinions._names, voters=np.array(voters, object))
+            place = match_ids(self.opinions.voters, names.voters).astype(np.int32)
+            return replace(self.opinions, voter=place[self.opinions.voter], _names=names)
+        silent = np.full(len(next(iter(self.opinions.values()))), None)
+        return np.column_stack([self.opinions.get(name, silent) for name in voters])
+
 
 @dataclass(frozen=True)
 class IdNames:
-    """The names of id columns: those `given`, and any like "id" that is not among the `others`."""
+    """The names of id columns: those `given`, and any with a usual name but the `others`."""
 
-    given: Sequence[str]
+    given: Sequence[str | None]
     others: Sequence[str]
 
     def __contains__(self, name: Any) -> bool:
-        is_guessed = _is_called_id(name) and not match_name(name, self.others)
-        return is_guessed or match_name(name, self.given) is not None
+        is_usual = _is_called_id(name) or bool(usual_columns([name]).keys() & {"item", "voter"})
+        is_given = match_name(name, list(filter(None, self.given))) is not None
+        return is_given or (is_usual and not match_name(name, self.others))
 
 
 def read_opinions(

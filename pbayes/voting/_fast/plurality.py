@@ -1,6 +1,7 @@
-"""The disagreement, the vote and the count of conflicts (steps 1, 4 and 5), tuned.
+"""The vote and the count of conflicts (steps 4 and 5), tuned.
 
-The last two take opinions as (voters, examples), so that the long axis is the inner one.
+Dense opinions come as (voters, examples), so that the long axis is the inner one.
+The vote also takes a sparse table.
 """
 
 from collections.abc import Callable
@@ -15,26 +16,24 @@ from jaxtyping import Bool, Float, Int
 from pbayes._jax import fold
 from pbayes.voting._fast.loops import fold_map
 from pbayes.voting.protocol import Tally, WeightRule
+from pbayes.voting.sparse import SparseOpinions
 
 # Sums that are equal on paper differ by rounding, as their terms are added in different orders.
 _TIE_IN_ULPS = 64
 
 
-def nominal_variance_by_sorting(opinions: Float[Array, "examples voters"]) -> Array:
-    """`steps.nominal_variance`, with the pairs that differ counted from each opinion's rank."""
-    n_given = jnp.maximum(jnp.sum(~jnp.isnan(opinions), axis=1), 1)
-    ranked = jnp.sort(opinions, axis=1)
-    below = jnp.where(jnp.isnan(ranked), 0, jax.vmap(jnp.searchsorted)(ranked, ranked))
-    return 2 * below.sum(axis=1).astype(opinions.dtype) / n_given**2
-
-
 def support_for(
     rule: WeightRule,
     state: Any,
-    opinions: Float[Array, "voters examples"],
+    opinions: Float[Array, "voters examples"] | SparseOpinions,
     classes: Float[Array, " classes"] | None,
 ) -> Float[Array, "candidates examples"]:
     """The support for each class or, without ``classes``, for each voter's opinion."""
+    if isinstance(opinions, SparseOpinions):
+        assert classes is not None
+        if type(rule).support is WeightRule.support:
+            return rule._support(state, opinions, classes).T
+        return opinions.map_rows(lambda row: rule.support(state, row, classes)).T
     if classes is None:
         return jax.vmap(rule.support, (None, 1, 1), 1)(state, opinions, opinions)
     return jax.vmap(rule.support, (None, 1, None), 1)(state, opinions, classes)
@@ -42,7 +41,7 @@ def support_for(
 
 def decide(
     support: Float[Array, "candidates examples *batch"],
-    opinions: Float[Array, "voters examples *batch"],
+    opinions: Float[Array, "voters examples *batch"] | SparseOpinions,
     classes: Float[Array, "classes *batch"] | None,
     any_class: bool,
     ties: str,
@@ -50,6 +49,7 @@ def decide(
     """The candidate with the most support on each example; NaN where nobody answered."""
     ranks: Any
     if classes is None:
+        assert not isinstance(opinions, SparseOpinions)
         candidates, can_win, ranks = opinions, ~jnp.isnan(opinions), np.arange(len(opinions))
     else:
         candidates, can_win = classes, eligible(opinions, classes, any_class)
@@ -71,9 +71,10 @@ def decide(
     return jnp.where(enough > -jnp.inf, decision, jnp.nan)
 
 
-def eligible(opinions: Array, classes: Array, any_class: bool) -> Bool[Array, "classes ..."]:
+def eligible(opinions: Any, classes: Array, any_class: bool) -> Bool[Array, "classes ..."]:
     """The classes that can win: those with a backer or, if anyone answered, ``any_class``."""
-    backed = first_backer(opinions, classes) < len(opinions)
+    n_voters = opinions.shape[1] if isinstance(opinions, SparseOpinions) else len(opinions)
+    backed = first_backer(opinions, classes) < n_voters
     return jnp.broadcast_to(backed.any(axis=0), backed.shape) if any_class else backed
 
 
@@ -83,8 +84,10 @@ def winning_support(support: Float[Array, "candidates ..."]) -> Array:
     return most - _TIE_IN_ULPS * jnp.finfo(most.dtype).eps * jnp.abs(most)
 
 
-def first_backer(opinions: Array, classes: Array) -> Int[Array, "classes ..."]:
+def first_backer(opinions: Any, classes: Array) -> Int[Array, "classes ..."]:
     """The first voter that backs each class, or the number of voters if none does."""
+    if isinstance(opinions, SparseOpinions):
+        return opinions.first_backer(classes)
 
     def if_backer(said: Array, voter: Array) -> Array:
         return jnp.where(said == classes[:, None], voter, len(opinions))

@@ -11,8 +11,6 @@ import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
-__all__ = ["accuracy_model", "confusion_model"]
-
 
 def accuracy_model(
     opinions: Float[Array, "examples voters"],

@@ -1,0 +1,174 @@
+"""The exact average for a crowd: `crowd_model`, sampled with NUTS."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from numpyro import handlers
+from numpyro.infer import NUTS, init_to_value
+
+from pbayes._arrays import Floats
+from pbayes._arviz import to_arviz
+from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
+from pbayes._seeds import as_seed
+from pbayes.errors import InputError, check_integer
+from pbayes.exact.distance import Distance, distance
+from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS
+from pbayes.exact.voting.crowd import crowd_model
+from pbayes.exact.voting.standardising import StandardisedDirichlet
+from pbayes.voting.crowds.answers import Answers
+from pbayes.voting.crowds.inference import Inference, check_answers, infer_from_codes
+from pbayes.voting.crowds.labels import label_codes
+
+_WARMUP_ROUNDS, _FEWEST_ROUNDS = 3, 3
+_DEEPEST_TREE = 6
+_MOST_UNKNOWNS = 200_000
+_KEPT_SITES = ("frequencies", "errors", "usual_style", "style_strength", "strength")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrowdAverage:
+    """The result of `average`.
+
+    Attributes
+    ----------
+    items, classes
+        Those of the answers.
+    proba
+        The posterior probability of each class, for each item.
+    confusion
+        The posterior mean of each voter's confusion matrix, as true classes by answers.
+    model
+        `crowd_model` with its data bound. With ``answer=None`` it simulates.
+    diagnostics
+        R-hat and the effective sample size, on the probabilities of up to 200 items.
+    """
+
+    items: NDArray[Any]
+    classes: NDArray[Any]
+    proba: Floats
+    confusion: Floats
+    model: Callable[..., None]
+    diagnostics: Diagnostics
+    _by_chain: Floats
+    _draws: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Average over {len(self.items):,} items. {self.diagnostics}>"
+
+    @property
+    def converged(self) -> bool:
+        """Whether the diagnostics became good within the budget."""
+        return self.diagnostics.converged
+
+    @property
+    def decisions(self) -> NDArray[Any]:
+        """The most probable class of each item."""
+        return self.classes[self.proba.argmax(axis=1)]
+
+    def compare(self, proba: Any) -> Distance:
+        """How far anyone's probabilities for the `items` are, such as ``voting.shares``."""
+        return distance(self._by_chain, proba, self.classes)
+
+    def to_arviz(self) -> Any:
+        """The draws of what the voters share, and of each one's ``accuracy``, for ArviZ."""
+        return to_arviz(self._draws, dims={"accuracy": ["voter"]})
+
+
+def average(
+    answers: Answers, labels: Any = None, *, random_state: Any = 0, max_draws: int = 8000
+) -> CrowdAverage:
+    """The posterior of `crowd_model`: the yardstick for `pbayes.voting.infer` and for the rules.
+
+    Chains run until they agree on the items' probabilities. If the budget ends first,
+    ``converged`` is false, with a warning. They start with voters who are as often right as `infer`
+    finds, and so keep to the naming of the classes under which most voters tend to be right.
+
+    Parameters
+    ----------
+    answers, labels
+        As for `pbayes.voting.infer`.
+    random_state
+        The seed of the chains.
+    max_draws
+        The budget, over all chains and after warm-up.
+    """
+    check_answers(answers)
+    round_size = N_CHAINS * DRAWS_PER_ROUND
+    check_integer("max_draws", max_draws, round_size)
+    _, n_voters, n_classes = answers.shape
+    if n_classes < 2 or n_voters * n_classes**2 > _MOST_UNKNOWNS:
+        raise InputError(
+            f"Sampling needs at least 2 classes, and confusion matrices of at most "
+            f"{_MOST_UNKNOWNS:,} cells in all. Here there are {n_classes:,} classes and "
+            f"{n_voters:,} voters. Use voting.infer."
+        )
+    codes = label_codes(answers, labels)
+    model = partial(
+        crowd_model, answers.item, answers.voter, answers.shape, answer=answers.answer, labels=codes
+    )
+    with jax.enable_x64(True):
+        rounds = _rounds(model, answers, infer_from_codes(answers, codes), as_seed(random_state))
+        (draws, means), diagnostics = sample_until_converged(
+            rounds, most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_ROUNDS
+        )
+    by_chain, confusion = (mean.mean(axis=1) for mean in means)
+    return CrowdAverage(
+        items=answers.items,
+        classes=answers.classes,
+        proba=by_chain.mean(axis=0),
+        confusion=confusion.mean(axis=0),
+        model=model,
+        diagnostics=diagnostics,
+        _by_chain=by_chain,
+        _draws=draws,
+    )
+
+
+def _rounds(model: Any, answers: Answers, rough: Inference, seed: int) -> Iterator[Round]:
+    """Warm up, and then yield round after round. The rough answer only shapes the coordinates."""
+    counts = np.zeros(rough.confusion.shape)
+    np.add.at(counts, (answers.voter, slice(None), answers.answer), rough.proba[answers.item])
+    standardised = {"confusion": StandardisedDirichlet(counts), "style": StandardisedDirichlet(0.0)}
+    usual_style = np.append([9.0, 1.0], np.ones(len(rough.classes)))
+    start = {
+        "frequencies": rough.frequencies,
+        "strength": rough.strength,
+        "usual_style": usual_style / usual_style.sum(),
+        "confusion_noise": np.zeros(counts.shape),
+    }
+    kernel = NUTS(
+        handlers.reparam(model, standardised),
+        init_strategy=init_to_value(values=start),
+        max_tree_depth=_DEEPEST_TREE,
+        step_size=0.05,
+    )
+    watched = watched_rows(len(rough.items))
+
+    def step(state: Any, _: None) -> tuple[Any, Any]:
+        state = kernel.sample(state, (), {})
+        return state, (kernel.postprocess_fn((), {})(state.z), state.diverging)
+
+    @jax.jit
+    def advance(state: Any) -> tuple[Any, Any]:
+        state, (sites, is_divergent) = jax.lax.scan(step, state, length=DRAWS_PER_ROUND)
+        right = jax.numpy.diagonal(sites["confusion"], axis1=2, axis2=3)
+        draws = {name: sites[name] for name in _KEPT_SITES}
+        draws["accuracy"] = (right * sites["frequencies"][:, None]).sum(axis=2)
+        means = [sites[name].mean(axis=0, keepdims=True) for name in ("probability", "confusion")]
+        of_likeliest = sites["probability"][:, watched, rough.proba[watched].argmax(axis=1)]
+        return state, ((draws, means), of_likeliest, is_divergent.sum())
+
+    begin = jax.jit(lambda key: kernel.init(key, _WARMUP_ROUNDS * DRAWS_PER_ROUND, None, (), {}))
+    states = [begin(key) for key in jax.random.split(jax.random.key(seed), N_CHAINS)]
+    for _ in range(_WARMUP_ROUNDS):
+        states = [advance(state)[0] for state in states]
+    while True:
+        results = [advance(state) for state in states]
+        states = [state for state, _ in results]
+        kept, proba, divergences = jax.tree.map(lambda *x: np.stack(x), *(x for _, x in results))
+        yield Round(kept, proba, int(divergences.sum()))

@@ -1,0 +1,57 @@
+"""The order of classes, and the number that stands for each in a vote."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._arrays import Floats
+from pbayes.errors import InputError, listed
+from pbayes.tables.labels import match_labels
+from pbayes.tables.values import number, spell
+
+
+def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
+    """The indices that sort spelled classes: by value if all are numbers, else as text.
+
+    >>> class_order(["10", "9"]).tolist(), class_order(["10", "9", "x"]).tolist()
+    ([1, 0], [0, 1, 2])
+    """
+    values = _numbers(levels)
+    return np.argsort(np.array(levels, dtype=object) if values is None else values)
+
+
+def class_positions(said: Any, classes: NDArray[Any], what: str) -> NDArray[np.intp]:
+    """The position among the classes of each thing ``said``, or -1 where it is missing."""
+    levels = [spell(name) for name in classes]
+    if None in levels or len(set(levels)) < len(levels):
+        raise InputError(f"The classes {listed(classes)} hold a blank or a repeat. Name each once.")
+    positions, unknown = match_labels(said, classes)
+    if unknown:
+        raise InputError(
+            f"The {what} hold {listed(sorted(unknown))}, but the classes are {listed(classes)}. "
+            "List every class, or mark an abstention as missing."
+        )
+    return positions
+
+
+def class_values(classes: NDArray[Any], must_be_numbers: bool) -> Floats:
+    """The classes themselves if all are numbers, and else their positions.
+
+    >>> class_values(np.array(["10", "9"]), True), class_values(np.array(["10", "x"]), False)
+    (array([10.,  9.]), array([0., 1.]))
+    """
+    values = _numbers([spell(name) for name in classes])
+    if values is None and must_be_numbers:
+        raise InputError(
+            f"The classes {listed(classes)} are not all numbers, so their order is unknown. "
+            "List the classes from lowest to highest, or treat them as nominal."
+        )
+    return np.arange(len(classes), dtype=np.float64) if values is None else values
+
+
+def _numbers(levels: Sequence[Any]) -> Floats | None:
+    """The classes as numbers, or None unless each is a different finite number."""
+    values = np.array([number(level) for level in levels])
+    return values if np.isfinite(values).all() and len(np.unique(values)) == len(values) else None

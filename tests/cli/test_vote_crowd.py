@@ -1,0 +1,102 @@
+import json
+import threading
+
+import filelock
+import numpy as np
+import pandas as pd
+import pytest
+
+import pbayes
+from pbayes import voting
+
+
+@pytest.fixture
+def crowd(tmp_path, monkeypatch):
+    """Four sound voters, one who guesses and one who stays silent, on items such as 007."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    truth = pd.Series(rng.choice(["cat", "=dog"], 80), [f"{i:03}" for i in range(80)], name="truth")
+    skills = {"ann": 0.7, "bob": 0.7, "cem": 0.7, "dee": 0.7, "<b>guess": 0}
+    rows = [
+        (item, name, truth[item] if rng.random() < skill else rng.choice(["cat", "=dog"]))
+        for item in truth.index
+        for name, skill in skills.items()
+    ]
+    table = pd.DataFrame([*rows, ("000", "mute", None)], columns=["item", "worker", "label"])
+    table.to_csv("answers.csv", index=False)
+    truth.rename_axis("item").to_csv("truth.csv")
+    return table, truth
+
+
+def test_a_long_table_is_inferred(cli, crowd, tmp_path):
+    table, truth = crowd
+    text = cli("vote", "answers.csv", "-o", "out.csv", "--report", "page.html").out
+    assert "<b>guess" in text.partition("Unreliable voters")[2].partition("never answered")[0]
+    assert "mute" in text.partition("never answered")[2]
+    assert "&lt;b&gt;guess" in (tmp_path / "page.html").read_text()
+    written = pd.read_csv("out.csv", dtype={"item": str})
+    assert written["item"].tolist() == truth.index.tolist()
+    expected = voting.infer(voting.answers(*table.T.to_numpy()))
+    np.testing.assert_allclose(written["p_cat"], expected.proba[:, 1], atol=1e-5)
+
+    result = json.loads(cli("vote", "answers.csv", "--labels", "truth.csv", "--json").out)
+    assert result["decisions"] == truth.tolist()
+    assert (result["unreliable"], result["never_answered"]) == (["<b>guess"], ["mute"])
+
+
+def test_the_papers_rules_take_it_too_and_carry_their_weights(cli, crowd):
+    table, truth = crowd
+    table.rename(columns={"item": "a", "worker": "b", "label": "c"}).to_csv("odd.csv", index=False)
+    command = ["vote", "odd.csv", "--item", "a", "--voter", "b", "--answer", "c"]
+    command += ["--labels", "truth.csv", "--rule", "beta", "--weights", "w.json"]
+    result = json.loads(cli(*command, "--json").out)
+    run = voting.run(voting.answers(*table.T.to_numpy()), 20, truth, rule="beta")
+    assert result["decisions"] == run.decisions.tolist()
+    assert result["never_answered"] == ["mute"]
+    assert "carry on from 80 examples" in cli(*command).out
+    assert "never answered" in cli("vote", "answers.csv", "--rule", "beta", "-k", 20).out
+
+
+def test_a_second_run_waits_for_the_weights(cli, crowd, tmp_path):
+    lock = filelock.FileLock(".w.json.lock", thread_local=False)
+    lock.acquire()
+    acquire = filelock.FileLock.acquire
+
+    def release_once_it_waits(self, *arguments, blocking=True):
+        if blocking:
+            threading.Thread(target=lock.release).start()
+        return acquire(self, *arguments, blocking=blocking)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(filelock.FileLock, "acquire", release_once_it_waits)
+        done = cli("vote", "answers.csv", "--rule", "beta", "--weights", "w.json")
+    assert "Waiting for another run" in done.err
+    assert json.loads((tmp_path / "w.json").read_text())["batches"] == 1
+
+
+def test_a_sweep_takes_a_file_of_answers_or_of_opinions_with_ids(crowd):
+    table, truth = crowd
+    wide = table.dropna().pivot(index="item", columns="worker", values="label")
+    wide[table["worker"].unique()[:5]].assign(label=truth).to_csv("wide.csv")
+    spec = {
+        "method": "voting",
+        "data": [{"answers": "answers.csv", "labels": "truth.csv"}, {"opinions": "wide.csv"}],
+        "grid": {"rule": "beta", "n_clusters": [2, 9], "shuffle": [False, True]},
+    }
+    results = pbayes.sweep(spec).table
+    metrics = ["error", "equal_vote_error", "best_member_error", "majority_error", "n_test"]
+    sparse, dense = (results.loc[results["data"] == name, metrics] for name in ("answers", "wide"))
+    np.testing.assert_allclose(sparse, dense)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--item", "nope"], "nope"),
+        (["--labels", "answers.csv"], "two columns"),
+        (["--item", "item", "--label", "label"], "--labels FILE"),
+    ],
+)
+def test_bad_options(cli, crowd, options, message):
+    done = cli("vote", "answers.csv", *options)
+    assert (done.code, message in done.err) == (2, True)

@@ -1,0 +1,133 @@
+"""`infer` and the exact average of a crowd, against enumeration and planted truths."""
+
+import itertools
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpyro.infer import Predictive
+from scipy.special import softmax
+
+from pbayes import InputError, PbayesWarning, exact, voting
+
+pytestmark = pytest.mark.optimised
+
+
+def planted(n_items, n_voters, per_item, confusion=None, seed=0):
+    rng = np.random.default_rng(seed)
+    if confusion is None:
+        confusion = np.array(
+            [[rng.dirichlet(row) for row in 1 + 5 * np.eye(3)] for _ in range(n_voters)]
+        )
+    truth, item = rng.integers(3, size=n_items), np.arange(n_items * per_item) // per_item
+    voter = rng.permutation(np.arange(len(item)) % n_voters)
+    answer = (rng.random((len(item), 1)) > confusion[voter, truth[item]].cumsum(axis=1)).sum(axis=1)
+    return voting.answers(item, voter, answer), truth, confusion
+
+
+def majority_accuracy(crowd, truth):
+    votes = pd.crosstab(crowd.item, crowd.answer).to_numpy()
+    is_top = votes == votes.max(axis=1, keepdims=True)
+    return np.mean(is_top[np.arange(len(truth)), truth] / is_top.sum(axis=1))
+
+
+def test_it_recovers_planted_confusion_matrices_with_fair_intervals():
+    crowd, truth, confusion = planted(400, 8, 5)
+    found = voting.infer(crowd)
+    assert found.converged
+    assert np.abs(found.confusion - confusion).mean() < 0.05
+    lower, upper = found.confusion_interval
+    assert 0.7 < np.mean((lower < confusion) & (confusion < upper)) < 0.98
+    accuracy = np.einsum("jkk->j", confusion) / 3
+    assert np.mean((found.voters["lower"] < accuracy) & (accuracy < found.voters["upper"])) >= 0.6
+    assert np.mean(found.decisions == truth) > majority_accuracy(crowd, truth)
+
+
+def test_with_three_answers_a_voter_it_keeps_up_with_the_majority():
+    crowd, truth, _ = planted(250, 250, 3)
+    assert np.mean(voting.infer(crowd).decisions == truth) > majority_accuracy(crowd, truth) - 0.02
+
+
+def test_classes_keep_their_names_unless_labels_show_that_most_voters_swap_them():
+    sound = 0.1 + 0.7 * np.eye(3)
+    swapping = np.stack([sound] * 3 + [sound[:, [1, 0, 2]]] * 5)
+    crowd, truth, _ = planted(400, 8, 5, swapping[:, :, [1, 0, 2]])
+    assert np.mean(voting.infer(crowd).decisions == truth) > 0.85
+    crowd, truth, _ = planted(400, 8, 5, swapping)
+    found = voting.infer(crowd, dict(enumerate(truth[:40])))
+    assert np.mean(found.decisions[40:] == truth[40:]) > 0.85
+    np.testing.assert_array_equal(found.proba[:40], np.eye(3)[truth[:40]])
+
+
+def test_any_ids_repeats_silence_and_every_form_of_labels():
+    item, voter = ["007", "7", "7", "7", "x"], [1.5, 1.5, 2, 2, 3]
+    crowd = voting.answers(item, voter, ["no", "yes", "yes", "yes", None])
+    assert (crowd.items.tolist(), len(crowd)) == (["007", "7", "x"], 4)
+    found = voting.infer(crowd, {"007": "yes"})
+    assert found.voters["answered"].to_dict() == {1.5: 2, 2: 2, 3: 0}
+    np.testing.assert_allclose(found.proba[2], found.frequencies, atol=0.05)
+    table = pd.DataFrame({"item": ["007"], "truth": ["yes"]})
+    for labels in (table, table.set_index("item")["truth"], ["yes", None, None]):
+        np.testing.assert_array_equal(voting.infer(crowd, labels).proba, found.proba)
+    with pytest.warns(PbayesWarning, match="unknown items: 'z'"):
+        voting.infer(crowd, {"z": "no"})
+    assert voting.infer(voting.answers([1, 2], [1, 1], ["a", "a"])).proba.tolist() == [[1], [1]]
+
+
+CROWD = voting.answers([0, 0, 0, 1, 1, 2, 2, 3], [0, 1, 2, 0, 1, 0, 2, 1], [0, 0, 1, 1, 1, 0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: voting.answers([1, 2], [1], [0, 0]), "differ in length"),
+        (lambda: voting.answers([1, None], [1, 2], [0, 0]), "item is missing in 1 of 2"),
+        (lambda: voting.answers([1], [1], [None]), "no answers"),
+        (lambda: voting.infer([[0, 1]]), "voting.answers"),
+        (lambda: voting.infer(CROWD, {0: "maybe"}), "labels hold 'maybe'"),
+        (lambda: voting.infer(CROWD, [0, 1]), "2 labels for 4 items"),
+        (lambda: voting.infer(CROWD, ([0, 0], [0, 1])), "more than one class"),
+        (lambda: exact.voting.average(voting.answers([1], [1], [0])), "at least 2 classes"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_hardest_first_without_labels_warns_for_a_bayesian_rule():
+    with pytest.warns(PbayesWarning, match="ascending"):
+        voting.run(CROWD, 2, rule="beta")
+
+
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+def test_the_average_equals_a_sum_over_every_assignment_of_classes():
+    """The matrices are drawn from the prior in NumPy, and integrated by importance sampling."""
+    rng, size = np.random.default_rng(0), 200_000
+
+    def dirichlet(alpha):
+        draws = rng.gamma(alpha) + 1e-300
+        return draws / draws.sum(axis=-1, keepdims=True)
+
+    frequencies, errors = dirichlet(np.full((size, 2), 5.0)), dirichlet(np.ones((size, 1, 2, 2)))
+    usual = dirichlet(np.tile([4.0, 1, 1, 1], (size, 1, 1))).repeat(3, axis=1)
+    style = dirichlet((3 + rng.lognormal(np.log(2), 1, (size, 1, 1))) * usual)[:, :, None]
+    expected = style[..., :1] * np.eye(2) + style[..., 1:2] * errors + style[..., 2:]
+    confusion = dirichlet((2 + rng.lognormal(np.log(8), 1.5, (size, 1, 1, 1))) * expected)
+    assignments = np.array([(1, *rest) for rest in itertools.product([0, 1], repeat=3)])
+    mass = [
+        np.mean(
+            frequencies[:, truth].prod(axis=1)
+            * confusion[:, CROWD.voter, truth[CROWD.item], CROWD.answer].prod(axis=1)
+        )
+        for truth in assignments
+    ]
+    truth = softmax(np.log(mass)) @ assignments
+
+    average = exact.voting.average(CROWD, {0: 1})
+    np.testing.assert_allclose(average.proba[:, 1], truth, atol=0.03)
+    assert average.compare(voting.infer(CROWD, {0: 1}).proba).kl < 0.05
+    assert average.to_arviz().posterior["accuracy"].shape[-1] == 3
+    simulated = Predictive(average.model, num_samples=3)(jax.random.key(0), answer=None)
+    assert simulated["classes"][:, 0].tolist() == [1, 1, 1]
