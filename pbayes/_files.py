@@ -15,6 +15,18 @@ from pbayes.errors import InputError
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     """Open a UTF-8 text file that replaces ``path`` only when the block ends without an error."""
+    try:
+        with _through_a_draft(path) as stream:
+            yield stream
+    except OSError as error:
+        # A full disk names no file, and the draft's name would mean nothing to the user.
+        if error.errno is None or not str(error.filename or ".tmp").endswith(".tmp"):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+@contextmanager
+def _through_a_draft(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     if Path(path).exists() and not Path(path).is_file():
         # A pipe or a device cannot be replaced, and a folder fails here with the right error.
         with Path(path).open("w", encoding="utf-8", newline="") as stream:
@@ -24,10 +36,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        try:
-            draft.touch(exist_ok=False)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        draft.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
         with draft.open("w", encoding="utf-8", newline="") as stream:

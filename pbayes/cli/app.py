@@ -1,6 +1,7 @@
 """The ``pbayes`` program: its commands, and how it ends."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import pbayes
+from pbayes.cli import runtime
 from pbayes.cli.approximate import approximate
 from pbayes.cli.audit import audit
 from pbayes.cli.evaluate import evaluate
@@ -21,6 +23,8 @@ from pbayes.cli.sweep import sweep
 from pbayes.cli.validate import validate
 from pbayes.cli.vote import vote
 from pbayes.errors import InputError, PbayesWarning
+
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|[Oo]ut of memory|bad_alloc|can't start new thread")
 
 app = typer.Typer(
     add_completion=False,
@@ -58,7 +62,7 @@ def main(args: Sequence[str] | None = None) -> None:
     shown: set[str] = set()
 
     def show_once(message: Warning | str, *_where: Any, **_how: Any) -> None:
-        if str(message) not in shown:
+        if not runtime.repairs_cache(str(message)) and str(message) not in shown:
             shown.add(str(message))
             note(f"Warning: {message}", style="yellow")
 
@@ -72,7 +76,9 @@ def main(args: Sequence[str] | None = None) -> None:
             _fail(str(error))
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except MemoryError:
+        except (MemoryError, RuntimeError) as error:  # JAX raises the second
+            if isinstance(error, RuntimeError) and not _OUT_OF_MEMORY.search(str(error)):
+                raise
             _fail("There is not enough memory for this. Use fewer rows or columns.")
 
 

@@ -153,11 +153,13 @@ def _as_classes(y: "pd.Series") -> "pd.Series":
     import pandas as pd
 
     from pbayes.tables import limits
+    from pbayes.tables.labels import MOST_NUMBERED_CLASSES
     from pbayes.tables.values import factorize
 
     values = factorize(y)
     distinct = len(values.distinct)
-    is_quantity = not np.isnan(values.numbers).any() and distinct > max(20, len(y) / 5)
+    most = MOST_NUMBERED_CLASSES if (values.numbers % 1 > 0).any() else limits.MAX_CLASSES
+    is_quantity = not np.isnan(values.numbers).any() and distinct > min(max(20, len(y) / 5), most)
     if distinct > limits.MAX_CLASSES or (is_quantity and not values.categorical):
         raise InputError(
             f"The target {y.name!r} has {distinct:,} different values in {len(y):,} rows, such as "

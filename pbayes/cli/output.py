@@ -13,20 +13,9 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from pbayes.report.sections import Report, Table
+from pbayes.report.sections import Report, Table, printable
 
-# Control characters other than a line feed, marks that reorder text, and lone surrogates.
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-
-
-def printable(text: object) -> str:
-    r"""Spell out the characters that a terminal would obey.
-
-    >>> print(printable("\x1b[31mred"))
-    \x1b[31mred
-    """
-    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
 def csv_cell(text: str) -> str:

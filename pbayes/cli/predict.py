@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from pbayes.tables.frames import Frame
 
 CHUNK_ROWS = 50_000
-_MOST_UNSEEN = 1000  # how many unseen values of each column are kept for the warning
 
 
 @reads_table
@@ -51,7 +50,7 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write each row's predicted class and class probabilities, as CSV."""
-    from pbayes.model.schema import align, find_unseen, warn_unseen
+    from pbayes.model.schema import Unseen, align
     from pbayes.model.storage import load
 
     output = None if output == Path("-") else output
@@ -60,22 +59,21 @@ def predict(
     ids = [name.strip() for name in ids or []]
     if not output and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file
-    unseen: defaultdict[str, set[str]] = defaultdict(set)
+    unseen = Unseen(model.columns)
     with atomic_write(output) if output else nullcontext(sys.stdout) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         for number, chunk in enumerate(chunks_for(model, data, reading, ids)):
             copied = [find_column(chunk.columns, name, "--id") for name in ids]
             base = base_proba(model, chunk, proba)
             frame = align(chunk, model.columns, model.named)
-            for name, values in find_unseen(frame, model.columns).items():
-                unseen[name].update(values[: _MOST_UNSEEN - len(unseen[name])])
+            unseen.look_at(frame)
             found = _predictions(model, frame, base, interval)
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
             columns = [_texts(chunk[name]) for name in copied] + list(found.values())
             writer.writerows(zip(*columns, strict=True))
-    warn_unseen(unseen)
+    unseen.warn()
 
 
 def chunks_for(
@@ -86,7 +84,8 @@ def chunks_for(
     from pbayes.tables.values import is_plain_number
 
     used = [column for column in model.columns if column.kind != "ignore"]
-    numeric = {column.name for column in used if all(map(is_plain_number, column.levels))}
+    plain = [column for column in used if not (column.unit or column.has_more_levels)]
+    numeric = {column.name for column in plain if all(map(is_plain_number, column.levels))}
     text = {column.name for column in used} - numeric
     verbatim = set(verbatim) - numeric - text  # the model must see its own columns as it knows them
     if reading.missing is None:

@@ -1,7 +1,7 @@
 """What the two patch classifiers share: everything that follows from a fitted `PatchModel`."""
 
 import os
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from pbayes.model.fitted import PatchModel
 from pbayes.model.schema import align
 from pbayes.tables.frames import Frame
+from pbayes.tables.labels import warn_of_other_order
 
 
 class BasePatchClassifier(ClassifierMixin, BaseEstimator):
@@ -18,18 +19,27 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
 
     model_: PatchModel
 
+    # With scikit-learn's metadata routing, cross-validation then splits these and passes them on.
+    __metadata_request__fit: ClassVar = {"base_proba": True}
+    __metadata_request__score: ClassVar = {"base_proba": True}
+
     def predict_proba(self, X: Any, base_proba: Any = None) -> NDArray[np.float64]:
         """The probability of each class in ``classes_``, for each row.
 
         Pass ``base_proba`` if, and only if, ``fit`` was given it.
         """
-        frame = self._aligned(X)
+        frame = self._aligned(X, base_proba=base_proba)
         return self.model_.predict_proba(frame, base_proba)
 
     def predict(self, X: Any, base_proba: Any = None) -> NDArray[Any]:
         """The most probable class of each row."""
-        frame = self._aligned(X)
+        frame = self._aligned(X, base_proba=base_proba)
         return self.model_.predict(frame, base_proba)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> float:
+        """The share of the rows that are predicted rightly."""
+        frame = self._aligned(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
+        return self.model_.score(frame, y, sample_weight, base_proba)
 
     def explain(self, X: Any = None, base_proba: Any = None, *, top: int | None = None) -> Any:
         """The rules, or those behind each row of ``X``. See `PatchModel.explain`."""
@@ -49,8 +59,9 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         if model.named:
             self.feature_names_in_ = np.array([column.name for column in model.columns], object)
 
-    def _aligned(self, X: Any) -> Frame:
+    def _aligned(self, X: Any, **by_row: Any) -> Frame:
         check_is_fitted(self)
+        warn_of_other_order(X, **by_row)
         return align(X, self.model_.columns, self.model_.named, type(self).__name__)
 
     def __sklearn_tags__(self) -> Any:

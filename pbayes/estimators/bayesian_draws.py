@@ -137,9 +137,9 @@ def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator
         theta, intercept = theta - mean, intercept + mean
         theta[..., 2:n_linked] = np.diff(theta[..., 1:n_linked])
         support[1:n_linked] = np.cumsum(support[n_linked - 1 : 0 : -1])[::-1]
-        name, cuts = words.columns[column].name, words.columns[column].cuts
-        conditions = [Below(name, cuts[0]), *(AtLeast(name, cut) for cut in cuts)]
-        gap = [from_codes(words.columns[column], [n_linked])] if n_cells > n_linked else []
+        own = words.columns[column]
+        conditions = [from_codes(own, [0]), *(AtLeast(own.name, cut, own.unit) for cut in own.cuts)]
+        gap = [from_codes(own, [n_linked])] if n_cells > n_linked else []
         yield _in_every_draw([*conditions, *gap], support, theta)
     yield _in_every_draw([And()], [posterior.weight.sum()], intercept)
 

@@ -1,12 +1,13 @@
 """From a training table to the posterior that the sampler is given."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pbayes._arrays import Floats
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.patches import count_targets
 from pbayes.sampler.design import Design, make_design
@@ -16,6 +17,8 @@ from pbayes.tables.labels import as_labels, as_weights, match_labels
 
 #: Beyond this total weight, float32 cannot tell the likelihoods of two classifiers apart.
 MAX_WEIGHT = 1e8
+#: Beyond this weight, the rounding of one row's log likelihood is about a tenth of a nat.
+_ROUGH_WEIGHT = 1e6
 #: Terms and rules times distinct rows, each of which takes a bit.
 MAX_BITS = 16_000_000_000
 
@@ -89,6 +92,13 @@ def _check_size(data: TrainingSet, design: Design, weight: Floats, n_rules: int)
         raise InputError(
             f"The weights add up to {weight.sum():.3g}, and the limit is {MAX_WEIGHT:,.0f}. They "
             "count rows: if yours are only relative, scale them to a mean of 1."
+        )
+    if weight.max() > _ROUGH_WEIGHT:
+        warnings.warn(
+            f"Equal rows weigh up to {weight.max():.3g} together. The sampler works in float32, so "
+            "its intervals are then rough. If the weights are not counts, divide them by their mean.",
+            PbayesWarning,
+            stacklevel=4,
         )
     n_terms, n_rows = len(design.terms.share), len(weight)
     if (n_terms + n_rules) * n_rows > MAX_BITS:

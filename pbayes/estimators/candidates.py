@@ -15,6 +15,7 @@ from pbayes._seeds import as_seed
 from pbayes.errors import InputError, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, Condition, from_codes, terms
+from pbayes.model.patches import count_targets
 from pbayes.tables import limits
 from pbayes.tables.encoding import n_codes
 from pbayes.tables.values import number_keys
@@ -90,11 +91,12 @@ def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
             pairs = np.minimum(room[first, rank[first + 1 :]], room[first + 1 :, rank[first]])
             total, most = total + int(pairs.sum()), max(most, int(pairs.max()))
     if total * patches_each > limits.MAX_PATCHES:
+        passes = ", make fewer passes" * (patches_each > count_targets(len(data.classes)))
         widest = [data.used[position].name for position in np.argsort(-sizes, kind="stable")[:3]]
         raise InputError(
             f"These {len(sizes):,} columns could need {total * patches_each:,} patches, and the "
             f"limit is {limits.MAX_PATCHES:,}. The most values are in {listed(widest)}. Leave "
-            f"columns out{', use degree 1' * (degree == 2)} or group rare values and classes."
+            f"columns out{', use degree 1' * (degree == 2)}{passes} or group rare values and classes."
         )
     return most
 

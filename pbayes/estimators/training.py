@@ -1,5 +1,6 @@
 """Check a training table, encode it and merge its equal rows."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from pbayes.errors import InputError
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import join_patches
 from pbayes.model.schema import align
@@ -24,7 +25,7 @@ from pbayes.tables.encoding import (
     with_new_values,
 )
 from pbayes.tables.frames import Frame, as_array, as_frame
-from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes
+from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes, warn_of_other_order, warn_unless_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,8 @@ def training_set(
     classes: Any = None,
 ) -> TrainingSet:
     """Learn the encoding and the classes from the rows of positive weight, and apply them."""
-    whole = as_frame(X)
+    warn_of_other_order(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
+    whole, declared = as_frame(X), classes
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     classes = find_classes(labels if classes is None else as_labels(classes))
     if len(classes) < 2:
@@ -165,6 +167,14 @@ def training_set(
             "apart. Add rows of another class, or in Python declare the others (classes=)."
         )
     check_size(frame.n_rows, len(classes))
+    is_unnamed = base_proba is not None and not hasattr(base_proba, "columns")
+    if is_unnamed and declared is not None and list(as_labels(declared)) != list(classes):
+        warnings.warn(
+            f"The columns of base_proba are taken in the sorted order {listed(classes)}, and not "
+            "in that of classes. To be sure, pass a frame whose columns are named after the classes.",
+            PbayesWarning,
+            stacklevel=2,
+        )
     start = None if base_proba is None else base_scores(base_proba, whole.n_rows, classes)[kept]
     columns = learn_columns(frame, weight, n_bins, column_types)
     name = getattr(y, "name", None)
@@ -182,6 +192,7 @@ def next_batch(
     column_types: Mapping[str, str] | None = None,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
+    warn_of_other_order(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
     whole = align(X, model.columns, model.named)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
@@ -226,6 +237,8 @@ def _weighted_rows(
     labels = row_labels(y, frame.n_rows)
     weight = as_weights(sample_weight, frame.n_rows)
     kept = np.flatnonzero(weight)
+    if sample_weight is not None:
+        warn_unless_counts(weight[kept], labels[kept])
     return (
         frame if len(kept) == frame.n_rows else frame.take(kept),
         labels[kept],

@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags  # the first is public, despite its name
 
 from pbayes.errors import InputError, listed
+from pbayes.model.fitted import PatchModel
 from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_labels, encode_labels, find_classes, match_labels
 from pbayes.tables.values import spell
@@ -47,7 +48,7 @@ def checked(estimators: Any, reserved_names: Collection[str]) -> dict[str, Any]:
 
 def is_frozen(voter: Any) -> bool:
     """Whether a voter is to be asked as it is, without being fitted."""
-    return isinstance(voter, FrozenEstimator) or not hasattr(voter, "fit")
+    return isinstance(voter, FrozenEstimator | PatchModel) or not hasattr(voter, "fit")
 
 
 def tags(voter: Any) -> Any:

@@ -16,9 +16,9 @@ from pbayes import voting
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, check_choice, check_integer
 from pbayes.estimators import voters
-from pbayes.estimators.folds import stratified_folds
+from pbayes.estimators.folds import group_folds, row_codes, stratified_folds
 from pbayes.estimators.training import row_labels
-from pbayes.tables.labels import as_labels, encode_labels, find_classes
+from pbayes.tables.labels import as_labels, encode_labels, find_classes, warn_of_other_order
 from pbayes.tables.values import factorize
 from pbayes.voting.ballots import NO_EXAMPLES, read_ballots
 from pbayes.voting.settings import FEEDBACK
@@ -96,9 +96,12 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the voters, and learn the weights afresh. If all are frozen, y may be None."""
-        return self._start(X, y, None)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the voters, and learn the weights afresh. If all are frozen, y may be None.
+
+        With ``groups``, one for each row, the out-of-fold opinions keep each group together.
+        """
+        return self._start(X, y, None, groups)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Order and cluster a batch of new rows, and carry the weights on through it.
@@ -152,7 +155,8 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
             self.estimators = [(name, params.pop(name, voter)) for name, voter in named]
         return super().set_params(**params)
 
-    def _start(self, X: Any, y: Any, declared: Any) -> Self:
+    def _start(self, X: Any, y: Any, declared: Any, groups: Any = None) -> Self:
+        warn_of_other_order(X, y=y, groups=groups)
         named = voters.checked(self.estimators, reserved_names=self.get_params(deep=False))
         self._check_settings()
         (X,) = indexable(_rows(X))
@@ -174,7 +178,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
 
         fitted = named | {name: clone(named[name]).fit(X, labels) for name in to_train}
         classes = voters.all_classes(known, fitted)
-        folds = self._folds(X, labels) if to_train else []
+        folds = self._folds(X, labels, groups) if to_train else []
         opinions = [
             voters.ask_out_of_fold(name, voter, X, labels, folds, classes)
             if name in to_train
@@ -192,13 +196,16 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         check_integer("n_clusters", self.n_clusters, 1)
         check_choice("feedback", self.feedback, FEEDBACK)
 
-    def _folds(self, X: Any, labels: Any) -> list[tuple[Any, Any]]:
+    def _folds(self, X: Any, labels: Any, groups: Any) -> list[tuple[Any, Any]]:
         codes = factorize(labels).codes
         if len(codes) == 1:
             raise InputError("Out-of-fold opinions need more than 1 sample. Give more rows.")
         if isinstance(self.cv, int | np.integer):
-            return stratified_folds(codes, check_integer("cv", self.cv, 2), self.random_state)
-        folds = list(check_cv(self.cv, codes, classifier=True).split(X, codes))
+            n_folds = check_integer("cv", self.cv, 2)
+            if groups is None:
+                return stratified_folds(codes, n_folds, self.random_state)
+            return group_folds(row_codes(groups, len(codes), "groups"), n_folds, self.random_state)
+        folds = list(check_cv(self.cv, codes, classifier=True).split(X, codes, groups))
         if any(len(np.intersect1d(train, test)) for train, test in folds):
             raise InputError("cv tests voters on rows they were trained on. Give disjoint folds.")
         return folds

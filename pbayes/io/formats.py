@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain
+from types import ModuleType
 
 import pandas as pd
 
+from pbayes.errors import InputError
 from pbayes.io import arff, delimited
 from pbayes.io.batches import Request
 from pbayes.io.options import option
@@ -43,10 +45,15 @@ def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
     if format not in _EXTRAS:
         return _text_frames(source, request)
     _warn_of_unused_options(source, format)
+    return reader(format, source.name).frames(source, request)
+
+
+def reader(format: str, name: str) -> ModuleType:
+    """The module that reads a binary format, or an error for the file ``name`` if it cannot."""
     extra, package = _EXTRAS[format]
     if not find_spec(package):
-        raise source.error(f"reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
-    return import_module(f"pbayes.io.{format}").frames(source, request)
+        raise InputError(f"{name}: reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
+    return import_module(f"pbayes.io.{format}")
 
 
 def _binary_format(source: Source) -> str:

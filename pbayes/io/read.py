@@ -1,5 +1,6 @@
 """Read a table from a file, whole or in chunks."""
 
+import os
 from collections.abc import Collection, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ def read_table(
     Parameters
     ----------
     source
-        A path, ``"-"`` for standard input, an open file, or ``"tic-tac-toe"``, which is built in.
+        A path, ``"-"`` for standard input, an open file, a folder of Parquet files, or
+        ``"tic-tac-toe"``, which is built in.
     format
         ``"csv"``, ``"tsv"``, ``"arff"``, ``"parquet"`` or ``"xlsx"``.
     sep
@@ -156,5 +158,11 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
         size = request.rows or len(table)
         yield from (table[start : start + size].copy() for start in range(0, len(table), size))
         return
+    if isinstance(source, str | Path) and _is_parquet_folder(Path(source)):
+        source = formats.reader("parquet", str(source)).joined_parts(Path(source))
     with open_source(source, options) as opened:
         yield from formats.frames(opened, request)
+
+
+def _is_parquet_folder(path: Path) -> bool:
+    return os.path.isdir(path) and any(path.rglob("*.parquet"))  # noqa: PTH112, as it never raises

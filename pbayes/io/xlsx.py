@@ -2,13 +2,15 @@
 
 import datetime
 import warnings
+import zipfile
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import IO, Any
 
 import openpyxl
 import pandas as pd
+from openpyxl.utils.escape import unescape
 
 from pbayes.errors import InputError, listed
 from pbayes.io.batches import Request, Row
@@ -25,7 +27,7 @@ def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
     with source.seekable() as stream, closing(_load(stream, source, formulas=False)) as book:
         sheet = _choose_sheet(book, source)
         with closing(_load(stream, source, formulas=True)) as twin:
-            _check_formulas(sheet, twin[sheet.title], source)
+            _check_formulas(sheet, twin[sheet.title], _asks_to_be_calculated(stream), source)
         with closing(_rows(sheet, source)) as rows:
             skipped = source.options.skip_rows or 0
             yield from grid_frames((row for row in rows if row[0] > skipped), None, source, request)
@@ -79,16 +81,30 @@ def _choose_sheet(book: Any, source: Source) -> Any:
     return filled[0]
 
 
-def _check_formulas(values: Any, formulas: Any, source: Source) -> None:
-    """Refuse formulas in the first rows that were never calculated, which would read as empty."""
+def _asks_to_be_calculated(stream: IO[bytes]) -> bool:
+    """Whether the writer left the formulas to the reader. openpyxl says so of every workbook."""
+    with zipfile.ZipFile(stream) as archive, suppress(KeyError):
+        return b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    return False
+
+
+def _check_formulas(values: Any, formulas: Any, may_hold_zeros: bool, source: Source) -> None:
+    """Refuse formulas that were never calculated, which would read as empty, or all as zero."""
     with _damage_reported(source):
-        for rows in islice(zip(values.iter_rows(), formulas.iter_rows(), strict=True), SAMPLE_ROWS):
+        if not any(c.data_type == "f" for row in islice(formulas.rows, _LAST_ROW) for c in row):
+            return
+        empty, zero, has_values = None, None, False
+        for rows in islice(zip(values.iter_rows(), formulas.iter_rows(), strict=True), _LAST_ROW):
             for cell, twin in zip(*rows, strict=True):
                 if twin.data_type == "f" and cell.value is None and cell.data_type == "n":
-                    raise source.error(
-                        f"the formula in cell {twin.coordinate} was never calculated. "
-                        "Open the workbook in a spreadsheet program, and save it."
-                    )
+                    empty = empty or twin.coordinate
+                elif twin.data_type == "f":
+                    zero, has_values = zero or twin.coordinate, has_values or cell.value != 0
+    if place := empty or (zero if may_hold_zeros and not has_values else None):
+        raise source.error(
+            f"the formula in cell {place} was never calculated. "
+            "Open the workbook in a spreadsheet program, and save it."
+        )
 
 
 def _rows(sheet: Any, source: Source) -> Generator[Row, None, None]:
@@ -112,4 +128,4 @@ def _text(value: Any, decimal: str) -> str:
         return (spell(value) or "").replace(".", decimal)
     if isinstance(value, datetime.datetime):
         return spell(value) or ""
-    return "" if value is None else str(value)
+    return "" if value is None else unescape(str(value))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pbayes.errors import InputError
 from pbayes.tables.encoding import Column, between, is_ordered, n_codes
 from pbayes.tables.frames import Frame, as_frame
+from pbayes.tables.times import Unit, unit_of, write_time
 from pbayes.tables.values import Values, number, spell
 
 Mask = NDArray[np.bool_]
@@ -85,9 +86,17 @@ class In(Term):
 @dataclass(frozen=True, slots=True)
 class _Comparison(Term):
     threshold: float
+    unit: Unit = field(default="", compare=False, repr=False)
+
+    @property
+    def threshold_text(self) -> str:
+        """The threshold as it is shown: a number, a date or a duration."""
+        return amount_text(self.threshold, self.unit)
 
     def __post_init__(self) -> None:
-        threshold = number(spell(self.threshold) or "")
+        text = spell(self.threshold) or ""
+        threshold = number(text)
+        object.__setattr__(self, "unit", self.unit or unit_of([text]))
         if not math.isfinite(threshold):
             raise InputError(
                 f"The threshold on {self.column!r} must be a finite number, not {self.threshold!r}."
@@ -97,10 +106,10 @@ class _Comparison(Term):
 
 @dataclass(frozen=True, slots=True)
 class Below(_Comparison):
-    """The column holds a number less than the threshold."""
+    """The column holds a number, date or duration less than the threshold."""
 
     def __str__(self) -> str:
-        return f"{self.column} < {spell(self.threshold)}"
+        return f"{self.column} < {self.threshold_text}"
 
     def _holds(self, values: Values, rows: slice) -> Mask:
         return values.row_numbers[rows] < self.threshold
@@ -108,10 +117,10 @@ class Below(_Comparison):
 
 @dataclass(frozen=True, slots=True)
 class AtLeast(_Comparison):
-    """The column holds a number that is not less than the threshold."""
+    """The column holds a number, date or duration that is not less than the threshold."""
 
     def __str__(self) -> str:
-        return f"{self.column} >= {spell(self.threshold)}"
+        return f"{self.column} >= {self.threshold_text}"
 
     def _holds(self, values: Values, rows: slice) -> Mask:
         return values.row_numbers[rows] >= self.threshold
@@ -147,10 +156,15 @@ class And(Condition):
         for before, term in zip((None, *self.parts), self.parts, strict=False):
             is_upper_end = isinstance(term, Below) and before and before.column == term.column
             if is_upper_end and isinstance(before, AtLeast):
-                phrases[-1] = f"{spell(before.threshold)} <= {term}"
+                phrases[-1] = f"{before.threshold_text} <= {term}"
             else:
                 phrases.append(str(term))
         return " and ".join(phrases) or "always"
+
+
+def amount_text(amount: float, unit: Unit) -> str:
+    """A number in the words of its unit."""
+    return write_time(amount, unit) if unit else spell(amount) or ""
 
 
 def _level(value: Any, column: str) -> str:
@@ -208,8 +222,8 @@ def from_codes(column: Column, codes: Iterable[int]) -> Condition:
     if last == missing or (column.kind == "numeric" and not is_run):
         raise ValueError(f"No condition stands for the codes {codes} of {column.name!r}.")
     if column.kind == "numeric":
-        lower = [AtLeast(column.name, column.cuts[first - 1])] if first > 0 else []
-        upper = [Below(column.name, column.cuts[last])] if last < missing - 1 else []
+        lower = [AtLeast(column.name, column.cuts[first - 1], column.unit)] if first > 0 else []
+        upper = [Below(column.name, column.cuts[last], column.unit)] if last < missing - 1 else []
         # A column without cuts has one interval, which holds every number.
         return conjunction([*lower, *upper] or [AtLeast(column.name, np.finfo(float).min)])
     if len(codes) == 1:
@@ -217,5 +231,5 @@ def from_codes(column: Column, codes: Iterable[int]) -> Condition:
     if is_run and (first == 0) != (last == missing - 1) and is_ordered(column):
         gap = last if first == 0 else first - 1
         cut = between(number(column.levels[gap]), number(column.levels[gap + 1]))
-        return Below(column.name, cut) if first == 0 else AtLeast(column.name, cut)
+        return (Below if first == 0 else AtLeast)(column.name, cut, column.unit)
     return In(column.name, [column.levels[code] for code in codes])

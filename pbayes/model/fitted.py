@@ -16,7 +16,7 @@ from pbayes.model.contents import ModelContents
 from pbayes.model.explanations import RowExplanation, Rule, explain_rows, strongest_rules
 from pbayes.model.matching import Masks
 from pbayes.model.patches import INTERVAL_MASS, Draws
-from pbayes.model.schema import align, find_unseen, warn_unseen
+from pbayes.model.schema import Unseen, align
 from pbayes.model.scorer import Scorer
 from pbayes.model.scores import base_scores, softmax
 from pbayes.tables.frames import Frame
@@ -93,7 +93,7 @@ class PatchModel(ModelContents):
         """The table under the model's column names, and the scores that its rows start from."""
         frame = align(X, self.columns, self.named)
         start = self._start(frame.n_rows, base_proba)
-        warn_unseen(find_unseen(frame, self.columns))
+        Unseen(self.columns).look_at(frame).warn()
         return frame, start
 
     def _start(self, n_rows: int, base_proba: Any) -> Floats:
@@ -101,7 +101,8 @@ class PatchModel(ModelContents):
         if self.needs_base and base_proba is None:
             raise InputError(
                 "This model corrects another classifier. Pass that one's probabilities for these "
-                "rows (base_proba=, or --proba)."
+                "rows (base_proba=, or --proba). In cross-validation, turn on scikit-learn's "
+                "metadata routing, pass params={'base_proba': ...}, and keep the default scoring."
             )
         if base_proba is None:
             return np.zeros((n_rows, len(self.classes)))

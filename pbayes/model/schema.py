@@ -1,13 +1,23 @@
 """Match a new table to the columns that a model was fitted on."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.encoding import Column, unseen_values
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
+from pbayes.tables.values import simplified
+
+#: How many unseen values of each column are kept for the warning.
+_MOST_UNSEEN = 1000
+#: In fewer rows than this, a column may be blank by chance.
+_FEWEST_BLANK = 20
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
@@ -37,25 +47,57 @@ def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the mode
             f"X has {len(frame.names)} features, but {owner} is expecting {len(names)} features "
             "as input. Pass the columns that it was fitted on."
         )
+    if named:
+        warnings.warn(
+            f"X has no column names, so its columns are taken to be {listed(names, 12)}, in that "
+            "order. To be sure of that, pass a frame.",
+            PbayesWarning,
+            stacklevel=2,
+        )
     return frame.renamed(names)
 
 
-def find_unseen(frame: Frame, columns: Sequence[Column]) -> dict[str, list[str]]:
-    """For each column that has them, the values that the model has not met."""
-    used = [column for column in columns if column.kind != "ignore"]
-    found = {column.name: unseen_values(column, frame[column.name]) for column in used}
-    return {name: values for name, values in found.items() if values}
+@dataclass
+class Unseen:
+    """What the rows to be predicted hold that training did not, gathered over chunks of them."""
+
+    columns: Sequence[Column]
+    _values: dict[str, set[str]] = field(default_factory=dict)
+    _n_gaps: Counter[str] = field(default_factory=Counter)
+    _n_rows: int = 0
+
+    def look_at(self, frame: Frame) -> Self:
+        """Take in some rows that are aligned with the columns."""
+        self._n_rows += frame.n_rows
+        for column in (column for column in self.columns if column.kind != "ignore"):
+            values = frame[column.name]
+            self._n_gaps[column.name] += int(np.count_nonzero(values.codes < 0))
+            found = unseen_values(column, values)
+            if column.has_more_levels:  # only what resembles a kept level is surely a mistake
+                kept = set(map(simplified, column.levels))
+                found = [value for value in found if simplified(value) in kept]
+            if found:
+                known = self._values.setdefault(column.name, set())
+                known.update(found[: _MOST_UNSEEN - len(known)])
+        return self
+
+    def warn(self) -> None:
+        """Report the unseen values in one warning, and the unexpected gaps in another."""
+        if self._values:
+            shown = [f"{listed(sorted(v), 3)} in {name!r}" for name, v in self._values.items()][:5]
+            n_more = len(self._values) - len(shown)
+            rest = [f"others in {n_more} more columns"] if n_more else []
+            _warn(f"match no level, so they fire no patch on one: {'; '.join(shown + rest)}.")
+
+        gaps = [(column, self._n_gaps[column.name]) for column in self.columns]
+        new = [column.name for column, count in gaps if count and column.has_gaps is False]
+        is_many = self._n_rows >= _FEWEST_BLANK
+        blank = [c.name for c, count in gaps if count == self._n_rows and (c.levels or c.cuts)]
+        if blank and is_many:
+            _warn(f"include a column with no value at all: {listed(blank)}. Check the export.")
+        if new := [name for name in new if not (is_many and name in blank)]:
+            _warn(f"include gaps in {listed(new)}. A gap there fires no patch on that column.")
 
 
-def warn_unseen(unseen: Mapping[str, Collection[str]]) -> None:
-    """Report unseen values in one warning."""
-    if not unseen:
-        return
-    shown = [f"{listed(sorted(values), 3)} in {name!r}" for name, values in unseen.items()][:5]
-    rest = [f"others in {len(unseen) - 5} more columns"] if len(unseen) > 5 else []
-    warnings.warn(
-        f"Values not seen in training match no level, so they fire no patch on one: "
-        f"{'; '.join(shown + rest)}.",
-        PbayesWarning,
-        stacklevel=2,
-    )
+def _warn(rest: str) -> None:
+    warnings.warn(f"Values not seen in training {rest}", PbayesWarning, stacklevel=3)

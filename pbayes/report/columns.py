@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pbayes.errors import counted
+from pbayes.model.conditions import amount_text
 from pbayes.report.sections import Section, Table, shortened
 from pbayes.tables.encoding import Column
-from pbayes.tables.values import spell
 
 
 def columns_section(columns: Sequence[Column]) -> Section:
@@ -33,7 +33,7 @@ def _table(columns: Sequence[Column], terminal_rows: int | None) -> Table:
 
 
 def _first_values(column: Column) -> str:
-    values = column.levels or [spell(cut) for cut in column.cuts]
+    values = column.levels or [amount_text(cut, column.unit) for cut in column.cuts]
     shown = ", ".join(shortened(value, 16) for value in values[:5]) + ", …" * (len(values) > 5)
     if column.kind == "nominal":
         return f"{counted(len(values), 'level')}: {shown}"

@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 
 from pbayes._files import atomic_write
 from pbayes.report.plots import COLOURS
-from pbayes.report.sections import Plot, Report, Section
+from pbayes.report.sections import Plot, Report, Section, printable
 
 _STYLE: Any = {
     "axes.grid": True,
@@ -36,6 +36,7 @@ _PIXELS_PER_INCH = 100
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pbayes.report"),
     autoescape=True,
+    finalize=printable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -141,7 +141,7 @@ def make_design(
 def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, float]]:
     """Each term's low, high, without and prior weight, given the share of rows with each code."""
     n_values = len(share) - 1
-    if column.kind == "numeric" or (n_values <= FEW_LEVELS and is_ordered(column)):
+    if column.kind == "numeric" or column.ordered or (n_values <= FEW_LEVELS and is_ordered(column)):
         yield from ((0, cut, -1, 1) for cut in range(1, n_values))
         yield from ((cut, n_values, -1, 1) for cut in range(1, n_values))
         if column.kind == "nominal":

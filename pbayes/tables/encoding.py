@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -15,6 +15,7 @@ from pbayes.tables import limits
 from pbayes.tables.amounts import are_amounts
 from pbayes.tables.frames import Frame
 from pbayes.tables.names import column_name
+from pbayes.tables.times import Unit, unit_of
 from pbayes.tables.values import Values, is_plain_number, number
 
 Kind = Literal["nominal", "numeric", "ignore"]
@@ -23,10 +24,13 @@ Kind = Literal["nominal", "numeric", "ignore"]
 UNSEEN = -1
 #: A column of numbers with no more distinct values than this is a flag, a code or a small count.
 FEW_VALUES = 10
+#: A cut here sets an infinite value apart from every finite one.
+_NEARLY_INFINITE = 1e308
 
 _ID_NAME = re.compile(
     r"^(?i:unnamed: ?\d+|__index_level_\d+__|level_0|column_?1|#|)$"
     r"|(^|[\W_])(?i:id|idx|index|row|key)$|[a-z]I[Dd]$"
+    r"|^(?i:(row|record|serial|case|line|s[lr]?)[\W_]*(number|num|n[or])\.?)$"
 )
 
 
@@ -45,12 +49,24 @@ class Column:
     cuts
         The thresholds between the intervals of a numeric column. An interval includes its
         lower end.
+    unit
+        "date" if its numbers are days since 1970, and "duration" if they are seconds.
+    ordered
+        Whether the table declared its levels to be in this order.
+    has_gaps
+        Whether a value was missing in training. None where that is not known.
+    has_more_levels
+        Whether training saw more levels than a compact model has kept.
     """
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
     cuts: tuple[float, ...] = ()
+    unit: Unit = ""
+    ordered: bool = False
+    has_gaps: bool | None = field(default=None, compare=False)
+    has_more_levels: bool = False
 
 
 def n_codes(column: Column) -> int:
@@ -94,7 +110,8 @@ def learn_columns(
 ) -> tuple[Column, ...]:
     """Decide each column's kind, and find its levels or its cuts at weighted quantiles."""
     kinds = checked_kinds(column_types or {}, frame.names)
-    row_names = [name for name in frame.names if name not in kinds and _names_rows(name, frame)]
+    untyped = [name for name in frame.names if name not in kinds]
+    row_names = [name for name in untyped if _names_rows(name, frame[name], weight)]
     if row_names:
         warnings.warn(
             f"Left out {listed(row_names)}: nearly every row has a value of its own there, as in "
@@ -118,13 +135,19 @@ def with_new_values(
 
     One that has had neither levels nor cuts is learned now, as the ``kind`` that the user set.
     """
-    if column.kind == "ignore" or column.cuts:
+    if column.kind == "ignore":
+        return column
+    if (frame[column.name].codes < 0).any():
+        column = replace(column, has_gaps=True)
+    if column.cuts:
         return column
     if not column.levels:
         kind = "numeric" if column.kind == "numeric" else kind
         return _learn_column(column.name, frame[column.name], weight, n_bins, kind)
     levels = {*column.levels, *frame[column.name].levels}
-    return replace(column, levels=_sorted_levels(column.name, list(levels)))
+    if len(levels) == len(column.levels):
+        return column
+    return replace(column, levels=_sorted_levels(column.name, list(levels)), ordered=False)
 
 
 def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
@@ -146,13 +169,16 @@ def _words(values: Values) -> list[str]:
     if not isinstance(values.distinct, list):
         return []
     words = [level for level in values.distinct if not is_plain_number(level)]
-    return [] if words and are_amounts(values.distinct) else words
+    return [] if words and (unit_of(values.distinct) or are_amounts(values.distinct)) else words
 
 
-def _names_rows(name: str, frame: Frame) -> bool:
-    values = frame[name]
-    present, distinct = np.count_nonzero(values.codes >= 0), len(values.distinct)
-    if present < 20 or distinct <= 0.9 * present:
+def _names_rows(name: str, values: Values, weight: NDArray[np.float64]) -> bool:
+    is_present, distinct = values.codes >= 0, len(values.distinct)
+    if distinct <= 0.9 * max(np.count_nonzero(is_present), 19):
+        return False
+    # A row that counts many cases gives each of them the same value, as repeated rows would.
+    are_counts = not (weight % 1).any()
+    if is_present.sum() < 20 or (are_counts and distinct <= 0.9 * weight[is_present].sum()):
         return False
     if values.categorical or len(_words(values)) > distinct / 2:
         return True
@@ -163,16 +189,23 @@ def _names_rows(name: str, frame: Frame) -> bool:
 def _learn_column(
     name: str, values: Values, weight: NDArray[np.float64], n_bins: int, kind: str | None
 ) -> Column:
+    unit = unit_of(values.distinct) if isinstance(values.distinct, list) else ""
+    has_gaps = bool(values.codes.min(initial=0) < 0)
     if (kind or _infer_kind(name, values, weight)) == "nominal":
-        return Column(name, "nominal", _sorted_levels(name, values.levels))
-    column = Column(name, "numeric")
+        levels = _sorted_levels(name, values.levels)
+        levels = tuple(values.levels) if values.ordered else levels
+        return Column(name, "nominal", levels, (), unit, values.ordered, has_gaps)
+    column = Column(name, "numeric", unit=unit, has_gaps=has_gaps)
     if words := unseen_values(column, values):
         raise InputError(
             f"Column {name!r} is set to be numeric but holds {listed(words)}. Correct those "
             "cells, or read them as missing (missing=, or --missing)."
         )
     mass = np.bincount(values.codes.astype(np.intp) + 1, weight, len(values.distinct) + 1)[1:]
-    return replace(column, cuts=_cuts(values.numbers, mass, n_bins))
+    lowest = [-_NEARLY_INFINITE] if np.isneginf(values.numbers).any() else []
+    highest = [_NEARLY_INFINITE] if np.isposinf(values.numbers).any() else []
+    cuts = {*lowest, *quantile_cuts(values.numbers, mass, n_bins), *highest}
+    return replace(column, cuts=tuple(sorted(cuts)))
 
 
 def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> Kind:
@@ -209,8 +242,10 @@ def _sorted_levels(name: str, levels: list[str]) -> tuple[str, ...]:
     return tuple(sorted(levels, key=lambda level: (number(level), level)))
 
 
-def _cuts(numbers: NDArray[np.float64], mass: NDArray[np.number], n_bins: int) -> tuple[float, ...]:
-    """Cut in the gaps between values that lie nearest to the quantiles."""
+def quantile_cuts(
+    numbers: NDArray[np.float64], mass: NDArray[np.number], n_bins: int
+) -> tuple[float, ...]:
+    """Cut in the gaps between finite values that lie nearest to the quantiles."""
     finite = np.isfinite(numbers)
     numbers, merged = np.unique(numbers[finite], return_inverse=True)
     gaps = np.arange(len(numbers) - 1)

@@ -45,7 +45,7 @@ class Frame:
 
     def renamed(self, names: Sequence[str]) -> "Frame":
         """The same columns under other names."""
-        return self if tuple(names) == self.names else replace(self, names=tuple(names))
+        return self if tuple(names) == self.names else replace(self, names=tuple(names), named=True)
 
     def take(self, rows: Integers) -> "Frame":
         """Some of the rows, with no trace of the values that only the others hold.
@@ -58,8 +58,8 @@ class Frame:
             values = self[self.names[position]]
             kept, codes = number_keys(values.codes[rows[position]])
             if isinstance(values.distinct, list):
-                return Values(codes, [values.distinct[i] for i in kept], values.categorical)
-            return Values(codes, values.distinct[kept], values.categorical)
+                return replace(values, codes=codes, distinct=[values.distinct[i] for i in kept])
+            return replace(values, codes=codes, distinct=values.distinct[kept])
 
         return Frame(self.names, self.named, rows.shape[1], read)
 
@@ -70,13 +70,17 @@ def as_frame(table: Any) -> Frame:
         return table
     if isinstance(table, Mapping) and not hasattr(table, "toarray"):
         return _from_mapping(table)
-    if hasattr(table, "iloc") and table.ndim == 2:
-        labels = list(table.columns)
-        return _frame(labels, len(table), lambda i: _from_pandas(table[labels[i]]))
     if hasattr(table, "toarray"):
         raise InputError(
             "Sparse matrices are not supported. Pass the columns before one-hot coding."
         )
+    if any(isinstance(name, str) for name in _as_record(table)):
+        return _from_records([table])
+    if isinstance(table, list | tuple) and table and all(map(_as_record, table)):
+        return _from_records(table)
+    if hasattr(table, "iloc") and table.ndim == 2:
+        labels = list(table.columns)
+        return _frame(labels, len(table), lambda i: _from_pandas(table[labels[i]]))
     if hasattr(table, "columns"):
         import narwhals
 
@@ -90,6 +94,20 @@ def as_array(cells: Any) -> NDArray[Any]:
     if isinstance(cells, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(cells), np.array(None), cells.data)
     return np.array(cells, dtype=object) if isinstance(cells, list | tuple) else np.asarray(cells)
+
+
+def _as_record(row: Any) -> Mapping[Any, Any]:
+    """The cells of a row by name, if it is a dict, a Series or a named tuple. Otherwise none."""
+    if hasattr(row, "iloc"):
+        return row.to_dict() if row.ndim == 1 else {}
+    return row if isinstance(row, Mapping) else row._asdict() if hasattr(row, "_asdict") else {}
+
+
+def _from_records(rows: Sequence[Any]) -> Frame:
+    """Rows that carry names. A name that a row lacks is a missing value."""
+    records = list(map(_as_record, rows))
+    names = list(dict.fromkeys(name for record in records for name in record))
+    return _frame(names, len(rows), lambda i: factorize([each.get(names[i]) for each in records]))
 
 
 def _from_rows(table: Any) -> Frame:
@@ -107,7 +125,10 @@ def _from_rows(table: Any) -> Frame:
 
 def _from_mapping(table: Mapping[Any, Any]) -> Frame:
     columns = list(table.values())
-    if any(np.isscalar(column) or column is None for column in columns):
+    are_cells = [isinstance(column, str | bytes) or not np.iterable(column) for column in columns]
+    if columns and all(are_cells):
+        return _from_records([table])
+    if any(are_cells):
         raise InputError("A table given as a dict needs a list of values for each column.")
     lengths = {len(column) for column in columns}
     if len(lengths) > 1:
@@ -125,7 +146,11 @@ def _from_narwhals(series: Any) -> Values:
 
     if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
         return factorize(series.to_numpy())
-    declared = series.dtype in (narwhals.Categorical, narwhals.Enum)
+    if series.dtype == narwhals.Enum:
+        import pandas as pd
+
+        return factorize(pd.Categorical(series.to_list(), series.dtype.categories, ordered=True))
+    declared = series.dtype == narwhals.Categorical
     return replace(factorize(series.to_list()), categorical=declared)
 
 

@@ -11,7 +11,10 @@ from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.frames import as_array
-from pbayes.tables.values import Values, factorize, spell
+from pbayes.tables.values import Values, factorize, simplified, spell
+
+#: More different numbers than this are more likely amounts than classes.
+MOST_NUMBERED_CLASSES = 50
 
 
 def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") -> NDArray[np.intp]:
@@ -71,6 +74,13 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
             f"{listed(values.levels[:3])}, but must be classes: text or whole numbers, at most "
             f"{limits.MAX_CLASSES:,} of them. Choose another column, or group the values."
         )
+    if len(values.distinct) > MOST_NUMBERED_CLASSES and not np.isnan(values.numbers).any():
+        warnings.warn(
+            f"The target's {len(values.distinct):,} different numbers are taken as unrelated "
+            "classes. If they are amounts, group them first.",
+            PbayesWarning,
+            stacklevel=2,
+        )
     found = labels[np.unique(values.codes, return_index=True)[1]]
     try:
         return np.sort(found)
@@ -93,13 +103,33 @@ def match_labels(labels: Any, classes: NDArray[Any]) -> tuple[NDArray[np.intp], 
     return found[values.codes], [level for level in values.levels if level not in positions]
 
 
+def strange_labels(unknown: list[str], classes: NDArray[Any]) -> str:
+    """Say which labels are no class, and whether their spelling is the cause.
+
+    >>> print(strange_labels(["<=50K."], np.array(["<=50K", ">50K"])))
+    The target holds '<=50K.', but the classes are '<=50K', '>50K'. Spell '<=50K.' as '<=50K'.
+    """
+    by_gist = {simplified(spell(label) or ""): str(label) for label in classes}
+    near = [label for label in unknown if simplified(label) in by_gist]
+    hint = f" Spell {near[0]!r} as {by_gist[simplified(near[0])]!r}." if near else ""
+    held = listed(unknown) or "missing values"
+    return f"The target holds {held}, but the classes are {listed(classes)}.{hint}"
+
+
+def known_labels(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
+    """The position of each label among the classes, or -1, with a warning of those that are none."""
+    positions, unknown = match_labels(labels, classes)
+    if unknown:
+        warnings.warn(strange_labels(unknown, classes), PbayesWarning, stacklevel=3)
+    return positions
+
+
 def encode_labels(labels: NDArray[Any], classes: NDArray[Any]) -> Integers:
     """The position of each label among the classes, which must hold them all."""
     positions, unknown = match_labels(labels, classes)
     if (positions < 0).any():
         raise InputError(
-            f"The target holds {listed(unknown) or 'missing values'}, but the classes are "
-            f"{listed(classes)}. Declare every class when fitting first (classes=)."
+            f"{strange_labels(unknown, classes)} Declare every class when fitting first (classes=)."
         )
     return positions
 
@@ -122,3 +152,37 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not weight.any():
         raise InputError("Every sample weight is zero. At least one weight must be above zero.")
     return weight
+
+
+def warn_unless_counts(weight: Floats, labels: NDArray[Any]) -> None:
+    """Warn of positive weights that look like shares or costs, as they would scale the evidence."""
+    if len(weight) < 20 or np.ptp(weight) == weight[0] % 1 == 0:
+        return
+    if (weight % 1).any():
+        is_suspect = not 0.5 <= weight.mean() <= 2
+    else:
+        classes = factorize(labels).codes
+        by_class = np.bincount(classes + 1, weight) / np.maximum(np.bincount(classes + 1), 1)
+        is_suspect = bool((weight == by_class[classes + 1]).all())
+    if is_suspect:
+        warnings.warn(
+            "The weights look like shares or costs, but are taken as counts of rows, so their size "
+            "sets how much evidence there is. Divide them by their mean. In Python, "
+            "BayesianPatchClassifier also takes class_weight.",
+            PbayesWarning,
+            stacklevel=2,
+        )
+
+
+def warn_of_other_order(X: Any, **others: Any) -> None:
+    """Warn if a pandas object has the index of the frame ``X``, but in another order."""
+    for name, other in others.items():
+        if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
+            is_reordered = len(X) == len(other) and X.index.isin(other.index).all()
+            if is_reordered:
+                warnings.warn(
+                    f"X and {name} have the same index in different orders, and are paired by "
+                    f"position. To pair them by index, pass {name}.loc[X.index].",
+                    PbayesWarning,
+                    stacklevel=3,
+                )

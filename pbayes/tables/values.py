@@ -7,7 +7,7 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pbayes._arrays import Floats, Integers
 from pbayes.tables.amounts import read_amount
 from pbayes.tables.numerals import is_plain
+from pbayes.tables.times import read_time
 
 _ANY_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)", re.ASCII | re.I)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?", re.ASCII)
@@ -83,11 +84,23 @@ def _spell_text(text: str) -> str | None:
 
 
 def number(level: str) -> float:
-    """The number that a spelled value stands for, or NaN if it is not one."""
+    """The number that a spelled value stands for, or NaN if it is not one.
+
+    A date stands for its days since 1970, and a duration for its seconds.
+    """
     if _ANY_NUMBER.fullmatch(level):
         return float(level)
-    amount = read_amount(level)
-    return math.nan if amount is None else amount.value
+    amount = read_time(level) or read_amount(level)
+    return math.nan if amount is None else amount[0]
+
+
+def simplified(level: str) -> str:
+    """A spelled value without the case, the width, the quotes or the full stop that writers add.
+
+    >>> simplified("<=50K.") == simplified("<=50k")
+    True
+    """
+    return unicodedata.normalize("NFKC", level).casefold().strip("\"'`* ").rstrip(".!。")
 
 
 def is_plain_number(level: str) -> bool:
@@ -105,13 +118,14 @@ class Values:
         For each row, a position in `distinct`, or -1 where the value is missing.
     distinct
         The distinct values, as a float64 array or as a list of their spellings.
-    categorical
-        Whether the source declared the column to be categories.
+    categorical, ordered
+        Whether the source declared the column to be categories, and `distinct` to be their order.
     """
 
     codes: Integers
     distinct: Floats | list[str]
     categorical: bool = False
+    ordered: bool = False
 
     @cached_property
     def levels(self) -> list[str]:
@@ -151,7 +165,8 @@ def factorize(column: Any) -> Values:
     if dtype is not None and hasattr(dtype, "categories"):
         codes, distinct = getattr(column, "array", column).codes, np.asarray(dtype.categories)
         used, codes = number_keys(codes)
-        return _merged_by_spelling(codes, distinct[used], categorical=True)
+        merged = _merged_by_spelling(codes, distinct[used])
+        return replace(merged, categorical=True, ordered=bool(dtype.ordered))
     if hasattr(column, "factorize") and dtype != np.dtype(object):
         codes, distinct = column.factorize()
         return _merged_by_spelling(codes, np.asarray(distinct))
@@ -208,9 +223,7 @@ def _fits_float(integers: Integers) -> bool:
     return len(integers) == 0 or max(-int(integers[0]), int(integers[-1])) <= 2**53
 
 
-def _merged_by_spelling(
-    codes: Integers, distinct: Iterable[Any], categorical: bool = False
-) -> Values:
+def _merged_by_spelling(codes: Integers, distinct: Iterable[Any]) -> Values:
     """The column ``distinct[codes]``, in which values that are spelled alike become one."""
     levels: dict[str, int] = {}
     merged = [
@@ -219,7 +232,7 @@ def _merged_by_spelling(
     ]
     if len(levels) < len(merged):
         codes = _compact(np.array([*merged, -1]), len(levels))[codes]
-    return Values(_compact(codes, len(levels)), list(levels), categorical)
+    return Values(_compact(codes, len(levels)), list(levels))
 
 
 def _compact(codes: Integers, count: int) -> Integers:

@@ -22,7 +22,8 @@ from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import count_targets, make_patches
-from pbayes.model.scores import softmax
+from pbayes.tables.labels import as_labels
+from pbayes.model.scores import checked_proba, softmax
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES
@@ -102,7 +103,8 @@ def audit(
         A table and its labels.
     proba
         The model's probabilities for those rows, which it must not have been trained on: one
-        column for each class in sorted order, or with two classes that of the second alone.
+        column for each class, in the order of ``classes`` or else sorted, or with two classes that
+        of the second alone. Columns that are named after the classes are matched by name.
     degree
         1 searches single values and thresholds, and 2 their pairs as well.
     level
@@ -121,6 +123,9 @@ def audit(
     degree = check_integer("degree", degree, 1, 2)
     max_findings = check_integer("max_findings", max_findings, 1)
     n_bins = check_integer("n_bins", n_bins, 2, 1000)
+    if classes is not None:
+        given = as_labels(classes)
+        proba = pd.DataFrame(checked_proba(proba, len(y), given, "proba"), columns=given)
     data = training_set(
         X, y, None, proba, n_bins=n_bins, column_types=column_types, classes=classes
     )

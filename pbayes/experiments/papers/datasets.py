@@ -1,5 +1,6 @@
 """The papers' UCI data sets, the same whether they come from ARFF files or from OpenML."""
 
+import socket
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -37,6 +38,7 @@ SOURCES = {
 }
 
 _ROW_NAMES = ["Instance_name", "animal"]
+_SECONDS_OF_SILENCE = 20
 
 
 class DataSet(NamedTuple):
@@ -108,6 +110,8 @@ def _checked(table: pd.DataFrame, source: Source, origin: str) -> DataSet:
 
 
 def _download(name: str, needed: Sequence[str]) -> pd.DataFrame:
+    usual_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_SECONDS_OF_SILENCE)  # fetch_openml has no timeout of its own
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # retries, and remarks in OpenML's metadata
@@ -123,6 +127,8 @@ def _download(name: str, needed: Sequence[str]) -> pd.DataFrame:
             f"https://www.openml.org/d/ID, put {_files(needed)} in a folder, and name that with "
             "--data-dir or PBAYES_DATA_DIR."
         ) from None
+    finally:
+        socket.setdefaulttimeout(usual_timeout)
 
 
 def _files(names: Sequence[str]) -> str:

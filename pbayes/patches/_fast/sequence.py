@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers, bucket, padded
+from pbayes._jax import QUICK_COMPILATION, compiled
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.groups import Groups, add_groups
 from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior
 
 _BYTES_PER_CALL = 1 << 24
-
-_add_groups = jax.jit(add_groups, static_argnames="estimate")
+#: Up to this many scores, hundreds of fits take less time than quick compilation saves.
+_FEW_SCORES = 20_000
 
 
 class PatchSequence:
@@ -38,6 +39,8 @@ class PatchSequence:
         self._scores: Any = padded(scores.T, scores.shape[1], n_rows)
         self._labels = padded(labels, n_rows, dtype=np.int32)
         self._weight = padded(weight, n_rows)
+        options = [QUICK_COMPILATION] if scores.size <= _FEW_SCORES else []
+        self._add_groups = compiled(add_groups, *options, static_argnames="estimate")
 
     def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:
         """Add one patch whose θ is known."""
@@ -55,7 +58,7 @@ class PatchSequence:
         for batch, sizes in self._batches(iter(groups)):
             scores = np.asarray(self._scores)
             with jax.enable_x64(True):
-                self._scores, table = _add_groups(
+                self._scores, table = self._add_groups(
                     scores,
                     self._labels,
                     self._weight,

@@ -1,6 +1,5 @@
 """Tell the columns of a table of opinions apart: voters, the label, and names of rows."""
 
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
 from pbayes.tables.numerals import Kind, kind_of
-from pbayes.tables.values import Values, spell
+from pbayes.tables.values import Values, simplified, spell
 from pbayes.voting.ballots import NO_EXAMPLES
 from pbayes.voting.crowds.answers import Answers
 from pbayes.voting.crowds.ids import id_text, match_ids
@@ -169,15 +168,10 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
         _warn(
             f"{listed(gaps)} counts as a class. If it marks an abstention, name it with --missing."
         )
-    simple = {level: _simplified(level) for level in n_columns_with}
+    simple = {level: simplified(level) for level in n_columns_with}
     n_spellings = Counter(filter(None, simple.values()))
     if alike := sorted(level for level in simple if n_spellings[simple[level]] > 1):
         _warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
-
-
-def _simplified(level: str) -> str:
-    """A class without the case, the width, the quotes or the full stop that a writer may add."""
-    return unicodedata.normalize("NFKC", level).casefold().strip("\"'`* ").rstrip(".!。")
 
 
 def _warn(message: str) -> None:
