@@ -40,7 +40,7 @@ def table(names):
         )
 
 
-def calibration(n_tables=300):
+def calibration(n_tables=200):
     """The rank of the true probability among the posterior's draws must be uniform."""
     generator = np.random.default_rng(0)
     X = pd.DataFrame({"a": generator.integers(3, size=24), "b": generator.integers(2, size=24)})
@@ -50,7 +50,8 @@ def calibration(n_tables=300):
     truths = expit(np.asarray(simulated["theta"]) @ pd.get_dummies(covers).to_numpy(float)[0])
     ranks = []
     for seed, (truth, y) in enumerate(zip(truths, np.asarray(simulated["y"]), strict=True)):
-        draws = exact.average(estimator, X, y, random_state=seed).to_arviz(X[:1])
+        draws = exact.average(estimator, X, y, random_state=seed, max_draws=800)
+        draws = draws.to_arviz(X[:1])
         ranks.append(np.mean(draws.posterior["probability"].to_numpy()[..., 0, 0] < truth))
     print("Ranks by tenth:", *np.histogram(ranks, 10, (0, 1))[0])
     print(f"Kolmogorov-Smirnov test of uniformity: p = {stats.kstest(ranks, 'uniform').pvalue:.2f}")
@@ -63,5 +64,5 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=["table", "calibration"])
     parser.add_argument("names", nargs="*", default=list(protocol.TABLE_1))
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "Values not seen in training")
+    warnings.filterwarnings("ignore", "Values not seen in training|NOT CONVERGED")
     table(options.names) if options.measure == "table" else calibration()

@@ -201,14 +201,15 @@ def convergence(names):
         model = pbayes.BayesianPatchClassifier(random_state=0).fit(X, y)
         with Stopwatch() as watch:
             first = pbayes.exact.average(model, X, y)
-        second = pbayes.exact.average(model, X, y, random_state=1)
-        distance = first.compare(X, second.predict_proba(X))
-        noise = distance.noise + second.compare(X, first.predict_proba(X)).noise
-        found = first.diagnostics
+        found, seeds = first.diagnostics, "Not converged | "
+        if first.converged:
+            second = pbayes.exact.average(model, X, y, random_state=1)
+            distance = first.compare(X, second.predict_proba(X))
+            noise = distance.noise + second.compare(X, first.predict_proba(X)).noise
+            seeds = f"{distance.kl:.1e} | {noise:.1e}"
         print(
             f"| {name} | {model.diagnostics_.r_hat:.2f} | {found.r_hat:.3f} "
-            f"| {found.n_chains * found.n_draws:,} | {watch.seconds:.0f} s | {distance.kl:.1e} "
-            f"| {noise:.1e} |",
+            f"| {found.n_chains * found.n_draws:,} | {watch.seconds:.0f} s | {seeds} |",
             flush=True,
         )
 

@@ -1,10 +1,15 @@
-"""Held-out log loss of compact models of 10, 30 and 100 patches, beside the full average.
+"""Compact models of 10, 30 and 100 rules: their held-out log loss, and how much seeds share.
 
-PBAYES_DATA_DIR=... python benchmarks/compact.py [--folds N] [--spread S] [--peers PEERS.csv]
+    python benchmarks/compact.py small  --peers FILE [--sizes N...]   the 14 sets, on ten folds
+    python benchmarks/compact.py tables --peers FILE [--sets NAME...]  the mid-size tables
+    python benchmarks/compact.py stability [--sets NAME...]
+
+FILE has the peers' losses, in the columns data, model and log_loss.
 """
 
 import argparse
 import warnings
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -12,49 +17,65 @@ import protocol
 
 import pbayes
 
-SIZES = (10, 30, 100)
+
+def losses(name, sizes):
+    """The log loss of the compact model of each size, and of the full one."""
+    X, y = protocol.load(name)
+    splits = [protocol.quarter_held_out(y)] if name in protocol.TABLES else protocol.folds(y)
+    found = []
+    for fold, (train, test) in enumerate(splits):
+        full = protocol.default_model(f"{name}-{fold}", X.iloc[train], y[train])
+        models = {size: pbayes.compact(full, X.iloc[train], size).model for size in sizes}
+        of_truth = {
+            size: (each.predict_proba(X.iloc[test]) * (each.classes == y[test, None])).sum(axis=1)
+            for size, each in (models | {"full": full}).items()
+        }
+        found.append(-np.log(pd.DataFrame(of_truth).clip(lower=1e-6)))
+    return pd.concat(found).mean()
 
 
-def fold_losses(model, X, y, train, test):
-    """Each model's log loss on each test row."""
-    full = model.fit(X.iloc[train], y[train]).model_
-    models = {size: pbayes.compact(full, X.iloc[train], size).model for size in SIZES}
-    losses = {}
-    for size, each in (models | {"full": full}).items():
-        of_truth = (each.predict_proba(X.iloc[test]) * (each.classes == y[test, None])).sum(axis=1)
-        losses[size] = -np.log(np.maximum(of_truth, 1e-6))
-    return pd.DataFrame(losses)
+def accuracy(names, sizes, peers):
+    known, found = pd.read_csv(peers, index_col=["model", "data"])["log_loss"], {}
+    for name in names:
+        found[name] = losses(name, sizes)
+        print(name, found[name].round(4).to_dict(), flush=True)
+    table = pd.DataFrame(found).T
+    if "ebm" in known:
+        table["ebm"] = known["ebm"]
+    for subset in {len(each): each for each in (table.dropna(axis=1), table.dropna())}.values():
+        ratios = (protocol.loss_ratio(subset[size].to_dict(), known["catboost"]) for size in subset)
+        print(f"Loss ratio to CatBoost on {len(subset)} sets:", end=" ")
+        print(*(f"{size}: {ratio:.3f}" for size, ratio in zip(subset, ratios, strict=True)))
 
 
-def show(table, peers):
-    print(table.round(4).to_string())
-    references = {"the full average": table["full"]}
-    if peers:
-        known = pd.read_csv(peers, index_col=["model", "data"])["log_loss"]
-        references["CatBoost"] = known["catboost"]
-    for name, reference in references.items():
-        ratios = (protocol.loss_ratio(table[size].to_dict(), reference) for size in table)
-        print(f"Loss ratio to {name}:", *(f"{ratio:.3f}" for ratio in ratios))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--folds", type=int, default=10, help="use the first N of the ten folds")
-    parser.add_argument("--peers", help="ten-fold losses, in the columns data, model and log_loss")
-    model = pbayes.BayesianPatchClassifier(random_state=0)
-    parser.add_argument("--spread", type=float, default=model.spread, help="of the full model")
-    options = parser.parse_args()
-    if options.peers and options.folds < 10:
-        parser.error("the peers' losses are over all ten folds")
-    warnings.filterwarnings("ignore", "Values not seen in training")
-    model.set_params(spread=options.spread)
-    found = {}
-    for name in protocol.BENCHMARK_SETS:
+def stability(names, n_seeds=4):
+    """Two rules are the same if they split the rows alike."""
+    for name in names:
         X, y = protocol.load(name)
-        folds = protocol.folds(y)[: options.folds]
-        found[name] = pd.concat(fold_losses(model, X, y, *fold) for fold in folds).mean()
-    show(pd.DataFrame(found).T, options.peers)
+        lists = []
+        for seed in range(n_seeds):
+            full = protocol.default_model(f"{name}-all", X, y, seed)
+            model = pbayes.compact(full, X, 10, random_state=seed).model
+            covers = [condition.covers(X) for condition in model.conditions]
+            lists.append({(rows ^ rows[0]).tobytes() for rows in covers})
+        shared = [len(a & b) / max(len(a), len(b)) for a, b in combinations(lists, 2)]
+        print(f"{name}: ten-rule lists share {np.mean(shared):.0%}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    sets = {"small": protocol.BENCHMARK_SETS, "tables": protocol.TABLES, "stability": ["telco"]}
+    parser.add_argument("measure", choices=sets)
+    parser.add_argument("--sets", nargs="+")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[10, 30, 100])
+    parser.add_argument("--peers", metavar="FILE")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", pbayes.PbayesWarning)
+    if options.measure == "stability":
+        stability(options.sets or sets["stability"])
+    elif options.peers:
+        accuracy(options.sets or sets[options.measure], options.sizes, options.peers)
+    else:
+        parser.error("give --peers")

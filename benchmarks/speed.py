@@ -2,6 +2,7 @@
 
     python benchmarks/speed.py fit       PL1 and PL2 beside one-hot logistic regression
     python benchmarks/speed.py vmap      256 bootstraps of patches.fit beside a loop of fits
+    python benchmarks/speed.py cold      the first fit in a new process, beside CatBoost's
     python benchmarks/speed.py nuts      NUTS over 200 patches beside a loop of MCMC runs
     python benchmarks/speed.py large     a million rows beside LightGBM
     python benchmarks/speed.py scaling   what ten times the rows cost each estimator
@@ -68,13 +69,14 @@ def fit():
         for name in ("kr-vs-kp", "mushroom", "splice"):
             X, y = protocol.load(name)
             own = partial(pbayes.PatchClassifier(degree).fit, X, y)
+            codes = X.apply(lambda column: column.cat.codes).to_numpy()  # the peer's quickest input
             pairs = [PolynomialFeatures(interaction_only=True, include_bias=False)] * (degree - 1)
             peer = make_pipeline(OneHotEncoder(), *pairs, LogisticRegression(max_iter=1000))
             first, warm, times = seconds(own), np.inf, []
             for _ in range(repeats):
                 for threads in (None, 1):  # the peer gets whichever suits it
                     with threadpool_limits(threads):
-                        times.append(seconds(partial(peer.fit, X, y)))
+                        times.append(seconds(partial(peer.fit, codes, y)))
                     warm = min(warm, seconds(own))
             ratios.append(min(times) / warm)
             print(
@@ -85,11 +87,33 @@ def fit():
         print(f"| PL{degree} | Geometric mean | | | | {protocol.geometric_mean(ratios):.1f} |")
 
 
+def _first_fit(name):
+    X, y = protocol.load("kr-vs-kp")
+    if name == "CatBoost":
+        import catboost  # noqa: F401
+        from bayesian import CatBoost
+
+        return seconds(partial(CatBoost().fit, X, y))
+    without_disk_cache()
+    model = pbayes.PatchClassifier() if name == "PL1" else pbayes.BayesianPatchClassifier()
+    return seconds(partial(model.fit, X, y))
+
+
+def cold():
+    found = {}
+    for name in ("CatBoost", "PL1", "Bayesian"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            found[name] = pool.submit(_first_fit, name).result()
+        print(
+            f"| {name} | {found[name]:.1f} s | {found[name] / found['CatBoost']:.1f} |", flush=True
+        )
+
+
 def vmap(n_bootstraps=256):
     without_disk_cache()
     print("| | Data | Loop of `fit` | `vmap` | Ratio | Loop of `patches.fit` |")
     print("|---|---|--:|--:|--:|--:|")
-    for degree, name in ((1, "vote"), (2, "vote"), (1, "zoo"), (1, "kr-vs-kp")):
+    for degree, name in ((1, "vote"), (2, "vote"), (1, "kr-vs-kp")):
         loop, mapped, pure_loop = _bootstrap_times(degree, *protocol.load(name), n_bootstraps)
         print(
             f"| PL{degree} | {name} | {loop:.2f} s | {mapped:.2f} s | {loop / mapped:.1f} "
@@ -110,7 +134,7 @@ def _bootstrap_times(degree, X, y, count):
         lambda: jax.block_until_ready(mapped(weights)),
         lambda: [pbayes.patches.fit(train, weight) for weight in weights],
     ]
-    return [first_and_warm(contender, 2)[1] for contender in contenders]
+    return [first_and_warm(contender, 1)[1] for contender in contenders]
 
 
 def nuts(n_patches=200, n_timed=20):
@@ -219,7 +243,7 @@ def scaling():
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (fit, vmap, nuts, large, scaling)}
+    measures = {measure.__name__: measure for measure in (fit, cold, vmap, nuts, large, scaling)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -15,9 +15,13 @@ from .experiments.sweeps.results import SweepResults as SweepResults
 from .experiments.sweeps.store import load_sweep as load_sweep
 from .experiments.voting_ensembles import prototype_ensembles as prototype_ensembles
 from .io.read import read_table as read_table
+from .model.effects import Contributions as Contributions
+from .model.effects import Effect as Effect
+from .model.effects import Interaction as Interaction
 from .model.explanations import RowExplanation as RowExplanation
 from .model.explanations import Rule as Rule
 from .model.fitted import PatchModel as PatchModel
+from .model.scorecard import Scorecard as Scorecard
 from .model.storage import load as load
 from .report.sweep import sweep as sweep
 from .tools.auditing import audit as audit

@@ -148,7 +148,7 @@ def sample_until_converged(
     If the chains have not converged by then, a `PbayesWarning` says why.
     """
     taken: list[Round] = []
-    next_check = fewest_rounds
+    next_check = float(fewest_rounds)
     for latest in itertools.islice(rounds, most_rounds):
         taken.append(latest)
         if len(taken) >= next_check:

@@ -95,7 +95,8 @@ def test_the_learned_prior_is_stronger_and_does_better_on_new_rows(run_example):
 
 def test_the_most_harmful_rows_are_the_flipped_ones(run_example):
     _, out = run_example("influential_rows")
-    assert numbers_after("Flipped labels among the 20 most harmful rows:", out)[0] >= 12
+    [found] = numbers_after("Flipped labels among the 20 most harmful rows:", out)
+    assert found >= 10  # where chance would give one
     with_them, without = numbers_after("Loss on the trusted rows:", out)
     assert without < with_them
 

@@ -40,7 +40,8 @@ def check_likelihood(likelihood: Any, n_classes: int = 3) -> None:
     that separable tables reach, and have true derivatives. Any ``conditional`` must agree with it.
     """
     likelihood, n_scores, n_parameters = as_likelihood(likelihood, n_classes)
-    generator, rows = np.random.default_rng(0), (2, 3, 4)
+    generator: Any = np.random.default_rng(0)
+    rows = (2, 3, 4)
     scores = generator.normal(0, 2, (n_scores, *rows)).astype(np.float32)
     parameters = generator.normal(size=n_parameters).astype(np.float32)
     y = generator.integers(n_classes, size=rows, dtype=np.int32)

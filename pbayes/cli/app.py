@@ -15,6 +15,7 @@ from pbayes.cli.approximate import approximate
 from pbayes.cli.audit import audit
 from pbayes.cli.evaluate import evaluate
 from pbayes.cli.explain import explain
+from pbayes.cli.export import export
 from pbayes.cli.fit import fit
 from pbayes.cli.output import note, say
 from pbayes.cli.predict import predict
@@ -34,7 +35,8 @@ app = typer.Typer(
 )
 
 
-for _command in (evaluate, fit, explain, predict, audit, validate, approximate, vote, sweep):
+_FOR_TABLES = (evaluate, fit, explain, predict, export, audit)
+for _command in (*_FOR_TABLES, validate, approximate, vote, sweep):
     app.command()(_command)
 app.add_typer(reproduce, name="reproduce")
 

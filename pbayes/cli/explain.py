@@ -16,7 +16,6 @@ from pbayes.tables.names import find_column
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pbayes.model.explanations import RowExplanation
     from pbayes.model.fitted import PatchModel
     from pbayes.report.predictions import Predictions
 
@@ -52,24 +51,24 @@ def explain(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Show a model's rules or, given a table, the rules behind its rows' predictions."""
+    """Show what matters to a model and its rules and, given a table, why rows are predicted so."""
     import pandas as pd
 
     from pbayes.model.storage import load
-    from pbayes.report.classifier import explain_report
+    from pbayes.report.classifier import Rows, explain_report
 
     check_outputs(page, inputs=(model_file, data))
     if data is None and (rows or target or proba):
         raise InputError("--row, --target and --proba refer to a table. Give DATA after MODEL.")
     model = load(model_file)
-    explained: dict[int, RowExplanation] = {}
-    predictions, remarks = None, []
+    explained, predictions, remarks = None, None, []
     if data is not None:
         table = pd.concat(chunks_for(model, data, reading))
         numbers = _row_numbers(rows, len(table), all_by_default=as_json)
         chosen = table.iloc[[number - 1 for number in numbers]]
         found = model.explain(chosen, base_proba(model, chosen, proba), top=top or None)
-        explained = dict(zip(numbers, found, strict=True))
+        by_number, n_shown = dict(zip(numbers, found, strict=True)), len(rows or ()) or _ROWS_SHOWN
+        explained = Rows(table, base_proba(model, table, proba), by_number, n_shown)
         if not rows and len(table) > _ROWS_SHOWN:
             remarks = [
                 f"These are the first {_ROWS_SHOWN} of {len(table):,} rows. Choose with --row."
@@ -78,10 +77,7 @@ def explain(
             predictions = _predictions(model, table, target, proba)
     if page and predictions is None:
         note("For a reliability diagram and a confusion matrix, give DATA with its true classes.")
-    n_shown = len(rows) if rows else _ROWS_SHOWN
-    report = explain_report(
-        model, model_file.name, top or None, explained, n_shown, remarks, predictions
-    )
+    report = explain_report(model, model_file.name, top or None, explained, remarks, predictions)
     deliver(report, as_json, page)
 
 

@@ -64,7 +64,8 @@ def fit(
 
         compacted = compaction.compact(model, X, compact, sample_weight=weights, random_state=seed)
         model = compacted.model
-    replace(model, missing=reading.missing).save(output)
+    model = replace(model, missing=reading.missing)
+    model.save(output)
     deliver(fit_report(model, Path(data).name, X, y, weights, compacted), as_json, page)
     if not as_json:
         say(f"Saved as {output}.")

@@ -3,7 +3,6 @@
 import csv
 import io
 import sys
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import replace

@@ -1,6 +1,7 @@
 """What the two patch classifiers share: everything that follows from a fitted `PatchModel`."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pbayes.model.effects import Contributions, Effect, Interaction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.schema import align
 from pbayes.tables.frames import Frame
@@ -45,6 +47,36 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         """The rules, or those behind each row of ``X``. See `PatchModel.explain`."""
         check_is_fitted(self)
         return self.model_.explain(X, base_proba, top=top)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the mean size of all `contributions`."""
+        check_is_fitted(self)
+        return self.model_.feature_importances_
+
+    def effects(self, background: Any = None) -> dict[str, Effect]:
+        """How each column acts. See `PatchModel.effects`."""
+        check_is_fitted(self)
+        return self.model_.effects(background)
+
+    def interactions(self, background: Any = None) -> list[Interaction]:
+        """The strongest pairs of columns. See `PatchModel.interactions`."""
+        check_is_fitted(self)
+        return self.model_.interactions(background)
+
+    def contributions(
+        self, X: Any, base_proba: Any = None, *, background: Any = None
+    ) -> Contributions:
+        """What each column adds to each row's scores. See `PatchModel.contributions`."""
+        frame = self._aligned(X, base_proba=base_proba)
+        return self.model_.contributions(frame, base_proba, background=background)
+
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "sqlite", *, ids: Sequence[str] = ()
+    ) -> str:
+        """A query that gives the probabilities. See `PatchModel.to_sql`."""
+        check_is_fitted(self)
+        return self.model_.to_sql(table, dialect, ids=ids)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""

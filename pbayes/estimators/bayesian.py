@@ -141,7 +141,8 @@ class BayesianPatchClassifier(BasePatchClassifier):
             Another classifier's held-out probabilities, one column for each class in sorted order,
             to start from. Predictions then need that classifier's probabilities too.
         """
-        data = self._training_set(X, y, sample_weight, base_proba).merged()
+        whole = self._training_set(X, y, sample_weight, base_proba)
+        data = whole.merged()
         posterior = list_posterior(data, vars(self))
         n_warmup = self.n_sweeps // 3
         n_kept = min(math.ceil(self.n_draws / self.n_chains), self.n_sweeps - n_warmup)
@@ -150,7 +151,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
                 posterior, as_seed(self.random_state), self.n_chains, n_warmup, progress
             )
             draws = chains.run(self.n_sweeps - n_warmup, n_kept)
-        self._adopt(replace(model_from_draws(draws, posterior, data), spread=float(self.spread)))
+        self._adopt(replace(model_from_draws(draws, posterior, whole), spread=float(self.spread)))
         self._trace = trace_of(draws, posterior)
 
         proba = watched_proba(draws, posterior, len(data.classes))

@@ -10,7 +10,7 @@ import numpy as np
 
 from pbayes._arrays import Floats, Integers
 from pbayes.estimators.training import TrainingSet
-from pbayes.model.conditions import And, AtLeast, Below, Condition, conjunction, from_codes
+from pbayes.model.conditions import And, AtLeast, Condition, conjunction, from_codes
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import summarise_draws
 from pbayes.sampler.chains import Draws
@@ -35,7 +35,7 @@ class _Entries(NamedTuple):
     draw: Integers
     score: Integers
     condition: Integers
-    theta: Floats
+    theta: Any
 
 
 def model_from_draws(draws: Draws, posterior: Posterior, data: TrainingSet) -> PatchModel:
@@ -111,9 +111,10 @@ class _Words:
         return [from_codes(self.columns[column], [code]) for code in range(n_cells)]
 
 
-def _in_every_draw(conditions: Sequence[Condition], support: Any, theta: Floats) -> _Entries:
+def _in_every_draw(conditions: Sequence[Condition], support: Any, theta: Any) -> _Entries:
     """Patches whose θ are given as draws by lists by conditions."""
-    return _Entries(conditions, support, *np.indices(theta.shape).reshape(3, -1), theta.ravel())
+    draw, score, condition = np.indices(theta.shape).reshape(3, -1)
+    return _Entries(conditions, support, draw, score, condition, theta.ravel())
 
 
 def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_Entries]:
@@ -173,7 +174,7 @@ def _pairs(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_
         support = np.bincount(design.codes[column], inside * posterior.weight, n_cells)
         codes, of_gate = np.flatnonzero(support), words.rule([gate])
         assert of_gate is not None
-        conditions = [of_gate & from_codes(words.columns[column], [code]) for code in codes]
+        conditions = [of_gate & from_codes(words.columns[column], [int(code)]) for code in codes]
 
         is_this = is_on & (drawn.pair_gate == gate) & (drawn.pair_effect == effect)
         draw, score, _ = (np.repeat(place, len(codes)) for place in np.nonzero(is_this))

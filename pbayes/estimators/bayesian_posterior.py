@@ -96,7 +96,7 @@ def _check_size(data: TrainingSet, design: Design, weight: Floats, n_rules: int)
     if weight.max() > _ROUGH_WEIGHT:
         warnings.warn(
             f"Equal rows weigh up to {weight.max():.3g} together. The sampler works in float32, so "
-            "its intervals are then rough. If the weights are not counts, divide them by their mean.",
+            "its intervals are then rough. Unless the weights are counts, scale them down.",
             PbayesWarning,
             stacklevel=4,
         )

@@ -96,7 +96,8 @@ def count_cells(data: TrainingSet, degree: int, patches_each: int) -> int:
         raise InputError(
             f"These {len(sizes):,} columns could need {total * patches_each:,} patches, and the "
             f"limit is {limits.MAX_PATCHES:,}. The most values are in {listed(widest)}. Leave "
-            f"columns out{', use degree 1' * (degree == 2)}{passes} or group rare values and classes."
+            f"columns out{', use degree 1' * (degree == 2)}{passes} or group rare values and "
+            "classes."
         )
     return most
 

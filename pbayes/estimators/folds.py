@@ -14,9 +14,7 @@ from pbayes.tables.values import factorize
 Folds = list[tuple[Integers, Integers]]
 
 
-def stratified_folds(
-    labels: Integers, n_folds: int, random_state: Any
-) -> Folds:
+def stratified_folds(labels: Integers, n_folds: int, random_state: Any) -> Folds:
     """Shuffled (training rows, test rows) pairs, with at most one fold for each row.
 
     A class with fewer rows than folds is absent from some test folds, and a class with one row

@@ -132,7 +132,8 @@ class PatchClassifier(BasePatchClassifier):
         """Append patches learned from a new batch. The earlier ones stay as they are.
 
         The first batch fixes the classes, the columns' types and the numeric cuts, so declare
-        ``classes`` if it may lack some. New levels get patches of their own.
+        ``classes`` if it may lack some. New levels get patches of their own. Explanations by column
+        average over the latest batch.
         """
         if not hasattr(self, "model_"):
             declared = self.classes if classes is None else classes
@@ -218,7 +219,8 @@ class PatchClassifier(BasePatchClassifier):
 
         self._priors: list[Prior] = priors  # one for each patch
         self._plan = None if len(model.patches) else plan
-        self._adopt(replace(model, columns=data.columns, conditions=(*numbered,), patches=patches))
+        model = replace(model, columns=data.columns, conditions=(*numbered,), patches=patches)
+        self._adopt(replace(model, background=model._background(data.frame, data.weight)))
         return self
 
     def _own_conditions(self, columns: Sequence[Column]) -> list[Condition]:

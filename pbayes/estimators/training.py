@@ -13,6 +13,7 @@ from sklearn.utils import column_or_1d
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import join_patches
+from pbayes.model.profile import Background
 from pbayes.model.schema import align
 from pbayes.model.scores import base_scores
 from pbayes.tables import limits
@@ -25,7 +26,14 @@ from pbayes.tables.encoding import (
     with_new_values,
 )
 from pbayes.tables.frames import Frame, as_array, as_frame
-from pbayes.tables.labels import as_labels, as_weights, encode_labels, find_classes, warn_of_other_order, warn_unless_counts
+from pbayes.tables.labels import (
+    as_labels,
+    as_weights,
+    encode_labels,
+    find_classes,
+    warn_of_other_order,
+    warn_unless_counts,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +101,7 @@ class TrainingSet:
             patches=join_patches([]),
             needs_base=self.start is not None,
             target=self.target,
+            background=Background({c.name: self.frame[c.name] for c in self.used}, self.weight),
         )
 
     def merged(self) -> "TrainingSet":
@@ -171,7 +180,7 @@ def training_set(
     if is_unnamed and declared is not None and list(as_labels(declared)) != list(classes):
         warnings.warn(
             f"The columns of base_proba are taken in the sorted order {listed(classes)}, and not "
-            "in that of classes. To be sure, pass a frame whose columns are named after the classes.",
+            "in that of classes. To be sure, name the columns of a frame after the classes.",
             PbayesWarning,
             stacklevel=2,
         )

@@ -79,7 +79,7 @@ def enumerate_lists(
             "rows make too many lists to sum over. Set n_patches to 1 or 2, or use fewer columns."
         )
     lists = np.reshape(
-        list(itertools.product(range(len(covers)), repeat=np.prod(shape))), (-1, *shape)
+        list(itertools.product(range(len(covers)), repeat=shape[0] * shape[1])), (-1, *shape)
     )
 
     at_point = partial(_at_point, posterior, len(data.classes), covers, cover_of_terms, lists)
@@ -130,7 +130,7 @@ def _at_point(
     )
 
     without_rules = classifier._replace(is_on=jnp.zeros_like(classifier.is_on))
-    total = posterior.start + scores(posterior.design, without_rules)
+    total = scores(posterior.design, without_rules) + posterior.start
     total = total[:, None] + jnp.einsum("sr,lsrn->sln", classifier.theta, covers[lists] * 1.0)
     log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
     of_labels = log_proba[:, np.arange(len(posterior.y)), posterior.y] @ posterior.weight

@@ -72,5 +72,5 @@ def _moments(log_density: Callable[[Array], Array], reach: Array) -> Float[Array
         is_done = ~matters[0] & ~matters[-1] & (high - low > width / 2)
         return count + 1, low, high, is_done, moments
 
-    start = (jnp.array(0), -reach, reach, jnp.array(False), jnp.zeros(2))
+    start: tuple[Array, ...] = (jnp.array(0), -reach, reach, jnp.array(False), jnp.zeros(2))
     return jax.lax.while_loop(lambda s: ~s[3] & (s[0] < _MOST_GRIDS), refine, start)[-1]

@@ -61,7 +61,7 @@ def posterior_of(
 def bound_list_model(posterior: Posterior, n_classes: int, y: Any) -> None:
     """The model itself."""
     classifier = sample_classifier(posterior)
-    total = posterior.start + scores(posterior.design, classifier)
+    total = scores(posterior.design, classifier) + posterior.start
     log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
     numpyro.deterministic("probability", jnp.exp(log_proba))
     observe(dist.Categorical(logits=log_proba), y, posterior.weight)

@@ -67,7 +67,7 @@ def nuts_rounds(posterior: JointPosterior, seed: int) -> Iterator[Round]:
     keys = (jax.random.fold_in(jax.random.key(seed), i) for i in itertools.count())
     white = np.random.default_rng(seed).uniform(-2, 2, (N_CHAINS, len(_centre(coordinates))))
     ends, step_size = [coordinates.to_unknowns(start) for start in white], 0.1
-    rows = watched_rows(np.count_nonzero(joint.weight))
+    rows = watched_rows(int(np.count_nonzero(joint.weight)))
 
     for number, key in enumerate(keys):
         is_warmup = number < n_warmup_rounds

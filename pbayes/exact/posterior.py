@@ -185,12 +185,15 @@ def joint_posterior(
 
 
 def _check_size(n_rows: int, model: PatchModel) -> None:
-    for size, what, limit in (
-        (n_rows * len(model.conditions), "rows times conditions", limits.MAX_JOINT_CELLS),
-        (len(model.patches), "patches", limits.MAX_JOINT_PATCHES),
+    has_pairs = any(len(condition.parts) > 1 for condition in model.conditions)
+    n_cells = n_rows * len(model.conditions)
+    for size, what, limit, fewer in (
+        (len(model.patches), "patches", limits.MAX_JOINT_PATCHES, "columns or levels"),
+        (n_cells, "rows times conditions", limits.MAX_JOINT_CELLS, "rows or columns"),
     ):
         if size > limit:
+            remedy = f"degree 1, or fewer {fewer}" if has_pairs else f"fewer {fewer}"
             raise InputError(
                 f"The joint average would need {size:,} {what}, and the limit is {limit:,}. "
-                "Use degree 1, or fewer rows or columns."
+                f"Use {remedy}."
             )

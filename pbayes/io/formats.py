@@ -52,7 +52,9 @@ def reader(format: str, name: str) -> ModuleType:
     """The module that reads a binary format, or an error for the file ``name`` if it cannot."""
     extra, package = _EXTRAS[format]
     if not find_spec(package):
-        raise InputError(f"{name}: reading {format} needs {package}: pip install 'pbayes[{extra}]'.")
+        raise InputError(
+            f"{name}: reading {format} needs {package}: pip install 'pbayes[{extra}]'."
+        )
     return import_module(f"pbayes.io.{format}")
 
 

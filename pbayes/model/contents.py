@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pbayes._arrays import Floats
 from pbayes.model.conditions import Condition
 from pbayes.model.patches import Draws, Patches
+from pbayes.model.profile import Background, Profile
 from pbayes.tables.encoding import Column
 
 
@@ -43,6 +44,8 @@ class ModelContents:
     link
         For a model with a likelihood of the user's own, the function from draws-by-rows-by-classes
         scores to probabilities. None stands for the softmax.
+    background
+        What explanations by column need of the training rows. None in a file of version 1.
     """
 
     classes: NDArray[Any]
@@ -56,3 +59,4 @@ class ModelContents:
     target: str | None = None
     missing: tuple[str, ...] | None = None
     link: Callable[[Floats], Floats] | None = None
+    background: Profile | Background | None = None

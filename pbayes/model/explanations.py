@@ -48,8 +48,13 @@ class Rule:
     log_bayes_factor: float | None
     inclusion: float | None
 
+    @property
+    def mean_multiplier(self) -> float:
+        """The factor by which it moves a row, with the draws that lack the rule counted too."""
+        return self.multiplier ** (self.inclusion or 1)
+
     def __str__(self) -> str:
-        return f"{self.condition}: odds of {self.label} × {self.multiplier:.3g}"
+        return f"{self.condition}: odds of {self.label} × {self.mean_multiplier:.3g}"
 
 
 @dataclass(frozen=True, kw_only=True)

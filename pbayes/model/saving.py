@@ -12,15 +12,16 @@ from pbayes._files import atomic_write
 from pbayes.errors import InputError
 from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, number_terms
 from pbayes.model.contents import ModelContents
+from pbayes.model.profile import Profile
 from pbayes.tables.values import spell
 
 FORMAT = "pbayes-model"
-VERSION = 1
+VERSION = 2
 
 _TERM_NAMES = {Equals: "equals", In: "in", Below: "below", AtLeast: "at_least", Missing: "missing"}
 
 
-def save(model: ModelContents, path: str | os.PathLike[str]) -> None:
+def save(model: ModelContents, profile: Profile | None, path: str | os.PathLike[str]) -> None:
     """Write a model, with one line for each top-level key."""
     if model.link is not None:
         raise InputError(
@@ -42,6 +43,7 @@ def save(model: ModelContents, path: str | os.PathLike[str]) -> None:
         "patches": _as_dict(model.patches),
         "draws": None if model.draws is None else _as_dict(model.draws),
         "spread": model.spread,
+        "profile": profile and _as_dict(profile) | {"pairs": profile.pairs.ravel()},
     }
     lines = [
         f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_list)}'

@@ -76,7 +76,7 @@ class Scorer:
                 table[:, :-1] = table[:, :-1].cumsum(axis=1)
             self._lookups.append(_Lookup(_Finder(group, list(members)), outputs, table))
 
-        self._masks = Masks([conditions[position] for position in others])
+        self._masks = Masks([conditions[position] for position in others.tolist()])
         self._blocks = []  # for each draw, the masks that it uses and their effects on the classes
         for first, end in pairwise(np.searchsorted(masked, draws.start)):
             own = masked[first:end]
@@ -94,7 +94,7 @@ class Scorer:
     def by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its draws-by-rows-by-classes scores."""
         finders = [lookup.find(frame) for lookup in self._lookups]
-        widest = max([np.prod(self._shape), *(len(used) for used, _ in self._blocks)])
+        widest = max([self._shape[0] * self._shape[1], *(len(used) for used, _ in self._blocks)])
         for rows, mask in self._masks.chunks(frame, width=widest):
             scores = np.concatenate([effects @ mask[used] for used, effects in self._blocks])
             for find, (_, outputs, table) in zip(finders, self._lookups, strict=True):
@@ -144,7 +144,7 @@ class _Finder:
             for levels in zip(*values, strict=True)
         ]
         digits = [[numbers[each[i]] for each in values] for i, numbers in enumerate(self._numbers)]
-        self._keys = self._key(np.array(digits))
+        self._keys = self._key(list(np.array(digits)))
 
     def _key(self, digits: Sequence[Integers]) -> Integers:
         return digits[0] if len(digits) == 1 else digits[0] << 32 | digits[1]

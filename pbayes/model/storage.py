@@ -2,8 +2,9 @@
 
 import os
 import sys
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,16 @@ from pbayes.errors import InputError
 from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import Draws, Patches
+from pbayes.model.profile import Profile
 from pbayes.model.saving import FORMAT, VERSION
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
+from pbayes.tables.times import Unit
 from pbayes.tables.values import spell
 
 _LARGEST = 1e100  # any sum of such numbers is still finite
+#: What version 1 did not say of a column.
+_IN_VERSION_1 = {"unit": "", "ordered": False, "has_gaps": None, "has_more_levels": False}
 
 
 def load(path: str | os.PathLike[str]) -> PatchModel:
@@ -84,7 +89,7 @@ def _model(document: dict[str, Any]) -> PatchModel:
     missing = _get(document, "missing", list, type(None))
     spread = _get({"spread": 1} | document, "spread", int, float)
     _require(0 <= spread <= 1, "the spread is out of range")
-    return PatchModel(
+    model = PatchModel(
         classes=classes,
         columns=columns,
         target=_get(document, "target", str, type(None)),
@@ -96,6 +101,27 @@ def _model(document: dict[str, Any]) -> PatchModel:
         spread=float(spread),
         needs_base=_get(document, "needs_base", bool),
     )
+    profile = _get({"profile": None} | document, "profile", dict, type(None))
+    return model if profile is None else replace(model, background=_profile(profile, model))
+
+
+def _profile(record: dict[str, Any], model: PatchModel) -> Profile:
+    def by_column(key: str) -> list[Floats]:
+        return [
+            _numbers({key: each}, key, sys.float_info.max) for each in _items(record, key, list)
+        ]
+
+    pairs = _positions(record, "pairs", len(model.columns))
+    profile = Profile(
+        frequencies=_numbers(record, "frequencies", 1),
+        shares=by_column("shares"),
+        centres=by_column("centres"),
+        importance=_numbers(record, "importance"),
+        pairs=pairs[: len(pairs) // 2 * 2].reshape(-1, 2),
+        pair_strength=_numbers(record, "pair_strength"),
+    )
+    _require(model._explainer.fits(profile), "the profile does not fit the model")
+    return profile
 
 
 def _classes(document: dict[str, Any]) -> NDArray[Any]:
@@ -114,7 +140,23 @@ def _column(record: dict[str, Any]) -> Column:
     _require(kind in ("nominal", "numeric", "ignore"), f"column {name!r} has an unknown kind")
     _require(len(set(levels)) == len(levels), f"a level of column {name!r} is repeated")
     _require(all(a < b for a, b in pairwise(cuts)), f"the cuts of {name!r} do not ascend")
-    return Column(name, kind, tuple(levels), tuple(cuts))
+    record = _IN_VERSION_1 | record
+    return Column(
+        name,
+        kind,
+        tuple(levels),
+        tuple(cuts),
+        unit=_unit(record),
+        ordered=_get(record, "ordered", bool),
+        has_gaps=_get(record, "has_gaps", bool, type(None)),
+        has_more_levels=_get(record, "has_more_levels", bool),
+    )
+
+
+def _unit(record: dict[str, Any]) -> Any:
+    unit = _get(_IN_VERSION_1 | record, "unit", str)
+    _require(unit in get_args(Unit), f"{unit!r} is not a unit")
+    return unit
 
 
 def _term(record: dict[str, Any], usable: set[str]) -> Term:
@@ -126,9 +168,9 @@ def _term(record: dict[str, Any], usable: set[str]) -> Term:
         case "in":
             return In(column, _items(record, "values", str))
         case "below":
-            return Below(column, _get(record, "threshold", int, float))
+            return Below(column, _get(record, "threshold", int, float), _unit(record))
         case "at_least":
-            return AtLeast(column, _get(record, "threshold", int, float))
+            return AtLeast(column, _get(record, "threshold", int, float), _unit(record))
         case "missing":
             return Missing(column)
     raise InputError(f"{name!r} is not a kind of condition")

@@ -81,7 +81,8 @@ def integrable(prior: Prior) -> Prior:
 
 def _has_a_valley(prior: Prior) -> bool:
     """Whether the log density bends sharply upwards somewhere, which no log-concave one does."""
-    near = slice(*np.searchsorted(THETA, [-20, 20]), 10)
+    first, end = np.searchsorted(THETA, [-20, 20])
+    near = slice(first, end, 10)
     theta, log_density = THETA[near], log_density_on_grid(prior)[near]
     with np.errstate(invalid="ignore"):  # the density may be zero
         return bool(np.any(np.gradient(np.gradient(log_density, theta), theta) > _MILD_CONVEXITY))

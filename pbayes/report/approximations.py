@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pbayes.errors import counted
 from pbayes.report.columns import data_section
@@ -82,7 +82,7 @@ def draw_kl_against_time(result: Comparison, figure: "Figure") -> None:
     axes = figure.subplots()
     kl = result.methods["kl"].clip(lower=_SMALLEST_KL)
     for name, seconds in result.methods["seconds"].items():
-        label = {"text": shortened(name, 40), "xytext": (5, 4), "textcoords": "offset points"}
+        label: Any = {"text": shortened(name, 40), "xytext": (5, 4), "textcoords": "offset points"}
         if math.isnan(seconds):
             axes.axhline(kl[name], color=COLOURS[2], linestyle="--", linewidth=1)
             axes.annotate(xy=(0, kl[name]), xycoords=("axes fraction", "data"), **label)

@@ -29,7 +29,7 @@ def audit_report(
         background=data_section(f"The true classes are in {y.name!r}.", repair.columns),
         sections=[
             Section("Subgroups", [_findings_table(result)]),
-            PageOnly(lambda: rules_section(repair.explain())),
+            PageOnly(lambda: rules_section(repair.explain(), repair.target)),
             PageOnly(before_and_after),
         ],
         conclusion=Section("", [_summary(result, level, top)]),

@@ -3,14 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from pbayes.errors import counted, listed
 from pbayes.model.explanations import RowExplanation
 from pbayes.model.fitted import PatchModel
+from pbayes.model.schema import align
 from pbayes.report.columns import columns_section, data_section
+from pbayes.report.effects import (
+    ByColumn,
+    by_column,
+    column_records,
+    effects_section,
+    importance_section,
+    row_section,
+)
 from pbayes.report.predictions import Predictions, predictions_of, predictions_section
-from pbayes.report.rules import MOST_RULES_DRAWN, row_section, rule_record, rules_section
+from pbayes.report.rules import MOST_RULES_DRAWN, row_rules_section, rule_record, rules_section
 from pbayes.report.sections import PageOnly, Report, Section, Table
 from pbayes.tools import scoring
 
@@ -44,14 +55,16 @@ def fit_report(
             f", and its probabilities differ by {compaction.mean_gap:.3f} on average (KL "
             f"{compaction.kl:.4f}) and at most {compaction.largest_gap:.3f}."
         )
-    rules = model.explain(top=MOST_RULES_DRAWN)
+    rules, columns = model.explain(top=MOST_RULES_DRAWN), by_column(model, None)
     caption = "These are the training rows, which flatter the model: see 'pbayes evaluate'."
     return Report(
         f"Classifier from {source}",
         background=columns_section(model.columns),
         sections=[
-            rules_section(rules, terminal_rows=_RULES_AFTER_A_FIT),
             PageOnly(lambda: predictions_section(predictions_of(model, X, y, caption, weight))),
+            importance_section(columns),
+            effects_section(columns),
+            rules_section(rules, model.target, terminal_rows=_RULES_AFTER_A_FIT),
         ],
         conclusion=Section("", [summary]),
         data={
@@ -62,27 +75,39 @@ def fit_report(
             "fidelity": fidelity,
             "columns": model.columns,
             "rules": [rule_record(rule) for rule in rules[:_RULES_AFTER_A_FIT]],
+            **column_records(columns),
         },
     )
+
+
+class Rows(NamedTuple):
+    """A table, and the explanations of some of its rows by their number from 1.
+
+    The first ``n_shown`` of those are shown, and the JSON has them all.
+    """
+
+    table: Any
+    base_proba: Any
+    explained: Mapping[int, RowExplanation]
+    n_shown: int
 
 
 def explain_report(
     model: PatchModel,
     source: str,
     top: int | None,
-    rows: Mapping[int, RowExplanation],
-    n_shown: int,
+    rows: Rows | None,
     remarks: Sequence[str],
     predictions: Predictions | None,
 ) -> Report:
-    """A model's ``top`` rules, and the explanations of some rows by their number.
-
-    The JSON has all those rows. The first ``n_shown`` are shown, followed by the ``remarks``, and
-    in a terminal they take the place of the rules.
-    """
+    """A model from the top down: how good it is, its columns, some rows, and its ``top`` rules."""
     rules, classes = model.explain(top=top), model.classes.tolist()
-    strongest = rules_section(rules, total=len(model.patches), elsewhere="For more, use --top.")
-    shown = [row_section(number, row, classes) for number, row in islice(rows.items(), n_shown)]
+    strongest = rules_section(
+        rules, model.target, total=len(model.patches), elsewhere="For more, use --top."
+    )
+    columns = by_column(model, rows.table if rows else None)
+    explained = rows.explained if rows else {}
+    shown = dict(islice(explained.items(), rows.n_shown if rows else 0))
     if rows and model.draws is not None:
         averaged = "Scores are posterior means. Probabilities are averaged over the classifiers."
         remarks = [averaged, *remarks]
@@ -91,17 +116,36 @@ def explain_report(
         background=PageOnly(lambda: columns_section(model.columns)),
         sections=[
             Section("", [describe(model)]),
-            PageOnly(lambda: strongest) if rows else strongest,
             predictions_section(predictions),
-            *shown,
+            importance_section(columns),
+            effects_section(columns),
+            *(_reasons(columns, rows, shown) if columns and rows else []),
+            PageOnly(lambda: strongest) if rows else strongest,
+            *(row_rules_section(number, row, classes) for number, row in shown.items()),
             Section("", remarks),
         ],
         data={
             "classes": classes,
             "rules": [rule_record(rule) for rule in rules],
-            "rows": [_row_record(number, row) for number, row in rows.items()],
+            "rows": [_row_record(number, row) for number, row in explained.items()],
+            **column_records(columns),
         },
     )
+
+
+def _reasons(columns: ByColumn, rows: Rows, shown: Mapping[int, RowExplanation]) -> list[Section]:
+    """For each row that is shown, what its columns contribute."""
+    model, positions = columns.model, np.array(list(shown), np.intp) - 1
+    frame = align(rows.table, model.columns, model.named).take(positions)
+    base = None if rows.base_proba is None else rows.base_proba[positions]
+    background = rows.table if model._profile is None else None
+    values = model.contributions(frame, base, background=background).values
+    sections = []
+    for place, (number, row) in enumerate(shown.items()):
+        used = (column.name for column in model.columns if column.kind != "ignore")
+        cells = {name: [*frame[name].levels, None][frame[name].codes[place]] for name in used}
+        sections.append(row_section(number, columns, cells, values[place], row.probability))
+    return sections
 
 
 def _row_record(number: int, row: RowExplanation) -> dict[str, Any]:
@@ -121,13 +165,15 @@ def evaluate_report(result: "Evaluation", source: str, estimator: str, target: s
     )
     caption = "Every row was predicted by a model that had not seen it."
     labels, weight, own_proba = result.labels, result.weight, result.proba["patches"]
-    predictions = Predictions(result.proba, result.classes.tolist(), labels, weight, caption)
+    classes = result.classes.tolist()
+    predictions = Predictions(result.proba, classes, labels, weight, caption, result.positive)
     return Report(
         f"Cross-validation on {source}",
         background=data_section(about, result.columns),
         sections=[
             Section("Scores", [_scores_table(result), legend]),
-            predictions_section(predictions),
+            _decisions_section(result),
+            PageOnly(lambda: predictions_section(predictions)),
         ],
         data={
             "rows": len(labels),
@@ -135,6 +181,8 @@ def evaluate_report(result: "Evaluation", source: str, estimator: str, target: s
             "classes": result.classes,
             "columns": result.columns,
             "scores": result.scores,
+            "positive": result.positive,
+            "threshold": result.threshold,
             "confusion": scoring.confusion(own_proba, labels, weight),
             "reliability": scoring.reliability(own_proba, labels, weight),
         },
@@ -151,3 +199,20 @@ def _scores_table(result: "Evaluation") -> Table:
     }
     own = Table.of_frame(result.scores[:1], formats | {"Difference": ""})
     return replace(own, rows=[*own.rows, *Table.of_frame(result.scores[1:], formats).rows])
+
+
+def _decisions_section(result: "Evaluation") -> Section:
+    formats = {
+        "Model": "{model}",
+        "ROC AUC": "{roc_auc:.3f}",
+        "Average precision": "{average_precision:.3f}",
+    }
+    about = (
+        "in the mean over the classes" if result.positive is None else f"for {result.positive!r}"
+    )
+    legend = f"Higher is better for the ranking, which is {about}."
+    if result.threshold is not None:
+        formats |= {"Cost of a row": "{cost:.4g}", "Precision": "{precision:.1%}"}
+        formats |= {"Recall": "{recall:.1%}"}
+        legend += f" At these costs, it pays to act above a probability of {result.threshold:.3g}."
+    return Section("Ranking and decisions", [Table.of_frame(result.scores, formats), legend])

@@ -1,9 +1,18 @@
 """What the plots share. Nothing here imports Matplotlib, which is slow to start."""
 
+import textwrap
 from typing import Any
+
+from pbayes.report.sections import shortened
 
 #: The Okabe-Ito colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+
+def wrapped(text: object, width: int, most_lines: int) -> str:
+    """Text from a table, broken into a few lines."""
+    line = shortened(text, width * most_lines)
+    return "\n".join(textwrap.wrap(line, width, max_lines=most_lines, placeholder="…"))
 
 
 def plain_log_ticks(*log_axes: Any) -> None:

@@ -11,8 +11,9 @@ from pbayes.errors import counted
 from pbayes.model.fitted import PatchModel
 from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Section, short, shortened
-from pbayes.tables.labels import as_weights, match_labels
+from pbayes.tables.labels import as_weights, known_labels
 from pbayes.tools import scoring
+from pbayes.tools.decisions import class_of_interest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,13 +29,14 @@ class Predictions(NamedTuple):
     labels: Integers
     weight: Floats
     caption: str
+    positive: Any = None
 
 
 def predictions_of(
     model: PatchModel, X: Any, y: Any, caption: str, weight: Any = None, base_proba: Any = None
 ) -> Predictions | None:
     """A model's predictions on the labelled rows whose class it knows, if there are any."""
-    labels, _ = match_labels(y, model.classes)
+    labels = known_labels(y, model.classes)
     weight, kept = as_weights(weight, len(labels)), labels >= 0
     if not kept.any():
         return None
@@ -48,24 +50,34 @@ def predictions_section(predictions: Predictions | None) -> Section:
     """The two plots, or nothing where there are no predictions."""
     if predictions is None:
         return Section("", [])
+    proba, labels, weight = next(iter(predictions.proba.values())), *predictions[2:4]
+    right = 1 - np.average(scoring.mistakes(proba, labels), weights=weight)
+    lead = (
+        f"{right:.1%} of the rows are predicted rightly, where always naming the commonest class "
+        f"gives {np.bincount(labels, weight).max() / weight.sum():.1%}. {predictions.caption}"
+    )
     caption = (
-        f"{predictions.caption} Dots on the dashed line mean that the probabilities can be taken "
-        "at their word. A larger dot holds more rows."
+        "Dots on the dashed line mean that the probabilities can be taken at their word. A larger "
+        "dot holds more rows."
     )
     plots = [
         Plot("reliability", "Reliability diagram", partial(draw_reliability, predictions), caption),
         Plot("confusion", "Confusion matrix", partial(draw_confusion, predictions)),
     ]
-    return Section("Reliability and confusion", plots)
+    return Section("How good the model is", [lead, *plots])
 
 
 def draw_reliability(predictions: Predictions, figure: "Figure") -> None:
-    """Draw accuracy against confidence. A dot's area follows its share of the rows."""
+    """Draw how often the class of interest, or else the predicted one, is the true class."""
     figure.set_size_inches(5.2, 4.2)
     axes = figure.subplots()
-    lowest = 1.0
+    lowest, (_, classes, labels, weight, _, positive) = 1.0, predictions
+    of = class_of_interest(positive, np.array(classes, object), labels, weight)
     for (name, proba), colour in zip(predictions.proba.items(), COLOURS, strict=False):
-        found = scoring.reliability(proba, predictions.labels, predictions.weight)
+        if of is None:
+            found = scoring.reliability(proba, labels, weight)
+        else:
+            found = scoring.how_often(proba[:, of], 1.0 * (labels == of), weight)
         axes.plot(found.confidence, found.accuracy, color=colour, linewidth=1, label=name)
         area = 8 + 200 * found.rows / found.rows.sum()
         axes.scatter(found.confidence, found.accuracy, area, colour, alpha=0.7, clip_on=False)
@@ -73,6 +85,9 @@ def draw_reliability(predictions: Predictions, figure: "Figure") -> None:
     start = min(np.floor(lowest * 10) / 10, 0.5)
     axes.plot([start, 1], [start, 1], "--", color="#888888", linewidth=1, label="calibrated")
     axes.set(xlabel="Probability given to the predicted class", ylabel="Share that were right")
+    if of is not None:
+        name = shortened(classes[of], 30)
+        axes.set(xlabel=f"Probability given to '{name}'", ylabel=f"Share that were '{name}'")
     axes.legend(loc="lower right")
 
 

@@ -138,7 +138,7 @@ class Chains:
             np.repeat(np.arange(len(effects.column)), effects.n_cells), self._split.levels
         )
         is_cell = np.arange(slots.theta.shape[-1]) < effects.n_cells[self._split.tables, None]
-        cells = np.empty((n_lists, len(is_level)), np.float32)
+        cells: Any = np.empty((n_lists, len(is_level)), np.float32)
         cells[:, is_level] = lists.levels[:, : is_level.sum()]
         cells[:, ~is_level] = slots.theta[:, : len(is_cell)][:, is_cell]
         classifier = Classifier(

@@ -133,7 +133,7 @@ def make_design(
     column, n_cells, n_linked, can_pair = np.array(effects, int).reshape(-1, 4).T
     return Design(
         codes,
-        Terms(*table[:4].astype(int), share=table[4], gate_share=gate_share, covered=table[6]),
+        Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]]),
         Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),
     )
 
@@ -141,14 +141,19 @@ def make_design(
 def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, float]]:
     """Each term's low, high, without and prior weight, given the share of rows with each code."""
     n_values = len(share) - 1
-    if column.kind == "numeric" or column.ordered or (n_values <= FEW_LEVELS and is_ordered(column)):
+    if (
+        column.kind == "numeric"
+        or column.ordered
+        or (n_values <= FEW_LEVELS and is_ordered(column))
+    ):
         yield from ((0, cut, -1, 1) for cut in range(1, n_values))
         yield from ((cut, n_values, -1, 1) for cut in range(1, n_values))
         if column.kind == "nominal":
             # A few distinct numbers may be codes, whose order means nothing.
             yield from ((code, code + 1, -1, 1) for code in range(1, n_values - 1))
     elif n_values > 1:
-        yield from ((code, code + 1, -1, 1) for code in np.flatnonzero(share[:-1] >= RAREST_TERM))
+        common = np.flatnonzero(share[:-1] >= RAREST_TERM).tolist()
+        yield from ((code, code + 1, -1, 1) for code in common)
         if 2 < n_values <= FEW_LEVELS:
             yield from ((0, n_values, code, NEGATION_WEIGHT) for code in range(n_values))
     if share[-1]:

@@ -13,7 +13,10 @@ from pbayes.sampler.likelihood import Likelihood, Softmax
 from pbayes.sampler.model import ListPrior
 
 #: For each distribution in a prior, what it is of, and values that it must and must not allow.
-_SUPPORTS = {"theta": ("any real number", [-50, 50], []), "in_use": ("a share", [0.5], [-1, 2])}
+_SUPPORTS: dict[str, Any] = {
+    "theta": ("any real number", [-50, 50], []),
+    "in_use": ("a share", [0.5], [-1, 2]),
+}
 _POSITIVE = ("any positive number", [1e-3, 1e3], [-1])
 
 

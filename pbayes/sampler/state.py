@@ -102,7 +102,7 @@ def first_state(problem: Problem, n_rules: int, n_pairs: int, n_parameters: int)
     n_lists, *rows = problem.start.shape
     n_tables = len(problem.tables.n_cells)
     n_slots = n_tables + n_pairs
-    has_terms = np.asarray(problem.terms.has_terms, np.float32)
+    has_terms: Any = np.asarray(problem.terms.has_terms, np.float32)
 
     def each(value: Any, *shape: int, dtype: type = np.float32) -> Any:
         return np.full((n_lists, *shape), value, dtype)

@@ -174,7 +174,7 @@ def _words(values: Values) -> list[str]:
 
 def _names_rows(name: str, values: Values, weight: NDArray[np.float64]) -> bool:
     is_present, distinct = values.codes >= 0, len(values.distinct)
-    if distinct <= 0.9 * max(np.count_nonzero(is_present), 19):
+    if distinct <= 0.9 * max(int(is_present.sum()), 19):
         return False
     # A row that counts many cases gives each of them the same value, as repeated rows would.
     are_counts = not (weight % 1).any()

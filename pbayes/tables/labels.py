@@ -117,7 +117,7 @@ def strange_labels(unknown: list[str], classes: NDArray[Any]) -> str:
 
 
 def known_labels(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
-    """The position of each label among the classes, or -1, with a warning of those that are none."""
+    """The position of each label among the classes, or -1 with a warning if it is none."""
     positions, unknown = match_labels(labels, classes)
     if unknown:
         warnings.warn(strange_labels(unknown, classes), PbayesWarning, stacklevel=3)

@@ -22,13 +22,13 @@ from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import count_targets, make_patches
-from pbayes.tables.labels import as_labels
 from pbayes.model.scores import checked_proba, softmax
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import BetaPrior
 from pbayes.tables.encoding import encode
+from pbayes.tables.labels import as_labels
 from pbayes.tools.scoring import log_losses
 
 Positions = tuple[int, ...]

@@ -1,10 +1,12 @@
 """A few rules that stand in for a whole model: the paper's KL projection, of the classifier."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from pbayes._arrays import Floats
@@ -12,20 +14,36 @@ from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.base import BasePatchClassifier
-from pbayes.model.conditions import And, Condition, conjunction, terms
+from pbayes.model.conditions import (
+    AtLeast,
+    Below,
+    Condition,
+    Equals,
+    In,
+    conjunction,
+    number_terms,
+    terms,
+)
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
 from pbayes.patches.compaction import Teacher, choose_patches, fit_patches
+from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
 from pbayes.tools.scoring import distances
+from pbayes.tools.vocabulary import vocabulary
 
-_MOST_CONDITIONS = 3000
-_MOST_ROWS = 10_000
+_MOST_ROWS = 15_000
+_MOST_TERMS = 1500
 _MIXED_ROWS = 2000
-_MIXED_WEIGHT = 0.5  # of all the real rows together
+#: All mixed rows together weigh this share of the real ones, but at most as much as so many.
+_MIXED_WEIGHT, _MOST_MIXED_WEIGHT = 0.5, 150
 _MIXED_SHARE = 0.25  # of a row's cells
+#: A column with more levels than this keeps only those that a rule names.
+_LEVELS_KEPT = 20
+#: A set of levels is harder to read than one level, and counts as so many terms.
+_LENGTH_OF_A_SET = 1.7
 
 
 @pytree
@@ -65,8 +83,8 @@ def compact(
 ) -> Compaction:
     """Project a fitted model onto at most ``n_patches`` patches.
 
-    The patches are chosen among the model's conditions and their parts, and their θ minimise the
-    KL divergence from the model's probabilities, with optax.
+    The patches are chosen among conjunctions of the table's levels and round thresholds, and their
+    θ minimise the KL divergence from the model's probabilities, with optax.
 
     Parameters
     ----------
@@ -77,7 +95,7 @@ def compact(
     n_patches
         The most patches to keep, at most 1,000. A patch is one condition for one class.
     random_state
-        For the rows that are drawn from a large table, and those that are mixed from a small one.
+        For the rows that are mixed from those of the table.
     """
     if isinstance(model, BasePatchClassifier):
         check_is_fitted(model)
@@ -92,34 +110,84 @@ def compact(
     weight = as_weights(sample_weight, frame.n_rows)
 
     rows, teacher = _rows_to_imitate(model, frame, start, weight, generator)
-    conditions = _candidates(model)
-    covers = np.hstack([mask for _, mask in Masks(conditions).chunks(rows)]).astype(np.float32)
-    chosen, target, theta = choose_patches(covers, teacher, n_patches)
-    theta, converged = fit_patches(covers[chosen], target, theta, teacher)
+    words, meets = _terms(model, frame, weight, rows, teacher, n_patches)
+    length = np.array([_LENGTH_OF_A_SET if isinstance(word, In) else 1 for word in words])
+    chosen, target, theta = choose_patches(meets, length, teacher, n_patches)
+    covers = np.array([meets[list(each)].all(axis=0) for each in chosen], np.float32)
+    theta, converged = fit_patches(covers.reshape(len(chosen), rows.n_rows), target, theta, teacher)
 
-    used, position = np.unique(chosen, return_inverse=True)
-    kept = tuple(conditions[i] for i in used)
-    support = np.array([weight[condition.covers(frame)].sum() for condition in kept])
-    patches = make_patches(position, target, theta=theta, support=support[position])
-    small = replace(model, conditions=kept, patches=patches, draws=None, spread=1.0, link=None)
+    conditions = [_in_words([words[i] for i in each], model.columns) for each in chosen]
+    kept = tuple(dict.fromkeys(conditions))
+    support = [weight[condition.covers(frame)].sum() for condition in conditions]
+    small = replace(
+        model,
+        columns=_columns_in_use(model.columns, kept),
+        conditions=kept,
+        patches=make_patches(
+            list(map(kept.index, conditions)), target, theta=theta, support=support
+        ),
+        draws=None,
+        spread=1.0,
+        link=None,
+    )
+    real = np.flatnonzero(weight)
+    small = replace(small, background=small._background(frame.take(real), weight[real]))
 
     fidelity = distances(model._proba(frame, start), small._proba(frame, start), weight)
     return Compaction(model=small, converged=converged, **fidelity)
 
 
-def _candidates(model: PatchModel) -> list[Condition]:
-    """The conditions that matter most in the model, and their parts; the shortest first."""
-    patches = model.patches
-    effect = np.abs(patches.theta) * np.sqrt(patches.support)
-    strength = np.bincount(patches.condition, effect, len(model.conditions))
-    found: dict[Condition, None] = {And(): None}
-    for position in np.argsort(-strength, kind="stable"):
-        whole = terms(model.conditions[position])
-        for size in {1, 2, len(whole)}:
-            found |= dict.fromkeys(map(conjunction, combinations(whole, size)))
-        if len(found) >= _MOST_CONDITIONS:
-            break
-    return sorted(found, key=lambda condition: len(terms(condition)))
+def _terms(
+    model: PatchModel, frame: Frame, weight: Floats, rows: Frame, teacher: Teacher, n_patches: int
+) -> tuple[list[Condition], NDArray[np.bool_]]:
+    """The terms, and which of the ``rows`` meet them. Of those with the same real rows, one."""
+    n_bins = 8 if n_patches <= 15 else 16 if n_patches <= 50 else 32
+    words = vocabulary(model.columns, frame, weight, n_bins)
+    if model.draws is None:  # no seed has chosen these
+        words += number_terms(model.conditions)[0]
+    meets = np.hstack([mask for _, mask in Masks(words).chunks(rows)])
+    real = meets[:, :-_MIXED_ROWS]
+    first: Any = (
+        np.sort(np.unique(np.packbits(real, axis=1), axis=0, return_index=True)[1]) if words else []
+    )
+    first = [i for i in first if real[i].any() and not real[i].all()]
+    if len(first) > _MOST_TERMS:
+        residual = teacher.proba - np.average(teacher.proba, axis=0, weights=teacher.weight)
+        pull = np.abs([teacher.weight[meets[i]] @ residual[meets[i]] for i in first]).max(axis=1)
+        first = sorted(np.take(first, np.argsort(-pull, kind="stable")[:_MOST_TERMS]))
+    return [words[i] for i in first], meets[first]
+
+
+def _in_words(parts: list[Condition], columns: Sequence[Column]) -> Condition:
+    """A conjunction with its terms in the order of the table, and an interval's lower end first."""
+    position = {column.name: i for i, column in enumerate(columns)}
+    flat = terms(conjunction(parts))
+    return conjunction(sorted(flat, key=lambda t: (position[t.column], isinstance(t, Below))))
+
+
+def _columns_in_use(
+    columns: Sequence[Column], conditions: Sequence[Condition]
+) -> tuple[Column, ...]:
+    """The columns, with no more in them than the conditions need."""
+    by_column = defaultdict(list)
+    for term in number_terms(conditions)[0]:
+        by_column[term.column].append(term)
+
+    def trimmed(column: Column) -> Column:
+        own = by_column[column.name]
+        if not own:
+            return Column(column.name, "ignore")
+        cuts = {term.threshold for term in own if isinstance(term, Below | AtLeast)}
+        if column.kind == "numeric":
+            return replace(column, cuts=tuple(sorted(cuts)))
+        if len(column.levels) <= _LEVELS_KEPT:
+            return column
+        named = {term.value for term in own if isinstance(term, Equals)}
+        named.update(*(term.values for term in own if isinstance(term, In)))
+        levels = tuple(level for level in column.levels if level in named)
+        return replace(column, levels=levels, has_more_levels=True)
+
+    return tuple(map(trimmed, columns))
 
 
 def _rows_to_imitate(
@@ -128,15 +196,16 @@ def _rows_to_imitate(
     """The rows to imitate the model on: the given ones, and some that mix two of them.
 
     A small table has many patches that agree on all its rows and differ on new ones. The mixed
-    rows, with a third of the weight, settle such ties as the model would.
+    rows settle such ties as the model would.
     """
     real = np.flatnonzero(weight)
     if len(real) > _MOST_ROWS:
-        real = generator.choice(real, _MOST_ROWS, replace=False)
+        real = np.random.default_rng(0).choice(real, _MOST_ROWS, replace=False)
     first, second = generator.choice(len(weight), (2, _MIXED_ROWS), p=weight / weight.sum())
     swapped = generator.random((len(frame.names), _MIXED_ROWS)) < _MIXED_SHARE
     sources = np.hstack([np.tile(real, (len(swapped), 1)), np.where(swapped, second, first)])
     rows, start = frame.take(sources), start[np.concatenate([real, first])]
-    mixed_weight = np.full(_MIXED_ROWS, _MIXED_WEIGHT * weight[real].sum() / _MIXED_ROWS)
+    share = min(_MIXED_WEIGHT, _MOST_MIXED_WEIGHT / len(real))
+    mixed_weight = np.full(_MIXED_ROWS, share * weight[real].sum() / _MIXED_ROWS)
     weight = np.concatenate([weight[real], mixed_weight])
     return rows, Teacher(model._proba(rows, start), start, weight * len(real) / weight.sum())

@@ -53,7 +53,11 @@ def confusion(proba: Floats, labels: Integers, weight: Floats) -> Floats:
 
 def reliability(proba: Floats, labels: Integers, weight: Floats) -> Reliability:
     """How often the predicted class is right, by the probability that it was given."""
-    confidence, right = proba.max(axis=1), 1 - mistakes(proba, labels)
+    return how_often(proba.max(axis=1), 1 - mistakes(proba, labels), weight)
+
+
+def how_often(confidence: Floats, right: Floats, weight: Floats) -> Reliability:
+    """How often something was so, by the probability that it was given."""
     rows, sure, hit = (np.bincount(_bin(confidence), weight * x) for x in (1, confidence, right))
     kept = rows > 0
     return Reliability(sure[kept] / rows[kept], hit[kept] / rows[kept], rows[kept].astype(float))

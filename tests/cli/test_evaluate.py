@@ -17,3 +17,10 @@ def test_evaluate(cli, table, tmp_path):
     assert 1 - np.trace(result["confusion"]) / 200 == pytest.approx(result["scores"][0]["error"])
     assert done.err.count("Left out 'id'") == 1
     assert "naive Bayes" in Page(tmp_path / "e.html").text
+
+
+def test_decisions_by_time_with_a_compact_model(cli, table):
+    options = ("--time", "size", "--costs", "1,3", "--positive", "yes", "--compact", 4)
+    text = cli("evaluate", "data.csv", *SEQUENTIAL, "--folds", 2, *options).out
+    assert "act above a probability of 0.25" in text
+    assert "compact" in text.partition("ROC AUC")[2]

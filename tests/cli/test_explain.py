@@ -12,7 +12,10 @@ def test_explain(cli, table, model, tmp_path):
     [row] = json.loads(cli("explain", "model.json", "data.csv", *options).out)["rows"]
     total = sum(part["theta"] for part in row["contributions"]) + sum(row["rest"])
     assert total == pytest.approx(model.scores(table)[6].sum())
-    assert Page(tmp_path / "e.html").sources == [PICTURE] * 3
+    page = Page(tmp_path / "e.html")
+    assert page.sources == [PICTURE] * 6
+    headings = ["How good", "What matters", "How each column", "Why row 7", "The strongest rules"]
+    assert sorted(headings, key=page.text.index) == headings
 
 
 def test_a_bad_command_is_refused_and_the_output_kept(refuses):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from pbayes.cli import runtime
 from tests.oracles import simulated
 
 COUNTING = """
@@ -22,7 +23,7 @@ finally:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with XDG_CACHE_HOME")
-def test_a_second_run_compiles_nothing(tmp_path):
+def test_a_later_run_compiles_nothing_though_an_entry_was_damaged(tmp_path):
     X, y = simulated()
     X.assign(answer=y).to_csv(tmp_path / "data.csv", index=False)
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
@@ -34,5 +35,19 @@ def test_a_second_run_compiles_nothing(tmp_path):
 
     misses, hits = misses_and_hits()
     assert (misses > 0, hits) == (True, 0)
+    largest = max((tmp_path / "cache/pbayes/jax").glob("*-cache"), key=lambda x: x.stat().st_size)
+    whole = largest.stat().st_size
+    os.truncate(largest, 100)
+    misses_and_hits()
+    assert largest.stat().st_size > whole / 2
     assert misses_and_hits() == [0, misses]
     assert stat.S_IMODE((tmp_path / "cache/pbayes/jax").stat().st_mode) == 0o700
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    for age, name in enumerate("abc"):
+        (tmp_path / f"{name}-cache").write_bytes(bytes(10))
+        os.utime(tmp_path / f"{name}-cache", (1000 - age, 1000 - age))
+    monkeypatch.setattr(runtime, "_MOST_CACHE_BYTES", 25)
+    runtime._trim(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a-cache", "b-cache"]

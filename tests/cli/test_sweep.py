@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from tests.experiments.sweeps.conftest import quick_compilation  # noqa: F401
 
 import pbayes
 from tests.experiments.sweeps.specs import VOTING_TOML, opinion_table

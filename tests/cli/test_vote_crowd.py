@@ -8,6 +8,7 @@ import pytest
 
 import pbayes
 from pbayes import voting
+from pbayes.cli import output, vote
 
 
 @pytest.fixture
@@ -57,19 +58,22 @@ def test_the_papers_rules_take_it_too_and_carry_their_weights(cli, crowd):
     assert "never answered" in cli("vote", "answers.csv", "--rule", "beta", "-k", 20).out
 
 
-def test_a_second_run_waits_for_the_weights(cli, crowd, tmp_path):
-    lock = filelock.FileLock(".w.json.lock", thread_local=False)
-    lock.acquire()
-    acquire = filelock.FileLock.acquire
+def test_a_second_run_waits_for_the_weights(cli, crowd, tmp_path, monkeypatch):
+    is_held, is_awaited = threading.Event(), threading.Event()
 
-    def release_once_it_waits(self, *arguments, blocking=True):
-        if blocking:
-            threading.Thread(target=lock.release).start()
-        return acquire(self, *arguments, blocking=blocking)
+    def other_run():
+        with filelock.FileLock(".w.json.lock"):
+            is_held.set()
+            is_awaited.wait(60)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(filelock.FileLock, "acquire", release_once_it_waits)
-        done = cli("vote", "answers.csv", "--rule", "beta", "--weights", "w.json")
+    def note(text):
+        is_awaited.set()
+        output.note(text)
+
+    monkeypatch.setattr(vote, "note", note)
+    threading.Thread(target=other_run).start()
+    is_held.wait()
+    done = cli("vote", "answers.csv", "--rule", "beta", "--weights", "w.json")
     assert "Waiting for another run" in done.err
     assert json.loads((tmp_path / "w.json").read_text())["batches"] == 1
 

@@ -208,11 +208,11 @@ def test_folds_and_growing_tables_compile_a_few_times(monkeypatch, compilations)
     model = classifier(n_sweeps=1, n_bins=64, column_types={"word": "nominal"})
 
     cross_val_predict(model, X, y, cv=10)
-    assert max(Counter(compilations).values()) <= 2
+    assert 1 <= max(Counter(compilations).values()) <= 2
     compilations.clear()
     for n_rows in range(100, 201, 5):
         model.fit(X[:n_rows], y[:n_rows])
-    assert 1 <= len(compilations) <= 5
+    assert len(compilations) <= 5
 
 
 def test_without_a_varying_column_it_gives_the_class_frequencies():

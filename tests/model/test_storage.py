@@ -44,13 +44,22 @@ def test_files_of_version_1_predict_as_they_did(name):
     assert model.explain()
 
 
+@pytest.mark.parametrize("name", ["bayesian", "compact"])
+def test_files_of_version_2_predict_and_explain_as_they_did(name):
+    expected = json.loads((FIXTURES / "models-v2/expected.json").read_text())
+    model = pbayes.load(FIXTURES / f"models-v2/{name}.json")
+    np.testing.assert_allclose(model.predict_proba(expected["table"]), expected[name]["proba"])
+    found = model.contributions(expected["table"]).values
+    np.testing.assert_allclose(found, expected[name]["contributions"], atol=1e-12)
+
+
 def test_numpy_alone_is_enough():
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys(["jax", "sklearn", "scipy", "pandas", "narwhals"]))
 import pbayes
 model, table = pbayes.load(sys.argv[1]), {EXPECTED["table"]!r}
-model.explain(table)
+model.explain(table), model.effects(table), model.contributions(table, background=table)
 print(model.predict_proba(table).tolist())
 """
     out = subprocess.check_output([sys.executable, "-c", script, KEPT / "sequential.json"])
@@ -60,7 +69,7 @@ print(model.predict_proba(table).tolist())
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2.*Upgrade"),
+        ('"version": 1', '"version": 3', "version 3.*Upgrade"),
         ('"version": 1', '"version": true', "damaged"),
         ('"version": 1', '"version": 1, "spread": 1.5', "spread is out of range"),
         ('"pbayes-model"', '"other"', "not a model file"),

@@ -68,7 +68,7 @@ def test_text_stays_text_in_every_part(capsys, tmp_path):
     deliver(Report(text, [Section(text, [text, table, plot])], {}), False, tmp_path / "page.html")
     assert capsys.readouterr().out.count(r'"><script>[red]:smile:\x1b[2J') == 6
     page = Page(tmp_path / "page.html")
-    assert page.text.count(text) == 8
+    assert page.text.count(r'"><script>[red]:smile:\x1b[2J') == 8
     assert "script" not in page.tags
 
 

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -5,8 +7,10 @@ from scipy.special import log_softmax, rel_entr
 
 import pbayes
 from pbayes import InputError, PatchClassifier
-from pbayes.conditions import Equals
+from pbayes.conditions import And, AtLeast, Equals
 from pbayes.patches.compaction import RIDGE, Teacher, choose_patches, fit_patches
+from pbayes.tables.frames import as_frame
+from pbayes.tools.vocabulary import vocabulary
 from tests.oracles import simulated
 
 
@@ -21,7 +25,8 @@ def test_the_search_recovers_a_sparse_teacher():
     effects = np.zeros((12, 3))
     effects[[2, 5, 9], [0, 2, 2]] = [1.5, -2, 0.7]
     teacher = Teacher(np.exp(log_softmax(start + covers.T @ effects, axis=1)), start, weight)
-    condition, target, theta = choose_patches(covers, teacher, 3)
+    chosen, target, theta = choose_patches(covers > 0, np.ones(12), teacher, 3)
+    condition = np.ravel(chosen)
     assert sorted(zip(condition, target, strict=True)) == [(2, 0), (5, 2), (9, 2)]
     np.testing.assert_allclose(theta, effects[condition, target], atol=0.02)
 
@@ -66,6 +71,37 @@ def test_a_small_model_with_a_base_is_reproduced_without_padding_it():
     small = pbayes.compact(full, X, 10, base_proba=base).model
     assert len(small.patches) <= 4
     np.testing.assert_allclose(small.predict_proba(X, base), full.predict_proba(X, base), atol=0.01)
+
+
+def test_it_keeps_round_thresholds_and_only_what_it_uses(tmp_path):
+    rng = np.random.default_rng(0)
+    X = simulated(600)[0].assign(price=rng.uniform(0, 937, 600))
+    X["surname"] = np.where(
+        rng.random(600) < 0.2, "Smith", rng.integers(150, size=600).astype(str) + "x"
+    )
+    y = rng.logistic(size=600) < 4 * (X["price"] > 503) + 4 * (X["surname"] == "Smith") - 2
+    own = [AtLeast("price", 503), Equals("surname", "Smith"), And()]
+    full = PatchClassifier(0, conditions=own, n_passes=3).fit(X, y)
+    pbayes.compact(full, X, 3).model.save(tmp_path / "small.json")
+    small = pbayes.load(tmp_path / "small.json")
+    assert {column.name: column.levels for column in small.columns if column.kind != "ignore"} == {
+        "price": (),
+        "surname": ("Smith",),
+    }
+    with warnings.catch_warnings(action="error"):
+        small.predict({"price": [1], "surname": ["Jones"]})
+    with pytest.warns(pbayes.PbayesWarning, match="'SMITH' in 'surname'"):
+        small.predict({"price": [1], "surname": ["SMITH"]})
+    prices = vocabulary(full.model_.columns[3:4], as_frame(X), np.ones(600), 8)
+    assert {term.threshold % 10 for term in prices} == {0}
+
+
+def test_no_rule_restates_another():
+    X, y = simulated()
+    X["copy"] = X["a"].mask(np.arange(200) < 2, "blue")
+    model = pbayes.compact(PatchClassifier(2).fit(X, y), X, 12).model
+    covers = [rows for rows in (each.covers(X) for each in model.conditions) if not rows.all()]
+    assert np.abs(np.triu(np.corrcoef(covers), 1)).max() < 0.95
 
 
 def test_bad_input():

@@ -5,6 +5,9 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import pbayes
 from pbayes import PatchClassifier, PbayesWarning
@@ -73,3 +76,52 @@ def test_declared_classes_are_matched_by_value():
     X, y = simulated()
     result = pbayes.evaluate(PatchClassifier(classes=["0", "1"]), X, 1 * (y == "no"), n_folds=2)
     np.testing.assert_allclose(result.proba["patches"].sum(axis=1), 1)
+
+
+def test_ranking_costs_and_a_rival_equal_scikit_learns():
+    X, y = simulated()
+    rival = make_pipeline(OneHotEncoder(), DecisionTreeClassifier(max_depth=2, random_state=0))
+    settings = {"positive": "no", "costs": (1, 3), "rivals": {"tree": rival}}
+    result = pbayes.evaluate(PatchClassifier(), X, y, n_folds=3, **settings)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    chance = cross_val_predict(rival, X, y, cv=folds, method="predict_proba")[:, 0]
+    (_, false_alarms), (misses, _) = metrics.confusion_matrix(y == "no", chance > 0.25)
+    expected = {
+        "roc_auc": metrics.roc_auc_score(y == "no", chance),
+        "average_precision": metrics.average_precision_score(y == "no", chance),
+        "cost": (false_alarms + 3 * misses) / len(y),
+        "recall": metrics.recall_score(y == "no", chance > 0.25),
+    }
+    assert result.scores.loc["tree", list(expected)].to_dict() == pytest.approx(expected)
+
+
+def test_folds_by_group_and_by_time_hide_what_shuffled_folds_leak():
+    person = np.arange(200) // 10
+    X, y = (
+        {"person": [f"p{i}" for i in person]},
+        np.random.default_rng(1).permutation(20)[person] % 2,
+    )
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(person, "D")
+    shuffled, by_group, by_time = (
+        pbayes.evaluate(PatchClassifier(), X, y, n_folds=3, **folds)
+        for folds in ({}, {"groups": person}, {"time": days})
+    )
+    assert shuffled.scores["error"]["patches"] == 0
+    np.testing.assert_allclose(by_group.proba["patches"], 0.5)
+    np.testing.assert_allclose(by_time.proba["patches"], 0.5)
+    np.testing.assert_array_equal(by_time.labels, y[50:])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"groups": [1, 2]}, "2 values"),
+        ({"time": ["soon"] * 200}, "a number or a date"),
+        ({"costs": (1, -1)}, "two positive"),
+        ({"positive": "maybe"}, "not one of"),
+        ({"rivals": {"mine": object()}}, "predict_proba"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(pbayes.InputError, match=message):
+        pbayes.evaluate(PatchClassifier(), *simulated(), **settings)

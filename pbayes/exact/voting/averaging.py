@@ -132,7 +132,7 @@ def average(
 def _rounds(model: Any, answers: Answers, rough: Inference, seed: int) -> Iterator[Round]:
     """Warm up, and then yield round after round. The rough answer only shapes the coordinates."""
     counts = np.zeros(rough.confusion.shape)
-    np.add.at(counts, (answers.voter, slice(None), answers.answer), rough.proba[answers.item])
+    np.add.at(counts.swapaxes(1, 2), (answers.voter, answers.answer), rough.proba[answers.item])
     standardised = {"confusion": StandardisedDirichlet(counts), "style": StandardisedDirichlet(0.0)}
     usual_style = np.append([9.0, 1.0], np.ones(len(rough.classes)))
     start = {

@@ -1,21 +1,23 @@
 """The model of a crowd: a confusion matrix for each voter, pooled as strongly as the data asks."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
 from pbayes.voting.crowds import priors
 from pbayes.voting.crowds.priors import ERRS, HABITS, KNOWS
 
 
 def crowd_model(
-    item: Int[Array, " answers"],
-    voter: Int[Array, " answers"],
+    item: Int[Any, " answers"],
+    voter: Int[Any, " answers"],
     shape: tuple[int, int, int],
-    answer: Int[Array, " answers"] | None = None,
-    labels: Int[Array, " items"] | None = None,
+    answer: Int[Any, " answers"] | None = None,
+    labels: Int[Any, " items"] | None = None,
 ) -> None:
     """Dawid and Skene's model, with each voter's confusion matrix drawn about an expected one.
 

@@ -111,12 +111,12 @@ def _with_labels(table: Any, entry: Mapping[str, Any], folder: Path) -> pd.DataF
     """A crowd's answers, each beside the known class of its item."""
     if "labels" not in entry or "target" in entry:
         raise InputError('A sweep scores answers by known classes. Write labels = "truth.csv".')
-    roles = (entry.get(role) for role in ("item", "voter", "answer"))
-    answers = answers_in(table, *roles, classes=entry.get("classes"))
+    roles = {role: entry.get(role) for role in ("item", "voter", "answer", "classes")}
+    answers = answers_in(table, **roles)
     known = entry["labels"]
     if isinstance(known, str | os.PathLike):
         known = read_known(folder / Path(known).expanduser(), None)
-    labels = np.append(answers.classes.astype(object), None)[label_codes(answers, known)]
+    labels = np.array([*answers.classes, None], object)[label_codes(answers, known)]
     columns = {
         "item": answers.items[answers.item],
         "voter": answers.voters[answers.voter],

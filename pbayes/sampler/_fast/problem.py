@@ -1,5 +1,6 @@
 """A design and its labels as the moves read them: padded, so that similar tables compile once."""
 
+import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
@@ -27,7 +28,7 @@ class TermSets:
     share: Float[Array, "terms"]
     gate_share: Float[Array, "terms"]
     covered: Float[Array, "terms"]
-    count: Int[Array, ""]
+    count: Int[Any, ""]
     has_terms: Bool[Array, "columns"]
 
     def __getitem__(self, terms: Array) -> Array:
@@ -112,7 +113,7 @@ def make_problem(posterior: Posterior) -> Problem:
     shape = bits.layout(len(posterior.y))
 
     def laid_out(values: Any, dtype: Any, fill: float = 0) -> Any:
-        whole = padded(values, *values.shape[:-1], np.prod(shape), fill=fill, dtype=dtype)
+        whole = padded(values, *values.shape[:-1], math.prod(shape), fill=fill, dtype=dtype)
         return whole.reshape(*values.shape[:-1], *shape)
 
     codes = laid_out(design.codes, design.codes.dtype, fill=-1)
@@ -131,7 +132,7 @@ def make_problem(posterior: Posterior) -> Problem:
 
 def _term_sets(design: Design, codes: Integers) -> TermSets:
     terms, size = design.terms, bucket(len(design.terms.share), 128)
-    rows = np.zeros((size, *codes.shape[1::2]), np.uint32)
+    rows: Any = np.zeros((size, *codes.shape[1::2]), np.uint32)
     rows[0] = ~rows[0]
     for column in np.flatnonzero(design.has_terms):
         own = np.flatnonzero((terms.column == column) & (terms.share > 0))

@@ -25,7 +25,7 @@ class Fit(NamedTuple):
 
     def slope(self, score: Rows) -> Rows:
         """Its derivative. A row depends on its own score alone, so one pass gives them all."""
-        return jax.jvp(self, (score,), (jnp.ones_like(score),))[1]
+        return jax.jvp(self.__call__, (score,), (jnp.ones_like(score),))[1]
 
     def slope_and_curvature(self, score: Rows) -> tuple[Rows, Rows]:
         """The derivative, and how fast it falls, or zero where it rises."""

@@ -24,7 +24,7 @@ def scan_windows(
     labels: Float[Array, " examples"] | None,
     order: Int[Array, " examples"],
     cluster: Int[Array, " examples"],
-    classes: Float[Array, " classes"],
+    classes: Float[Any, " classes"],
     max_clusters: int,
     ties: str,
 ) -> tuple[Float[Array, " examples"], Float[Array, "rounds voters"], Any]:

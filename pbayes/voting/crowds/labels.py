@@ -75,6 +75,7 @@ def label_codes(answers: Answers, labels: Any) -> NDArray[np.int32]:
 
 def _two_columns(labels: Any, all_items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The labelled items, and their classes."""
+    items: Any
     if isinstance(labels, Mapping):
         items, classes = list(labels), list(labels.values())
     elif hasattr(labels, "columns"):

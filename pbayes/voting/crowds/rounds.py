@@ -49,7 +49,9 @@ class Shared(NamedTuple):
     def values(self) -> "Shared":
         """The same, without the logarithms."""
         return Shared(
-            *map(jax.nn.softmax, self[:3]),
+            frequencies=jax.nn.softmax(self.frequencies),
+            errors=jax.nn.softmax(self.errors),
+            usual_style=jax.nn.softmax(self.usual_style),
             style_strength=priors.STYLE_STRENGTH.least + jnp.exp(self.style_strength),
             strength=priors.STRENGTH.least + jnp.exp(self.strength),
         )
@@ -176,7 +178,7 @@ def settle(crowd: Crowd, n_voters: int) -> tuple[Array, Shared, Counts, Array]:
         return (number <= _FEWEST_ROUNDS) | ((change > _TOLERANCE) & (number < MOST_ROUNDS))
 
     first = Beliefs(proba, jnp.zeros((len(crowd.item), 3)))
-    start = (0, jnp.inf, first, shared, optimizer.init(shared))
+    start: Any = (0, jnp.inf, first, shared, optimizer.init(shared))
     n_rounds, _, beliefs, shared, _ = jax.lax.while_loop(goes_on, one_round, start)
     counts = _count(crowd, _at(beliefs.proba, crowd.item), beliefs.ways, n_voters)
     return beliefs.proba, shared.values(), counts, n_rounds

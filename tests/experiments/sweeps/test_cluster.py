@@ -35,11 +35,11 @@ def scheduler():
 def start_worker(scheduler, tmp_path):
     started = []
 
-    def start():
+    def start(folder=ROOT):
         options = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         options += ["--no-nanny", "--nthreads", "1", "--local-directory", tmp_path / "dask"]
         command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, *options]
-        started.append(subprocess.Popen(command, cwd=ROOT))
+        started.append(subprocess.Popen(command, cwd=folder))
         return started[-1]
 
     yield start
@@ -96,3 +96,22 @@ def test_an_absent_scheduler_is_reported(tmp_path, monkeypatch):
         with pytest.raises(pbayes.InputError, match="Cannot reach a Dask scheduler"):
             pbayes.sweep(voting_spec(), tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_late_worker_without_pbayes_costs_only_a_retry(scheduler, start_worker, tmp_path):
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare/pbayes.py").write_text("raise ImportError('not installed here')")
+    lines = []
+    with Client(scheduler, set_as_default=False) as watcher:
+
+        def let_it_join(line):
+            lines.append(line)
+            if line.startswith("Running"):
+                start_worker(tmp_path / "bare")
+                watcher.wait_for_workers(2, timeout=300)
+
+        start_worker()
+        spec = read_spec(voting_spec() | {"seeds": 6})
+        results = run_sweep(spec, scheduler=scheduler, memory=1, progress=let_it_join)
+    assert any("tried again" in line for line in lines)
+    assert results.table["error"].notna().all()

@@ -1,0 +1,73 @@
+"""``pbayes export``."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pbayes._files import atomic_write
+from pbayes.cli.options import ModelFile, check_outputs
+from pbayes.cli.output import say
+from pbayes.cli.predict import chunks_for
+from pbayes.cli.reading import ReadOptions, reads_table
+from pbayes.errors import InputError
+from pbayes.report.sections import printable
+
+
+class Form(StrEnum):
+    """What ``--to`` chooses between."""
+
+    sqlite = "sqlite"
+    duckdb = "duckdb"
+    postgresql = "postgresql"
+    scorecard = "scorecard"
+
+
+@reads_table
+def export(
+    model_file: ModelFile,
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="Rows on which to measure a scorecard's rounding."),
+    ] = None,
+    form: Annotated[
+        Form, typer.Option("--to", help="A dialect of SQL, or a scorecard.")
+    ] = Form.sqlite,
+    table: Annotated[
+        str, typer.Option(metavar="NAME", help="The table that the query reads.")
+    ] = "data",
+    schema: Annotated[str | None, typer.Option(metavar="NAME", help="That table's schema.")] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option("--id", metavar="COLUMN", help="Copy this column to the result; repeatable."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    ] = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write a model as an SQL query, or as a scorecard of whole points."""
+    from pbayes.model.storage import load
+
+    check_outputs(output, inputs=(model_file, data))
+    model = load(model_file)
+    if form is Form.scorecard:
+        import pandas as pd
+
+        rows = None if data is None else pd.concat(chunks_for(model, data, reading))
+        text = printable(model.scorecard(rows))
+    elif data is None:
+        text = model.to_sql([schema, table] if schema else table, form.value, ids=ids or ()) + ";"
+    else:
+        raise InputError("A query needs no DATA. Name the database's table with --table.")
+
+    if output:
+        with atomic_write(output) as stream:
+            stream.write(text + "\n")
+        say(f"Saved as {output}.")
+    else:  # a database needs the names as they are, and a terminal must not obey them
+        sys.stdout.write((printable(text) if sys.stdout.isatty() else text) + "\n")

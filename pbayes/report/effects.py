@@ -1,0 +1,205 @@
+"""A model by column: what matters, how each column acts, and why a row gets its prediction."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pbayes._arrays import Floats
+from pbayes.model.conditions import amount_text
+from pbayes.model.effects import Effect, Interaction, against_the_rest
+from pbayes.model.fitted import PatchModel
+from pbayes.report.plots import COLOURS, wrapped
+from pbayes.report.sections import Plot, Section, Table, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_BARS, _MOST_PANELS, _MOST_LEVELS, _MOST_PAIRS = 20, 9, 10, 5
+_COLUMNS_OF_A_ROW = 8
+_MOST_CLASSES = 4
+
+
+class ByColumn(NamedTuple):
+    """A model's explanations by column, and the positions of the classes to show them for."""
+
+    model: PatchModel
+    effects: list[Effect]
+    pairs: list[Interaction]
+    shown: list[int]
+
+    def class_name(self, position: int) -> str:
+        """A class with the name of its column, since "Yes" alone says little."""
+        label = shortened(self.model.classes[position], 30)
+        return (
+            label if self.model.target is None else f"{shortened(self.model.target, 30)} = {label}"
+        )
+
+
+def by_column(model: PatchModel, background: Any) -> ByColumn | None:
+    """The explanations, from the training rows or else from ``background``, if there are any."""
+    if model._profile is None and background is None:
+        return None
+    background = background if model._profile is None else None
+    # Of two classes, the one that the typical row is not given is the one of interest.
+    typical = model._explainer.baseline(model._profile_of(background).frequencies)
+    shown = np.argsort(-typical, kind="stable")[1 if len(typical) == 2 else 0 : _MOST_CLASSES]
+    effects = list(model.effects(background).values())
+    return ByColumn(model, effects, model.interactions(background), shown.tolist())
+
+
+def column_records(found: ByColumn | None) -> dict[str, Any]:
+    """The importance of each column and the strongest pairs, as JSON gives them."""
+    if found is None:
+        return {"importance": None, "interactions": None}
+    importance = {effect.column.name: effect.importance for effect in found.effects}
+    return {"importance": importance, "interactions": found.pairs}
+
+
+def importance_section(found: ByColumn | None) -> Section:
+    """The columns by their importance, and the pairs that act together."""
+    if found is None or not found.effects:
+        return Section("", [])
+    effects, total = found.effects, sum(effect.importance for effect in found.effects) or 1
+    leading = ", ".join(f"{e.column.name} ({e.importance / total:.0%})" for e in effects[:5])
+    caption = (
+        "A bar is how far a column moves a typical row's log odds. 0.7 doubles or halves them."
+    )
+    plot = Plot(
+        "importance", "The importance of each column", partial(_draw_bars, effects), caption
+    )
+    pairs = [[p.first, p.second, f"{p.strength:.2f}"] for p in found.pairs[:_MOST_PAIRS]]
+    table = Table(["Acts together with", "", "Strength"], pairs, text_columns=2, terminal_rows=0)
+    return Section("What matters", [f"The most important columns: {leading}.", plot, table])
+
+
+def effects_section(found: ByColumn | None) -> Section:
+    """A curve or bars for each of the most important columns."""
+    if found is None or not found.effects:
+        return Section("", [])
+    caption = (
+        "Each panel changes one column and leaves the others as they are. Above zero, a class is "
+        "likelier than on the typical row. This describes the model, and not what causes what."
+    )
+    if found.effects[0].lower is not None:
+        caption += " Bands and whiskers are 90% credible intervals."
+    plot = Plot("effects", "The effect of each column", partial(_draw_effects, found), caption)
+    return Section("How each column acts", [plot])
+
+
+def row_section(number: int, found: ByColumn, cells: Any, values: Floats, proba: Floats) -> Section:
+    """Why one row gets its prediction. ``values`` are its contributions, as columns by classes."""
+    columns, best = found.model.columns, int(proba.argmax())
+    about = found.shown[0] if len(proba) == 2 else best
+    moves = against_the_rest(values)[:, about]
+    order = [i for i in np.argsort(-np.abs(moves), kind="stable") if columns[i].kind != "ignore"]
+    named, rest = order[:_COLUMNS_OF_A_ROW], order[_COLUMNS_OF_A_ROW:]
+    names = [f"{columns[i].name} = {cells[columns[i].name] or '(missing)'}" for i in named]
+    names += [f"{len(rest)} other columns"] * bool(rest)
+    moves = np.append(moves[named], [moves[rest].sum()] * bool(rest))
+
+    name = found.class_name(about)
+    lead = f"The probability of {name} is {proba[about]:.0%}. Compared with the typical row:"
+    rows = [
+        [text, f"{move:+.2f}", f"×{np.exp(move):.3g}"]
+        for text, move in zip(names, moves, strict=True)
+    ]
+    plot = Plot(f"row-{number}", f"What moves row {number}", partial(_draw_row, names, moves, name))
+    table = Table(["Because", "Log odds", "Odds"], rows)
+    return Section(
+        f"Why row {number} is predicted as {found.class_name(best)}", [lead, plot, table]
+    )
+
+
+def _draw_bars(effects: Sequence[Effect], figure: "Figure") -> None:
+    effects = effects[:_MOST_BARS]
+    figure.set_size_inches(7, 0.8 + 0.24 * len(effects))
+    axes = figure.subplots()
+    axes.barh(range(len(effects)), [effect.importance for effect in effects], color=COLOURS[0])
+    axes.set_yticks(range(len(effects)), [shortened(effect.column.name, 45) for effect in effects])
+    axes.set(xlabel="Mean size of the column's contribution", ylim=(len(effects) - 0.4, -0.6))
+    axes.grid(False, axis="y")
+
+
+def _draw_effects(found: ByColumn, figure: "Figure") -> None:
+    effects = found.effects[:_MOST_PANELS]
+    n_across = min(len(effects), 3)
+    n_down = -(-len(effects) // n_across)
+    figure.set_size_inches(0.6 + 3.1 * n_across, 0.4 + 2.7 * n_down)
+    panels = figure.subplots(n_down, n_across, sharey=True, squeeze=False)
+    for axes, effect in zip(panels.flat, effects, strict=False):
+        draw = _draw_curve if effect.column.kind == "numeric" else _draw_levels
+        draw(axes, effect, found.shown)
+        axes.axhline(0, color="#555555", linewidth=0.8)
+        axes.set_title(shortened(effect.column.name, 40), fontweight="bold")
+    for axes in panels.flat[len(effects) :]:
+        axes.set_visible(False)
+    for axes in panels[:, 0]:
+        axes.set_ylabel("Change in log odds")
+    handles = [panels[0, 0].plot([], [], color=colour, lw=5)[0] for colour in COLOURS]
+    names = list(map(found.class_name, found.shown))
+    figure.legend(handles[: len(names)], names, loc="outside upper center", ncols=len(names))
+
+
+def _draw_curve(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
+    column = effect.column
+    n_intervals = len(column.cuts) + 1
+    centres = np.array(effect.values[:n_intervals], float)
+    edges = np.array([centres[0], *column.cuts, centres[-1]])
+    finite = edges[np.abs(edges) < 1e200] if (np.abs(edges) < 1e200).any() else np.zeros(1)
+    edges = edges.clip(finite.min(), finite.max())
+    for position, colour in zip(shown, COLOURS, strict=False):
+        axes.stairs(
+            effect.effect[:n_intervals, position], edges, baseline=None, color=colour, lw=1.5
+        )
+        if effect.lower is not None and effect.upper is not None:
+            lower, upper = (end[:n_intervals, position] for end in (effect.lower, effect.upper))
+            axes.stairs(upper, edges, baseline=lower, fill=True, color=colour, alpha=0.2)
+    axes.use_sticky_edges = False
+    if None in effect.values:
+        gap = effect.effect[effect.values.index(None), shown[0]]
+        axes.set_xlabel(f"Where it is missing: {gap:+.2f}")
+    if column.unit:
+        axes.locator_params("x", nbins=3)
+        axes.xaxis.set_major_formatter(lambda x, _: amount_text(round(x), column.unit))
+
+
+def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
+    """The levels in their own order or, of many, those that move the most rows the farthest."""
+    size = np.abs(effect.effect[:, shown]).max(axis=1) * np.sqrt(effect.share)
+    kept = np.sort(np.argsort(-size, kind="stable")[:_MOST_LEVELS])
+    width = 0.8 / len(shown)
+    for place, (position, colour) in enumerate(zip(shown, COLOURS, strict=False)):
+        x = np.arange(len(kept)) + (place - (len(shown) - 1) / 2) * width
+        axes.bar(x, effect.effect[kept, position], width, color=colour)
+        if effect.lower is not None and effect.upper is not None:
+            axes.vlines(
+                x, effect.lower[kept, position], effect.upper[kept, position], "#333333", lw=1
+            )
+    names = [effect.values[i] or "(missing)" for i in kept]
+    if len(kept) <= 4:
+        axes.set_xticks(
+            range(len(kept)), [wrapped(name, 44 // len(kept), 3) for name in names], fontsize=8
+        )
+    else:
+        names = [shortened(name, 20) for name in names]
+        axes.set_xticks(range(len(kept)), names, rotation=40, ha="right", fontsize=8)
+    if len(kept) < len(effect.values):
+        axes.set_xlabel(f"{len(kept)} of {len(effect.values):,} levels")
+    axes.grid(False, axis="x")
+
+
+def _draw_row(names: Sequence[str], moves: Floats, class_name: str, figure: "Figure") -> None:
+    figure.set_size_inches(7, 1.1 + 0.27 * len(names))
+    axes = figure.subplots()
+    for word, is_so, colour in (
+        ("Raises", moves > 0, COLOURS[1]),
+        ("Lowers", moves <= 0, COLOURS[0]),
+    ):
+        axes.barh(np.flatnonzero(is_so), moves[is_so], color=colour, label=f"{word} {class_name}")
+    axes.set_yticks(range(len(names)), [shortened(name, 55) for name in names])
+    axes.axvline(0, color="#555555", linewidth=0.8)
+    axes.set(xlabel="Change in log odds", ylim=(len(names) - 0.4, -0.6))
+    axes.grid(False, axis="y")
+    figure.legend(loc="outside upper center", ncols=2)
