@@ -62,6 +62,7 @@ def default_model(name, X, y, seed=0):
         return pbayes.load(path)
     model = pbayes.BayesianPatchClassifier(random_state=seed).fit(X, y).model_
     if "PBAYES_MODELS" in os.environ:
+        path.parent.mkdir(parents=True, exist_ok=True)
         model.save(path)
     return model
 

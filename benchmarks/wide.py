@@ -5,10 +5,12 @@
 Each model is fitted once on 500 rows and scored on 5,000 others. No default was chosen on these.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import protocol
-from bayesian import CatBoost, plain_average
+from bayesian import CatBoost
 
 import pbayes
 
@@ -51,7 +53,8 @@ def main():
         X, y = simulate(np.random.default_rng(0), N_TRAIN + N_TEST)
         X = pd.DataFrame(X).add_prefix("x")
         model = pbayes.BayesianPatchClassifier(random_state=0).fit(X[:N_TRAIN], y[:N_TRAIN])
-        fitted = model, plain_average(model), CatBoost().fit(X[:N_TRAIN], y[:N_TRAIN])
+        plain_average = replace(model.model_, spread=1.0)
+        fitted = model, plain_average, CatBoost().fit(X[:N_TRAIN], y[:N_TRAIN])
         own[name], plain[name], peer[name] = (
             protocol.log_loss(each.predict_proba(X[N_TRAIN:]), y[N_TRAIN:]) for each in fitted
         )

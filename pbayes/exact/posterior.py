@@ -24,6 +24,7 @@ from pbayes.estimators.training import next_batch
 from pbayes.exact.joint import joint_model
 from pbayes.exact.priors import PatchPriors
 from pbayes.exact.sites import is_hierarchical
+from pbayes.model.conditions import terms
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.model.scores import softmax
@@ -185,7 +186,7 @@ def joint_posterior(
 
 
 def _check_size(n_rows: int, model: PatchModel) -> None:
-    has_pairs = any(len(condition.parts) > 1 for condition in model.conditions)
+    has_pairs = any(len(terms(condition)) > 1 for condition in model.conditions)
     n_cells = n_rows * len(model.conditions)
     for size, what, limit, fewer in (
         (len(model.patches), "patches", limits.MAX_JOINT_PATCHES, "columns or levels"),

@@ -95,3 +95,12 @@ def test_a_bad_table_is_refused_and_the_output_kept(cli, tmp_path, content, mess
 )
 def test_a_bad_command_is_refused_and_the_output_kept(refuses, command, message):
     refuses(command, message)
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_the_samplers_options_reach_it(cli, table):
+    options = shlex.split("--sweeps 30 --chains 2 --spread 1 --seed 3")
+    assert cli("fit", "data.csv", "-o", "m.json", *options).code == 0
+    same = pbayes.BayesianPatchClassifier(n_sweeps=30, n_chains=2, spread=1.0, random_state=3)
+    expected = same.fit(table.drop(columns=["id", "answer"]), table["answer"]).predict_proba(table)
+    np.testing.assert_allclose(pbayes.load("m.json").predict_proba(table), expected)

@@ -3,6 +3,7 @@ import hashlib
 import io
 import json
 import re
+import socket
 from pathlib import Path
 from urllib.error import HTTPError
 
@@ -125,6 +126,20 @@ def test_a_server_error_is_named(monkeypatch):
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", fail)
     with pytest.raises(InputError, match="Service Unavailable"):
         load(["vote"], None, print)
+
+
+def test_a_silent_server_is_given_up(monkeypatch):
+    monkeypatch.setattr("pbayes.experiments.papers.datasets._SECONDS_OF_SILENCE", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+
+        def ask(request):
+            with socket.create_connection(silent.getsockname()) as connection:
+                connection.recv(1)
+
+        monkeypatch.setattr("sklearn.datasets._openml.urlopen", ask)
+        with pytest.raises(InputError, match="Could not get vote from OpenML: timed out"):
+            load(["vote"], None, print)
+    assert socket.getdefaulttimeout() is None
 
 
 def test_absent_files_are_all_named(tmp_path):

@@ -115,3 +115,36 @@ def test_a_late_worker_without_pbayes_costs_only_a_retry(scheduler, start_worker
         results = run_sweep(spec, scheduler=scheduler, memory=1, progress=let_it_join)
     assert any("tried again" in line for line in lines)
     assert results.table["error"].notna().all()
+
+
+def test_a_scheduler_needs_no_numpy_and_its_loss_keeps_the_batches(tmp_path, monkeypatch):
+    (tmp_path / "numpy.py").write_text("raise ImportError('not installed here')")
+    address_file = tmp_path / "scheduler.json"
+    loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+    shared = [*loopback, "--scheduler-file", address_file]
+    bare = subprocess.Popen(
+        [sys.executable, "-m", "distributed.cli.dask_scheduler", "--port", "0", *shared],
+        cwd=tmp_path,
+    )
+    options = ["--no-nanny", "--nthreads", "1", "--local-directory", tmp_path / "dask"]
+    worker = subprocess.Popen(
+        [sys.executable, "-m", "distributed.cli.dask_worker", *shared, *options], cwd=ROOT
+    )
+    spec, save = read_spec(voting_spec() | {"seeds": 30}), Store.save
+
+    def save_and_kill(store, batch):
+        save(store, batch)
+        bare.kill()
+
+    monkeypatch.setattr(Store, "save", save_and_kill)
+    try:
+        with Client(scheduler_file=str(address_file), set_as_default=False) as watcher:
+            address = watcher.scheduler.address
+        with pytest.raises(ConnectionError, match="The scheduler was lost"):
+            run_sweep(spec, tmp_path / "out", scheduler=address, memory=1)
+    finally:
+        for process in (bare, worker):
+            process.kill()
+            process.wait()
+    with pytest.warns(pbayes.PbayesWarning, match="of 90 cells are done"):
+        assert len(pbayes.load_sweep(tmp_path / "out").table) > 0
