@@ -1,6 +1,7 @@
 """One sweep: every move, once."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ def sweep(
     learned = state.learned
     term_prior = term_probabilities(problem.terms, learned.shares, problem.prior.empty_rate)
 
-    def visit(scores: Array, each: tuple) -> tuple[Array, tuple[PatchList, dict[str, Tally]]]:
+    def visit(scores: Array, each: Any) -> tuple[Array, tuple[PatchList, dict[str, Tally]]]:
         index, patches, keys = each
         log_density = conditional(problem.likelihood, scores, problem.y, state.parameters, index)
         fit = Fit(log_density, problem.start[index], problem.weight)
@@ -44,7 +45,7 @@ def sweep(
         scores = scores.at[index].set(fit.start + patches.score)
         return scores, (patches, of_pairs | of_tables | of_rules | of_thetas)
 
-    each: tuple = (jnp.arange(n_lists), state.lists, keys[1:])
+    each: tuple[Any, ...] = (jnp.arange(n_lists), state.lists, keys[1:])
     _, (lists, by_list) = jax.lax.scan(visit, problem.start + state.lists.score, each)
     state, of_stretches = stretch(problem, replace(state, lists=lists), keys[0, 0])
     of_parameters: dict[str, Tally] = {}

@@ -44,7 +44,7 @@ def test_conditions_and_predictions_equal_a_sum_over_every_list():
     estimator = BayesianPatchClassifier(2, prior=ListPrior(scale=dist.LogNormal(0.3, 0.5)))
     expected = exact.enumerate_lists(estimator, *given, n_points=2**15)
     _, posterior = posterior_of(estimator, *given)
-    draws = Chains(posterior, 0, 2, 100).run(1600, 800)
+    draws = Chains(posterior, 0, 2, 100).run(3200, 1600)
 
     drawn = draws.classifier
     covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]

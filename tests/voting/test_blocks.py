@@ -57,5 +57,5 @@ def test_the_examples_looked_at_do_not_grow_with_k(k):
 
     indices = np.zeros(size, np.int32)
     equations = jax.make_jaxpr(scan)(np.zeros((size, 5)), indices, indices).eqns
-    (batch,) = (equation for equation in equations if "custom_vmap" in equation.primitive.name)
+    (batch,) = (equation for equation in equations if "custom_jvp" in equation.primitive.name)
     assert size <= batch.outvars[0].aval.size <= size * 9 / 8  # one decision for each slot

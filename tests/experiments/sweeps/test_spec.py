@@ -46,7 +46,7 @@ WRONG = [
         patch_spec(degree=[1, True]),
         "grid.degree: Each value must be a whole number",
     ),
-    (patch_spec(degree={"one": 1}), "a whole number, from 1 to 2, not {'one': 1}"),
+    (patch_spec(degree={"one": 1}), "a whole number, from 0 to 2, not {'one': 1}"),
     (patch_spec(estimate="mode"), "grid.estimate: Unknown value 'mode'"),
     (patch_spec(estimate=lambda post: float(post.mode_theta)), "grid.estimate: It fails under"),
     (patch_spec(estimate=lambda post: post.theta), "grid.estimate: It must give an array of shape"),
