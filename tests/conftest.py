@@ -9,8 +9,10 @@ import jax
 import pytest
 from hypothesis import settings
 
+from pbayes._jax import QUICK_COMPILATION
 from pbayes.cli import runtime
 from pbayes.cli.app import main
+from pbayes.patches._fast import sequence
 from tests.json_keys import check_json_keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,6 +29,7 @@ def pytest_configure(config):
     if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
         flags = os.environ.get("XLA_FLAGS", "")
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+    sequence._QUICK = (QUICK_COMPILATION,)  # its own level of optimisation would override ours
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -20,6 +20,7 @@ from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import count_targets, join_patches, make_patches
 from pbayes.patches._fast.cells import Summary
+from pbayes.patches._fast.narrow import is_plainly_weak
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.design import Design
 from pbayes.patches.estimates import PointEstimate, as_estimate
@@ -248,7 +249,9 @@ class PatchClassifier(BasePatchClassifier):
         most_cells = max([most_cells, *(len(group.conditions) for group in own)])
 
         labels = np.argsort(ranked)[data.labels]
-        sequence = PatchSequence(data.scores()[:, ranked], labels, data.weight, most_cells)
+        shortcut = degree == 2 or not is_plainly_weak(prior)
+        scores = data.scores()[:, ranked]
+        sequence = PatchSequence(scores, labels, data.weight, most_cells, shortcut)
         for _ in range(n_passes):
             for size in [*range(1, degree + 1), 0]:
                 stage = candidates.observed_groups(data, order, size) if size else own

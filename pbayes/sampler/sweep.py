@@ -45,8 +45,9 @@ def sweep(
         scores = scores.at[index].set(fit.start + patches.score)
         return scores, (patches, of_pairs | of_tables | of_rules | of_thetas)
 
-    each: tuple[Any, ...] = (jnp.arange(n_lists), state.lists, keys[1:])
-    _, (lists, by_list) = jax.lax.scan(visit, problem.start + state.lists.score, each)
+    each = (jnp.arange(n_lists), state.lists, keys[1:])
+    visited: Any = jax.lax.scan(visit, problem.start + state.lists.score, each)
+    _, (lists, by_list) = visited
     state, of_stretches = stretch(problem, replace(state, lists=lists), keys[0, 0])
     of_parameters: dict[str, Tally] = {}
     if len(state.parameters):

@@ -65,12 +65,13 @@ class CellRows:
         fixed = jax.lax.stop_gradient(theta)
         factor = _factor(fixed)
 
-        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+        def terms(against: Array, weight: Array, cell: Array) -> Array:
             scale = 1 / (_by_row(factor, cell) + against)
             missed = weight * (against * scale)
-            return [weight * scale, missed, missed * scale]
+            # A scatter takes about as long for three numbers in each row as for one.
+            return jnp.stack([weight * scale, missed, missed * scale], axis=1)
 
-        hit, miss, slope = self._sums(terms)
+        hit, miss, slope = self._sums(terms).T
         hit, slope = factor * hit, factor * slope
         moved = slope * (theta - fixed)
         return (hit + moved) / self.support, (miss - moved) / self.support, slope / self.support
@@ -87,20 +88,20 @@ class CellRows:
         """
         factor = _factor(theta)
 
-        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
+        def terms(against: Array, weight: Array, cell: Array) -> Array:
             own = factor if theta.ndim == 1 else _by_row(factor, cell)
-            return [weight[:, None] / (own + against[:, None])]
+            return weight[:, None] / (own + against[:, None])
 
-        return factor * self._sums(terms)[0]
+        return factor * self._sums(terms)
 
     def gain(self, theta: PerPatch) -> PerPatch:
         """The log likelihood, less that without the patch."""
         factor = _factor(theta)
 
-        def terms(against: Array, weight: Array, cell: Array) -> list[Array]:
-            return [weight * log((_by_row(factor, cell) + against) / (1 + against))]
+        def terms(against: Array, weight: Array, cell: Array) -> Array:
+            return weight * log((_by_row(factor, cell) + against) / (1 + against))
 
-        return self.hits * jnp.log(factor) - self._sums(terms)[0]
+        return self.hits * jnp.log(factor) - self._sums(terms)
 
     def mirrored(self, which: Bool[Array, " cells"]) -> Self:
         """In these cells, the same rows with hits and misses exchanged, as for −θ."""
@@ -111,23 +112,20 @@ class CellRows:
             misses=jnp.where(which, self.hits, self.misses),
         )
 
-    def _sums(self, terms: Callable[[Array, Array, Array], list[Array]]) -> list[Array]:
+    def _sums(self, terms: Callable[[Array, Array, Array], Array]) -> Array:
         """Each cell's sums. Many rows are taken in chunks, whose terms stay in a CPU's cache."""
 
-        def sums(*rows: Array) -> list[Array]:
-            return [
-                jnp.zeros_like(term, shape=(len(self.hits), *term.shape[1:]))
-                .at[rows[2]]
-                .add(term, **IN_BOUNDS)
-                for term in terms(*rows)
-            ]
+        def sums(against: Array, weight: Array, cell: Array) -> Array:
+            by_row = terms(against, weight, cell)
+            totals = jnp.zeros_like(by_row, shape=(len(self.hits), *by_row.shape[1:]))
+            return totals.at[cell].add(by_row, **IN_BOUNDS)
 
         rows = (self.against, self.weight, self.cell)
         is_worthwhile = len(self.cell) > 4 * _CHUNK and len(self.hits) <= _CHUNK // 8
         if not is_worthwhile or len(self.cell) % _CHUNK or jax.default_backend() != "cpu":
             return sums(*rows)
         by_chunk = jax.lax.map(lambda chunk: sums(*chunk), [x.reshape(-1, _CHUNK) for x in rows])
-        return [part.sum(axis=0) for part in by_chunk]
+        return by_chunk.sum(axis=0)
 
 
 def _by_row(values: Array, cell: Array) -> Array:

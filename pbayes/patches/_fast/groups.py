@@ -81,6 +81,7 @@ def add_groups(
     start: Array | int = 0,
     stop: Array | int,
     keep: Array | bool = True,
+    shortcut: bool = True,
 ) -> tuple[Scores, Summary]:
     """Add the groups from ``start`` up to ``stop``. Returns the new scores and the patches.
 
@@ -88,7 +89,8 @@ def add_groups(
 
     A condition gets a patch for every class, in the order of the scores; with two classes, for the
     first only. Rows of zero weight teach nothing, but their scores follow. Without ``keep``, every
-    patch is tried on the present scores, and none is added.
+    patch is tried on the present scores, and none is added. Without ``shortcut``, that for strong
+    priors is left out, which saves a quarter of the compilation.
     """
     prior = ready_for_loops(prior)
 
@@ -96,7 +98,7 @@ def add_groups(
         scores, table = state
         cell, its_prior = groups.cell(group), of_patches(prior, group)
         scores, found = _add_group(
-            scores, labels, weight, cell, groups.n_cells, its_prior, estimate, keep
+            scores, labels, weight, cell, groups.n_cells, its_prior, estimate, keep, shortcut
         )
         enter = partial(jax.lax.dynamic_update_index_in_dim, index=group, axis=0)
         return scores, jax.tree.map(enter, table, found)
@@ -116,6 +118,7 @@ def _add_group(
     prior: Prior,
     estimate: PointEstimate,
     keep: Array | bool,
+    shortcut: bool,
 ) -> tuple[Scores, Summary]:
     is_covered = cell >= 0
     weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
@@ -126,7 +129,7 @@ def _add_group(
         is_own = (jnp.arange(len(counts)) == target)[:, None]
         hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
         rows = CellRows(against, weight, cell, hits, misses)
-        return solve(rows, of_patches(prior, target), estimate)
+        return solve(rows, of_patches(prior, target), estimate, shortcut)
 
     def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         target, own, after = this

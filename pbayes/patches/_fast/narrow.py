@@ -18,7 +18,7 @@ from pbayes.model.patches import INTERVAL_MASS
 from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches.likelihood import AtTheta, PerPatch
 from pbayes.patches.modes import prior_slope
-from pbayes.patches.priors import Prior
+from pbayes.patches.priors import BetaPrior, Prior
 from pbayes.patches.roots import Evaluation, newton, value_and_slope
 
 _REACH = 3.0
@@ -34,6 +34,11 @@ def is_strong(prior: Prior) -> Bool[Array, ""]:
     """Whether a prior has died away within the polynomial's reach."""
     at_ends = prior.log_density(jnp.array([[-_REACH], [_REACH]]))
     return jnp.all(at_ends < np.log(10 * _NEGLIGIBLE))
+
+
+def is_plainly_weak(prior: Prior) -> bool:
+    """Whether it is known without JAX that the shortcut is of no use, and need not be compiled."""
+    return type(prior) is BetaPrior and bool(np.max([prior.a, prior.b]) <= 4)
 
 
 def solve_narrow(rows: CellRows, prior: Prior) -> tuple[Summary, Bool[Array, " cells"]]:

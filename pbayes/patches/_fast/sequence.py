@@ -18,6 +18,7 @@ from pbayes.patches.priors import Prior
 _BYTES_PER_CALL = 1 << 24
 #: Up to this many scores, hundreds of fits take less time than quick compilation saves.
 _FEW_SCORES = 20_000
+_QUICK = (QUICK_COMPILATION, ("xla_backend_optimization_level", 1))
 
 
 class PatchSequence:
@@ -31,16 +32,26 @@ class PatchSequence:
         Each row's class and weight.
     most_cells
         No group has more conditions than this.
+    shortcut
+        Whether to compile the shortcut for strong priors.
     """
 
-    def __init__(self, scores: Floats, labels: Integers, weight: Floats, most_cells: int) -> None:
+    def __init__(
+        self,
+        scores: Floats,
+        labels: Integers,
+        weight: Floats,
+        most_cells: int,
+        shortcut: bool = True,
+    ) -> None:
+        self._shortcut = shortcut
         self._n_cells = bucket(most_cells, 12)
         n_rows = padded_rows(len(labels))
         self._scores: Any = padded(scores.T, scores.shape[1], n_rows)
         self._labels = padded(labels, n_rows, dtype=np.int32)
         self._weight = padded(weight, n_rows)
-        options = [QUICK_COMPILATION] if scores.size <= _FEW_SCORES else []
-        self._add_groups = compiled(add_groups, *options, static_argnames="estimate")
+        options = _QUICK if scores.size <= _FEW_SCORES else ()
+        self._add_groups = compiled(add_groups, *options, static_argnames=("estimate", "shortcut"))
 
     def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:
         """Add one patch whose θ is known."""
@@ -67,6 +78,7 @@ class PatchSequence:
                     estimate,
                     stop=len(sizes),
                     keep=keep,
+                    shortcut=self._shortcut,
                 )
             # The call returns at once, so the next batch is prepared while this one is solved.
             yield from running

@@ -15,9 +15,9 @@ from pbayes.patches.mixtures import is_mixture
 from pbayes.patches.priors import Prior
 
 
-def solve(rows: CellRows, prior: Prior, estimate: PointEstimate) -> Summary:
+def solve(rows: CellRows, prior: Prior, estimate: PointEstimate, shortcut: bool = True) -> Summary:
     """The patch of each cell. One that covers no row gets θ = 0, and so changes nothing."""
-    if estimate is ESTIMATES["projection"] and not is_mixture(prior):
+    if shortcut and estimate is ESTIMATES["projection"] and not is_mixture(prior):
         found = _by_shortcut_or_panels(rows, prior)
     else:
         found = _by_panels(rows, prior, estimate)
