@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pbayes.errors import counted
 from pbayes.report.columns import data_section
-from pbayes.report.plots import COLOURS, plain_log_ticks
+from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Report, Section, Table, shortened
 from pbayes.tools.approximations import EXACT, SEQUENTIAL, Comparison
 
@@ -94,4 +94,3 @@ def draw_kl_against_time(result: Comparison, figure: "Figure") -> None:
     axes.margins(0.15)
     bottom, _ = axes.set_ylim(axes.get_ylim())
     axes.axhspan(bottom, kl[EXACT], color="#888888", alpha=0.2, linewidth=0)
-    plain_log_ticks(axes.xaxis, axes.yaxis)

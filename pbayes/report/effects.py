@@ -197,7 +197,9 @@ def _draw_row(names: Sequence[str], moves: Floats, class_name: str, figure: "Fig
         ("Raises", moves > 0, COLOURS[1]),
         ("Lowers", moves <= 0, COLOURS[0]),
     ):
-        axes.barh(np.flatnonzero(is_so), moves[is_so], color=colour, label=f"{word} {class_name}")
+        if is_so.any():  # the key of no bars would have the wrong colour
+            label = f"{word} {class_name}"
+            axes.barh(np.flatnonzero(is_so), moves[is_so], color=colour, label=label)
     axes.set_yticks(range(len(names)), [shortened(name, 55) for name in names])
     axes.axvline(0, color="#555555", linewidth=0.8)
     axes.set(xlabel="Change in log odds", ylim=(len(names) - 0.4, -0.6))

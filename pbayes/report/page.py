@@ -82,7 +82,21 @@ def _draw(sections: list[Section], format: str) -> dict[str, Picture]:
         for plot in plots:
             figure, buffer = Figure(), io.BytesIO()
             plot.draw(figure)
+            _plain_log_ticks(figure)
             figure.savefig(buffer, format=format, dpi=160, metadata=metadata)
             width = round(_PIXELS_PER_INCH * figure.get_figwidth())
             pictures[plot.name] = Picture(buffer.getvalue(), width)
     return pictures
+
+
+def _plain_log_ticks(figure: Figure) -> None:
+    """Label logarithmic axes without mathematical text, which our style switches off."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() != "log":
+            continue
+        low, high = sorted(axis.get_view_interval())
+        digits = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(
+            lambda x, _, digits=digits: f"{x:g}" if f"{x:.0e}"[0] in digits else ""
+        )

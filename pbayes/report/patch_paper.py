@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pbayes.experiments.papers import datasets, patch_claims, patch_experiment, patch_tables
-from pbayes.report.plots import legend_above, plain_log_ticks, plot_with_band
+from pbayes.report.plots import legend_above, plot_with_band
 from pbayes.report.reproduction import plus_minus, reproduction_report
 from pbayes.report.sections import Plot, Report, Section, Table
 
@@ -97,5 +97,4 @@ def draw_curves(curves: pd.DataFrame, figure: Figure) -> None:
             plot_with_band(axes, own["train_size"], own["error"], 2 * own["error_se"], **style)
         axes.set(title=name, xscale="log", yscale="log")
         axes.set(xlabel="Training rows, % of the data set", ylabel="Error on the other rows, %")
-        plain_log_ticks(axes.xaxis, axes.yaxis)
     legend_above(axes)

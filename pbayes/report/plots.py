@@ -15,17 +15,6 @@ def wrapped(text: object, width: int, most_lines: int) -> str:
     return "\n".join(textwrap.wrap(line, width, max_lines=most_lines, placeholder="…"))
 
 
-def plain_log_ticks(*log_axes: Any) -> None:
-    """Label logarithmic axes without mathematical text, which the plot style switches off."""
-    for axis in log_axes:
-        low, high = sorted(axis.get_view_interval())
-        digits = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter(
-            lambda x, _, digits=digits: f"{x:g}" if f"{x:.0e}"[0] in digits else ""
-        )
-
-
 def plot_with_band(axes: Any, x: Any, mean: Any, reach: Any, **style: Any) -> None:
     """Draw a line, and shade ``reach`` on each side of it."""
     [line] = axes.plot(x, mean, **style)

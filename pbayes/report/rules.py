@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pbayes.model.explanations import Contribution, RowExplanation, Rule
-from pbayes.report.plots import COLOURS, plain_log_ticks, wrapped
+from pbayes.report.plots import COLOURS, wrapped
 from pbayes.report.sections import Plot, Section, Table, short, shortened
 
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ _MEANING = (
     "Where a rule's condition holds, the odds of its class are multiplied. The rules that a row "
     "meets act together, so a multiplier is what a rule adds to the others, and not the effect of "
     "its condition alone."
+)
+_TOO_MANY = (
+    "In an average, many rules share each effect, and some offset others. For a list that can be "
+    "read by itself, fit with --compact."
 )
 _MEANING_BY_HEADER = {
     "90% interval": "Lines are 90% credible intervals.",
@@ -39,7 +43,8 @@ def rules_section(rules: Sequence[Rule], target: str | None, **limits: Any) -> S
     meanings = [text for header, text in _MEANING_BY_HEADER.items() if header in table.headers]
     draw = partial(draw_rules, rules[:MOST_RULES_DRAWN], target)
     plot = Plot("rules", "The odds multiplier of each rule", draw, " ".join([_MEANING, *meanings]))
-    return Section("The strongest rules", [plot, table])
+    advice = [_TOO_MANY] if "Inclusion" in table.headers else []
+    return Section("The strongest rules", [*advice, plot, table])
 
 
 def _rules_table(rules: Sequence[Rule]) -> Table:
@@ -90,7 +95,6 @@ def draw_rules(rules: Sequence[Rule], target: str | None, figure: "Figure") -> N
     axes.set_yticks(range(len(rules)), names, fontsize=8)
     axes.axvline(1, color="#555555", linewidth=1)
     axes.set(xscale="log", xlabel="Multiplier of the class's odds", ylim=(len(rules) - 0.5, -0.5))
-    plain_log_ticks(axes.xaxis)
 
 
 def row_rules_section(number: int, row: RowExplanation, classes: Sequence[Any]) -> Section:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pbayes.experiments.sweeps.results import METRICS, SweepResults
-from pbayes.report.plots import COLOURS, plain_log_ticks, plot_with_band
+from pbayes.report.plots import COLOURS, plot_with_band
 from pbayes.report.sections import Plot, shortened
 
 _CURVES = ("train_size", "n_clusters")
@@ -71,7 +71,6 @@ def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure
                 (axes.yaxis if curve else axes.xaxis).set_major_formatter(PercentFormatter(1))
             if metric in ("kl", "seconds") and (own[metric] > 0).all():
                 (axes.set_yscale if curve else axes.set_xscale)("log")
-                plain_log_ticks(axes.yaxis if curve else axes.xaxis)
             if frame is not means:
                 (axes.axhline if curve else axes.axvline)(0, color=COLOURS[0], linewidth=1)
             axes.set_title(title)
@@ -96,7 +95,6 @@ def _draw_curves(
         plot_with_band(axes, line[curve], line[metric], line[f"{metric}_se"], **style)
     if means[curve].max() >= 8 * means[curve].min():
         axes.set_xscale("log")
-        plain_log_ticks(axes.xaxis)
     axes.set_xlabel(curve)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pbayes.errors import counted
 from pbayes.report.columns import data_section
-from pbayes.report.plots import COLOURS, legend_above, plain_log_ticks
+from pbayes.report.plots import COLOURS, legend_above
 from pbayes.report.sections import Plot, Report, Section, Table, shortened
 from pbayes.tools.validation.compare import Validation
 from pbayes.tools.validation.joint import JointComparison
@@ -171,7 +171,6 @@ def draw_gaps(result: Validation, figure: "Figure") -> None:
             axes.scatter(x, np.maximum(patches[column], 1e-6), color=colour, label=name, **dots)
         axes.axhline(result.tolerance, color=COLOURS[1], linewidth=1, label="tolerance")
         axes.set(xscale="log", yscale="log", xlabel=label)
-        plain_log_ticks(axes.xaxis, axes.yaxis)
     panels[0].set_ylabel("Largest gap from the exact average")
     legend_above(panels[0])
 

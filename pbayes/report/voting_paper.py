@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pbayes.experiments.papers import datasets, voting_claims, voting_experiment, voting_tables
-from pbayes.report.plots import legend_above, plain_log_ticks, plot_with_band
+from pbayes.report.plots import legend_above, plot_with_band
 from pbayes.report.reproduction import plus_minus, reproduction_report
 from pbayes.report.sections import Plot, Report, Section, Table
 
@@ -119,7 +119,6 @@ def draw_accuracy(accuracy: pd.DataFrame, figure: Figure) -> None:
         equal = points["accuracy"].iloc[0]
         axes.axhline(equal, color="#555555", linestyle=":", linewidth=1, label="equal vote")
         axes.set(title=setting, xscale="log", xlabel="Clusters, K", ylabel="Accuracy, %")
-        plain_log_ticks(axes.xaxis)
     legend_above(axes)
 
 

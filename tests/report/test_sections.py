@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pbayes.cli.output import deliver
+from pbayes.report.page import write_svg_files
 from pbayes.report.sections import PageOnly, Plot, Report, Section, Table
 from tests.cli.helpers import PICTURE, Page
 
@@ -88,3 +89,11 @@ def test_json_is_strict_and_plain(capsys):
     deliver(Report("", [], {"result": Result(np.array([1, np.nan]), rows)}), as_json=True)
     expected = {"values": [1, None], "rows": [{"model": "a", "gap": None}]}
     assert json.loads(capsys.readouterr().out) == {"result": expected}
+
+
+def test_a_logarithmic_axis_is_labelled_in_plain_numbers(tmp_path):
+    plot = Plot("log", "A plot", lambda figure: figure.subplots().loglog([1, 1000], [1, 1000]), "")
+    write_svg_files(Report("Title", sections=[Section("", [plot])], data={}), tmp_path)
+    drawing = (tmp_path / "log.svg").read_text()
+    assert "mathdefault" not in drawing
+    assert ">1000<" in drawing or "<!-- 1000 -->" in drawing
