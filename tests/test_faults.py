@@ -185,3 +185,11 @@ def test_the_command_line_names_amounts_a_switch_of_model_and_lack_of_memory(
     monkeypatch.setattr(PatchClassifier, "fit", exhausted)
     done = cli("fit", "data.csv", "-o", "m", "--degree", 1)
     assert (done.code, "not enough memory" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("written", [45400, "18/04/2024"])
+def test_dates_in_another_form_are_named_at_prediction(written):
+    X = pd.DataFrame({"joined": pd.date_range("2024-01-01", periods=40, freq="W")})
+    model = pbayes.PatchClassifier().fit(X, np.arange(40) < 20)
+    with pytest.warns(pbayes.PbayesWarning, match=f"'{written}' in 'joined', which held dates"):
+        model.predict({"joined": [written]})

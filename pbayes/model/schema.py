@@ -12,12 +12,17 @@ from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.encoding import Column, unseen_values
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
+from pbayes.tables.times import read_time
 from pbayes.tables.values import simplified
 
 #: How many unseen values of each column are kept for the warning.
 _MOST_UNSEEN = 1000
 #: In fewer rows than this, a column may be blank by chance.
 _FEWEST_BLANK = 20
+_FORM_AND_PLAIN_UNIT = {
+    "date": ("2024-06-30", "days since 1970, which is not how spreadsheets count"),
+    "duration": ("1:30:00", "seconds"),
+}
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
@@ -63,6 +68,7 @@ class Unseen:
 
     columns: Sequence[Column]
     _values: dict[str, set[str]] = field(default_factory=dict)
+    _not_times: dict[Column, str] = field(default_factory=dict)
     _n_gaps: Counter[str] = field(default_factory=Counter)
     _n_rows: int = 0
 
@@ -73,6 +79,10 @@ class Unseen:
             values = frame[column.name]
             self._n_gaps[column.name] += int(np.count_nonzero(values.codes < 0))
             found = unseen_values(column, values)
+            if column.unit and column.kind == "numeric":
+                if other := next((text for text in values.levels if not read_time(text)), None):
+                    self._not_times.setdefault(column, other)
+                continue
             if column.has_more_levels:  # only what resembles a kept level is surely a mistake
                 kept = set(map(simplified, column.levels))
                 found = [value for value in found if simplified(value) in kept]
@@ -82,12 +92,19 @@ class Unseen:
         return self
 
     def warn(self) -> None:
-        """Report the unseen values in one warning, and the unexpected gaps in another."""
+        """Report unseen values, times in another form, and unexpected gaps."""
         if self._values:
             shown = [f"{listed(sorted(v), 3)} in {name!r}" for name, v in self._values.items()][:5]
             n_more = len(self._values) - len(shown)
             rest = [f"others in {n_more} more columns"] if n_more else []
             _warn(f"match no level, so they fire no patch on one: {'; '.join(shown + rest)}.")
+
+        for column, text in self._not_times.items():
+            example, plain_unit = _FORM_AND_PLAIN_UNIT[column.unit]
+            _warn(
+                f"include {text!r} in {column.name!r}, which held {column.unit}s. Write them as "
+                f"{example}. A number is taken as {plain_unit}, and other text fires no patch."
+            )
 
         gaps = [(column, self._n_gaps[column.name]) for column in self.columns]
         new = [column.name for column, count in gaps if count and column.has_gaps is False]
