@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,6 +98,9 @@ def _plain_log_ticks(figure: Figure) -> None:
         low, high = sorted(axis.get_view_interval())
         digits = "123456789" if high < 5 * low else "25" if high < 100 * low else ""
         axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter(
-            lambda x, _, digits=digits: f"{x:g}" if f"{x:.0e}"[0] in digits else ""
-        )
+        axis.set_minor_formatter(partial(_minor_label, digits))
+
+
+def _minor_label(digits: str, value: float, _position: int) -> str:
+    """Label a minor tick only if its leading digit is among `digits`."""
+    return f"{value:g}" if f"{value:.0e}"[0] in digits else ""
