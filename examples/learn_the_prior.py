@@ -38,9 +38,9 @@ def cross_validated_loss(log_strength):
     return jax.vmap(loss_of_fold)(is_held_out).sum() / len(y_train)
 
 
-optimizer, log_strength = optax.adam(0.2), jnp.zeros(())
+optimizer, log_strength = optax.adam(0.3), jnp.zeros(())
 state = optimizer.init(log_strength)
-for _ in range(30):
+for _ in range(15):
     loss, slope = cross_validated_loss(log_strength)
     change, state = optimizer.update(slope, state)
     log_strength += change

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import runpy
@@ -19,22 +20,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _QUICK = "jax_disable_most_optimizations"
+_XLA_FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
+    _XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 
 
 def pytest_configure(config):
     """Most kernels here compile for seconds and run for milliseconds, so XLA need not optimise."""
-    config.addinivalue_line("markers", "optimised: compile as for users, since it runs for long")
+    config.addinivalue_line("markers", "optimised: optimise a little, since it runs for long")
     os.environ[_QUICK.upper()] = "1"  # for subprocesses
+    os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
-    if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
-        flags = os.environ.get("XLA_FLAGS", "")
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
     sequence._QUICK = (QUICK_COMPILATION,)  # its own level of optimisation would override ours
+    gc.set_threshold(200_000)  # tracing makes many objects, and little garbage
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _optimise_where_marked(request):
-    jax.config.update(_QUICK, request.node.get_closest_marker("optimised") is None)
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    jax.config.update(_QUICK, item.get_closest_marker("optimised") is None)
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,7 @@ def test_the_extensions_pass_their_checks_and_do_their_jobs(run_example):
     assert numbers_after("A moving average:", out) > numbers_after("The paper's rule:", out)
 
 
+@pytest.mark.optimised
 def test_learning_lowers_the_relaxed_error_and_gains_on_other_ensembles(run_example):
     _, out = run_example("learn_ordering")
     first, last = numbers_after("Relaxed error:", out)
@@ -101,6 +102,7 @@ def test_the_most_harmful_rows_are_the_flipped_ones(run_example):
     assert without < with_them
 
 
+@pytest.mark.optimised
 @pytest.mark.filterwarnings("ignore:The chains disagree")
 def test_own_likelihoods_learn_the_noise_and_the_grades(run_example, tmp_path):
     variables, _ = run_example("own_likelihoods")

@@ -41,21 +41,20 @@ def test_every_file_format_gives_the_same_model(cli, table, tmp_path):
 
 
 def test_the_bayesian_model_is_the_default(cli, table):
-    assert (
-        "predicts 'answer' ('no', 'yes') by an average of"
-        in cli("fit", "data.csv", "-o", "m.json").out
-    )
+    short = ["data.csv", "--sweeps", 20, "--chains", 2]
+    fitted = cli("fit", *short, "-o", "m.json")
+    assert "predicts 'answer' ('no', 'yes') by an average of" in fitted.out
     found = read_csv(cli("predict", "m.json", "data.csv", "--interval").out)
     assert ((found["lower_yes"] < found["p_yes"]) & (found["p_yes"] < found["upper_yes"])).all()
     assert "Inclusion" in cli("explain", "m.json").out
     assert "posterior means" in cli("explain", "m.json", "data.csv").out
 
-    result = json.loads(cli("fit", "data.csv", "-o", "c.json", "--compact", 5, "--json").out)
+    result = json.loads(cli("fit", *short, "-o", "c.json", "--compact", 5, "--json").out)
     small = pbayes.load("c.json")
     assert (len(small.patches), small.draws) == (5, None)
     gaps = np.abs(small.predict_proba(table)[:, 1] - found["p_yes"])
     assert result["fidelity"]["mean_gap"] == pytest.approx(gaps.mean())
-    assert "BayesianPatchClassifier" in cli("evaluate", "data.csv", "--folds", 2).out
+    assert "BayesianPatchClassifier" in cli("evaluate", *short, "--folds", 2).out
 
 
 BAD_TABLES = {

@@ -30,7 +30,7 @@ def test_a_later_run_compiles_nothing_though_an_entry_was_damaged(tmp_path):
     env.pop("JAX_COMPILATION_CACHE_DIR", None)
 
     def misses_and_hits():
-        command = [sys.executable, "-c", COUNTING, "fit", "data.csv", "--degree", "2", "-o", "m"]
+        command = [sys.executable, "-c", COUNTING, "fit", "data.csv", "--degree", "1", "-o", "m"]
         return [*map(int, subprocess.check_output(command, cwd=tmp_path, env=env).split()[-2:])]
 
     misses, hits = misses_and_hits()

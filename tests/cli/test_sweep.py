@@ -17,6 +17,7 @@ def spec(tmp_path):
     return tmp_path / "spec.toml"
 
 
+@pytest.mark.optimised
 def test_the_example(cli, tmp_path):
     done = cli("sweep", EXAMPLE, "-o", tmp_path, "--compare", "prior=beta(1,1)")
     assert done.code == 0

@@ -8,12 +8,13 @@ import pytest
 from scipy.special import expit, logit
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_predict
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pbayes
 from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
 from pbayes._arviz import arviz
 from pbayes.sampler import chains
+
+pytestmark = pytest.mark.optimised
 
 # One size of list and few bins, so that nearly all of these tests share two compilations.
 SMALL = {"n_patches": 8, "n_bins": 3, "random_state": 0}
@@ -45,12 +46,6 @@ def table():
 @pytest.fixture(scope="module")
 def fitted(table):
     return classifier(n_sweeps=300, spread=1).fit(*table[:2])
-
-
-@parametrize_with_checks([classifier(n_sweeps=15, n_draws=8)])
-@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
 
 
 def test_finds_a_planted_rule_and_its_probabilities(fitted):

@@ -204,7 +204,7 @@ def test_pipeline_search_and_pickle():
     X, y = simulated()
     pipeline = make_pipeline(FunctionTransformer(), PatchClassifier())
     grid = {"patchclassifier__prior": [(1, 1), (1000, 1000)]}
-    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=2, n_jobs=2).fit(X, y)
+    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=2).fit(X, y)
     assert search.best_params_ == {"patchclassifier__prior": (1, 1)}
     restored = pickle.loads(pickle.dumps(search))
     np.testing.assert_array_equal(restored.predict_proba(X), search.predict_proba(X))

@@ -18,6 +18,8 @@ from pbayes import InputError, PatchClassifier, PbayesWarning, exact, patches
 from pbayes._arviz import arviz
 from pbayes.tables import limits
 
+pytestmark = pytest.mark.optimised
+
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"a": RNG.choice(list("pqr"), 24), "b": RNG.choice(list("uv"), 24)})
 COVERS = pd.get_dummies(X).to_numpy(float)  # five patches

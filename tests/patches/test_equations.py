@@ -49,7 +49,7 @@ def test_equations_2_and_3_give_the_thirty_digit_integrals(case):
 
 
 def test_a_fit_follows_the_equations_patch_by_patch():
-    X, y = simulated(n_classes=3)
+    X, y = simulated(60, n_classes=3)
     model = pbayes.PatchClassifier().fit(X, y).model_
     covers = np.array([model.conditions[i].covers(X) for i in model.patches.condition], float).T
     target, theta = model.patches.target, model.patches.theta

@@ -64,7 +64,7 @@ def test_a_sweep_resumes_unless_an_estimator_or_a_metric_was_edited(tmp_path):
 
 
 def test_the_bayesian_model():
-    settings = {"n_patches": 8, "n_bins": 3}
+    settings = {"n_patches": 8, "n_bins": 3, "n_sweeps": 15}
     table = pbayes.sweep(spec("bayesian", settings | {"spread": [0.5, 1]})).table
     expected = losses(pbayes.BayesianPatchClassifier(**settings, spread=1, random_state=0))
     np.testing.assert_allclose(table.query("spread == 1")["log_loss"], expected)
