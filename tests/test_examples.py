@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import log_loss
 
+from pbayes.conditions import Equals
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -37,7 +39,7 @@ def test_the_drawn_rules_are_the_winning_lines(run_example):
     lines = [{0, 1, 2}, {3, 4, 5}, {6, 7, 8}, {0, 3, 6}, {1, 4, 7}, {2, 5, 8}, {0, 4, 8}, {2, 4, 6}]
 
     def is_a_win_of_x(rule):
-        crosses = [part.column for part in rule.condition.parts if part.value == "x"]
+        crosses = [p.column for p in rule.condition.parts if p == Equals(p.column, "x")]
         squares = set(variables["X"].columns.get_indexer(crosses))
         return squares in lines and rule.label == "positive"
 

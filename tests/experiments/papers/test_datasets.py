@@ -115,6 +115,7 @@ def test_a_spoiled_answer_is_refused_and_a_later_good_one_is_taken(fault, data_d
     openml(answers | fault)
     with pytest.raises(InputError, match="Could not get vote from OpenML"):
         load(["vote"], None, print)
+    pytest.importorskip("sklearn", "1.9.1")  # earlier ones keep the spoiled answer in their cache
     openml(answers)
     assert_as_the_file("vote", data_dir)
 
