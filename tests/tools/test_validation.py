@@ -85,3 +85,11 @@ def test_nuts_catches_a_different_posterior(monkeypatch):
 def test_bad_input(estimator, settings, message):
     with pytest.raises(InputError, match=message):
         pbayes.validate(estimator, *simulated(), **settings)
+
+
+def test_chains_that_disagree_run_longer_before_a_check_fails(monkeypatch):
+    X, y = simulated(60)
+    monkeypatch.setattr("pbayes.tools.validation.crosscheck._LENGTHS", (4,))
+    assert not pbayes.validate(PatchClassifier(2), X, y).passed
+    monkeypatch.setattr("pbayes.tools.validation.crosscheck._LENGTHS", (4, 500))
+    assert pbayes.validate(PatchClassifier(2), X, y).passed

@@ -23,6 +23,8 @@ THETA_AGREEMENT = 1e-3
 #: The highest R-hat at which NUTS counts as converged on one patch.
 LARGEST_R_HAT = 1.05
 
+#: Draws for each chain, and more if the chains disagree, as they can under a spike and slab.
+_LENGTHS = (500, 6000)
 _FALSE_ALARM = 1e-4  # the chance, over all checks, that Monte Carlo error alone fails one
 _COLUMNS = [
     "chosen",
@@ -96,15 +98,21 @@ def _nuts(patches: Sequence[Rows], prior: Prior, seed: int) -> list[dict[str, An
     logit = [rows.logit for rows in patches]
     is_class = [rows.is_class for rows in patches]
     weight = [rows.weight for rows in patches]
-    draws = sample_patches(logit, is_class, weight, prior, logits=True, random_state=seed)
-    trace = draws.to_arviz()
+    for n_draws in _LENGTHS:
+        draws = sample_patches(
+            logit, is_class, weight, prior, logits=True, n_draws=n_draws, random_state=seed
+        )
+        trace = draws.to_arviz()
+        r_hat = np.asarray(arviz().rhat(trace, var_names=["theta"])["theta"])
+        if np.all(r_hat <= LARGEST_R_HAT):
+            break
     error = arviz().mcse(trace, method="mean")
     found = {
         "nuts_mean_alpha": draws.alpha.mean(axis=(0, 1)),
         "nuts_mcse_alpha": np.asarray(error["alpha"]),
         "nuts_mean_theta": draws.theta.mean(axis=(0, 1)),
         "nuts_mcse_theta": np.asarray(error["theta"]),
-        "r_hat": np.asarray(arviz().rhat(trace, var_names=["theta"])["theta"]),
+        "r_hat": r_hat,
         "ess": np.asarray(arviz().ess(trace, var_names=["theta"])["theta"]),
         "divergences": draws.diverging.sum(axis=(0, 1)),
     }
