@@ -62,6 +62,7 @@ def test_the_weight_of_the_spike_has_a_gradient():
         assert float(both(0.9)[1]) == pytest.approx(float(secant), rel=1e-3)
 
 
+@pytest.mark.optimised
 def test_validate_passes_a_correct_fit_under_a_spike_and_slab():
     X, y = {"x": ["a"] * 6 + ["b"] * 6}, [1] * 6 + [0, 1] * 3
     result = pbayes.validate(PatchClassifier(prior=SPIKE_AND_SLAB), X, y)

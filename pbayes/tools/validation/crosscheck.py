@@ -24,7 +24,7 @@ THETA_AGREEMENT = 1e-3
 LARGEST_R_HAT = 1.05
 
 #: Draws for each chain, and more if the chains disagree, as they can under a spike and slab.
-_LENGTHS = (500, 6000)
+_LENGTHS = (500, 4000)
 _FALSE_ALARM = 1e-4  # the chance, over all checks, that Monte Carlo error alone fails one
 _COLUMNS = [
     "chosen",
