@@ -78,11 +78,11 @@ class Unseen:
         for column in (column for column in self.columns if column.kind != "ignore"):
             values = frame[column.name]
             self._n_gaps[column.name] += int(np.count_nonzero(values.codes < 0))
-            found = unseen_values(column, values)
             if column.unit and column.kind == "numeric":
                 if other := next((text for text in values.levels if not read_time(text)), None):
                     self._not_times.setdefault(column, other)
                 continue
+            found = unseen_values(column, values)
             if column.has_more_levels:  # only what resembles a kept level is surely a mistake
                 kept = set(map(simplified, column.levels))
                 found = [value for value in found if simplified(value) in kept]
