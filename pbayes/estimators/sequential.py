@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
+from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -251,7 +252,8 @@ class PatchClassifier(BasePatchClassifier):
         labels = np.argsort(ranked)[data.labels]
         shortcut = degree == 2 or not is_plainly_weak(prior)
         scores = data.scores()[:, ranked]
-        sequence = PatchSequence(scores, labels, data.weight, most_cells, shortcut)
+        n_groups = len(own) + sum(comb(len(order), size) for size in range(1, degree + 1))
+        sequence = PatchSequence(scores, labels, data.weight, most_cells, n_groups, shortcut)
         for _ in range(n_passes):
             for size in [*range(1, degree + 1), 0]:
                 stage = candidates.observed_groups(data, order, size) if size else own

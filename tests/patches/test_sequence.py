@@ -5,6 +5,7 @@ from scipy.special import expit, rel_entr
 
 from pbayes import patches
 from pbayes.patches._fast.cells import CellRows
+from pbayes.patches._fast.condensed import CondensedRows, condensed
 from pbayes.patches._fast.narrow import solve_narrow
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES
@@ -39,11 +40,16 @@ def test_tuned_path_on_the_reference_cases(case):
     assert found.mean_alpha == pytest.approx(case["posterior_mean_alpha"], abs=1e-4)
 
 
-@pytest.mark.parametrize("prior", [(1, 1), (0.5, 0.5), (8, 8), (64, 64), (1, 20), (0.02, 0.02)])
-def test_tuned_path_on_plateaus_and_cliffs(prior):
+@pytest.mark.parametrize(
+    ("prior", "n_rows"),
+    [(prior, None) for prior in [(1, 1), (0.5, 0.5), (8, 8), (64, 64), (1, 20), (0.02, 0.02)]]
+    + [((1, 1), 5040), ((0.02, 0.02), 5040)],  # so many rows are condensed
+)
+def test_tuned_path_on_plateaus_and_cliffs(prior, n_rows):
     for logit, is_class, weight in awkward_patches(100):
         exact = patches.posterior(logit, is_class, weight, prior, logits=True)
-        found = tuned(logit, is_class, weight, prior)
+        copies = n_rows // len(logit) if n_rows else 1
+        found = tuned(*(np.tile(x, copies) for x in (logit, is_class, weight / copies)), prior)
         # Between rows that are sure either way, θ hardly moves a probability, and is less exact.
         is_flat = np.ptp(exact.bma) > 0.999 and np.max(exact.bma * (1 - exact.bma)) < 1e-4
         assert found.theta == pytest.approx(exact.projected_theta, abs=5e-3 if is_flat else 5e-4)
@@ -90,6 +96,31 @@ def test_sums_by_cell(n_rows):
     np.testing.assert_allclose(found[0], expected / (hits + misses), rtol=1e-12)
     np.testing.assert_allclose(np.ravel(found[1]), expected, rtol=1e-12)
     np.testing.assert_allclose(found[2], hits * theta - loss, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_rows", [1200, 5 * 4096])
+def test_condensed_rows_give_the_same_sums_however_sure_the_base(n_rows):
+    rng = np.random.default_rng(0)
+    weight, cell = rng.random(n_rows), rng.integers(3, size=n_rows)
+    logits = rng.normal([[0], [0], [-60], [90]], [[0.5], [60], [3], [10]], (4, n_rows))
+    theta, (hits, misses) = np.array([0.3, 55.0, -2.0]), rng.random((2, 3))
+    is_mirrored = np.array([False, False, True])
+
+    def sums(logit):
+        rows = condensed(CellRows(jax.numpy.exp(-logit), weight, cell, hits, misses))
+        assert isinstance(rows, CondensedRows)
+        return *rows.mirrored(is_mirrored).shares(theta)[:2], rows.expected_hits(theta[:, None])
+
+    with jax.enable_x64(True):
+        found = jax.device_get(jax.jit(jax.vmap(sums))(logits))
+    for logit, hit, miss, expected_hits in zip(logits, *found, strict=True):
+        mirrored = np.where(is_mirrored[cell], -logit, logit) + theta[cell]
+        for value, score in [
+            (hit * (hits + misses), mirrored),
+            (miss * (hits + misses), -mirrored),
+            (expected_hits[:, 0], logit + theta[cell]),
+        ]:
+            np.testing.assert_allclose(value, np.bincount(cell, weight * expit(score)), rtol=2e-7)
 
 
 def test_gaps_equal_those_of_single_posteriors():

@@ -1,6 +1,6 @@
 """The rows of a group of patches, each row in one cell: the sums that the tuned path needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,9 @@ from pbayes.patches.likelihood import PerPatch, safe_log
 
 _LARGEST_THETA = 700.0  # its exponential is still a float64
 _CHUNK = 4096
+
+#: What each row adds to the sums of its cell, given its odds, its weight and that cell.
+Terms = Callable[[Array, Array, Array], Array]
 
 
 class Summary(NamedTuple):
@@ -69,7 +72,7 @@ class CellRows:
             scale = 1 / (_by_row(factor, cell) + against)
             missed = weight * (against * scale)
             # A scatter takes about as long for three numbers in each row as for one.
-            return jnp.stack([weight * scale, missed, missed * scale], axis=1)
+            return jnp.stack([weight * scale, missed, missed * scale], axis=-1)
 
         hit, miss, slope = self._sums(terms).T
         hit, slope = factor * hit, factor * slope
@@ -90,7 +93,7 @@ class CellRows:
 
         def terms(against: Array, weight: Array, cell: Array) -> Array:
             own = factor if theta.ndim == 1 else _by_row(factor, cell)
-            return weight[:, None] / (own + against[:, None])
+            return weight[..., None] / (own + against[..., None])
 
         return factor * self._sums(terms)
 
@@ -101,31 +104,43 @@ class CellRows:
         def terms(against: Array, weight: Array, cell: Array) -> Array:
             return weight * log((_by_row(factor, cell) + against) / (1 + against))
 
-        return self.hits * jnp.log(factor) - self._sums(terms)
+        # XLA would cancel its own logarithm against the exponential.
+        return self.hits * log(factor) - self._sums(terms)
 
     def mirrored(self, which: Bool[Array, " cells"]) -> Self:
         """In these cells, the same rows with hits and misses exchanged, as for −θ."""
-        return replace(
-            self,
-            against=jnp.where(_by_row(which, self.cell), 1 / self.against, self.against),
-            hits=jnp.where(which, self.misses, self.hits),
-            misses=jnp.where(which, self.hits, self.misses),
-        )
+        against = jnp.where(_by_row(which, self.cell), 1 / self.against, self.against)
+        return replace(self._exchanged(which), against=against)
 
-    def _sums(self, terms: Callable[[Array, Array, Array], Array]) -> Array:
-        """Each cell's sums. Many rows are taken in chunks, whose terms stay in a CPU's cache."""
+    def _exchanged(self, which: Bool[Array, " cells"]) -> Self:
+        hits = jnp.where(which, self.misses, self.hits)
+        return replace(self, hits=hits, misses=jnp.where(which, self.hits, self.misses))
 
-        def sums(against: Array, weight: Array, cell: Array) -> Array:
-            by_row = terms(against, weight, cell)
-            totals = jnp.zeros_like(by_row, shape=(len(self.hits), *by_row.shape[1:]))
-            return totals.at[cell].add(by_row, **IN_BOUNDS)
+    def _sums(self, terms: Terms) -> Array:
+        def by_cell(against: Array, weight: Array, cell: Array) -> tuple[Array, Array]:
+            return cell, terms(against, weight, cell)
 
-        rows = (self.against, self.weight, self.cell)
-        is_worthwhile = len(self.cell) > 4 * _CHUNK and len(self.hits) <= _CHUNK // 8
-        if not is_worthwhile or len(self.cell) % _CHUNK or jax.default_backend() != "cpu":
-            return sums(*rows)
-        by_chunk = jax.lax.map(lambda chunk: sums(*chunk), [x.reshape(-1, _CHUNK) for x in rows])
-        return by_chunk.sum(axis=0)
+        return sum_by_place(by_cell, len(self.hits), self.against, self.weight, self.cell)
+
+
+def sum_by_place(
+    entries: Callable[..., tuple[Array, Array]], n_places: int, *columns: Array
+) -> Array:
+    """The total in each place, where ``entries`` gives the place and the terms of each row.
+
+    Many rows are taken in chunks, whose terms stay in a CPU's cache.
+    """
+
+    def add(totals: Array, chunk: Sequence[Array]) -> tuple[Array, None]:
+        place, terms = entries(*chunk)
+        return totals.at[place].add(terms, **IN_BOUNDS), None
+
+    _, terms = jax.eval_shape(entries, *columns)
+    nothing = jnp.zeros((n_places, *terms.shape[1:]), terms.dtype)
+    n_rows = len(columns[0])
+    if n_rows <= 4 * _CHUNK or n_rows % _CHUNK or jax.default_backend() != "cpu":
+        return add(nothing, columns)[0]
+    return jax.lax.scan(add, nothing, [column.reshape(-1, _CHUNK) for column in columns])[0]
 
 
 def _by_row(values: Array, cell: Array) -> Array:

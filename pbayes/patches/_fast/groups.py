@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from pbayes._jax import IN_BOUNDS, fold, pytree, static
 from pbayes.model.patches import count_targets
 from pbayes.patches._fast.cells import CellRows, Summary
+from pbayes.patches._fast.logarithms import log
 from pbayes.patches._fast.solvers import solve
 from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior, of_patches, ready_for_loops
@@ -134,8 +135,9 @@ def _add_group(
     def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         target, own, after = this
         summary = patch((before + after) / own, target)
-        factor = _exp(keep * summary.theta)  # Used only once, XLA would compute it for each row.
-        return before + own * factor.at[cell].get(**IN_BOUNDS), (summary, jnp.log(factor))
+        # Used only once, or under a logarithm that XLA can cancel, this is computed for each row.
+        factor = _exp(keep * summary.theta)
+        return before + own * factor.at[cell].get(**IN_BOUNDS), (summary, log(factor))
 
     if count_targets(len(scores)) == 1:
         results = jax.tree.map(lambda x: x[None], patch(_exp(scores[1] - scores[0]), 0))

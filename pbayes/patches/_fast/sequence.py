@@ -16,8 +16,8 @@ from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior
 
 _BYTES_PER_CALL = 1 << 24
-#: Up to this many scores, hundreds of fits take less time than quick compilation saves.
-_FEW_SCORES = 20_000
+#: Up to this many scores, times the groups, quick compilation saves more than 100 fits lose by it.
+_SHORT_FIT = 750_000
 _QUICK = (QUICK_COMPILATION, ("xla_backend_optimization_level", 1))
 
 
@@ -32,6 +32,8 @@ class PatchSequence:
         Each row's class and weight.
     most_cells
         No group has more conditions than this.
+    n_groups
+        About how many groups will be added, which decides how hard XLA optimises.
     shortcut
         Whether to compile the shortcut for strong priors.
     """
@@ -42,6 +44,7 @@ class PatchSequence:
         labels: Integers,
         weight: Floats,
         most_cells: int,
+        n_groups: int = 32,
         shortcut: bool = True,
     ) -> None:
         self._shortcut = shortcut
@@ -50,7 +53,7 @@ class PatchSequence:
         self._scores: Any = padded(scores.T, scores.shape[1], n_rows)
         self._labels = padded(labels, n_rows, dtype=np.int32)
         self._weight = padded(weight, n_rows)
-        options = _QUICK if scores.size <= _FEW_SCORES else ()
+        options = _QUICK if scores.size * n_groups <= _SHORT_FIT else ()
         self._add_groups = compiled(add_groups, *options, static_argnames=("estimate", "shortcut"))
 
     def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:

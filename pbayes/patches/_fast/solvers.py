@@ -9,6 +9,7 @@ from jaxtyping import Array
 from pbayes._jax import any_in_batch
 from pbayes.patches._fast import panels
 from pbayes.patches._fast.cells import CellRows, Summary
+from pbayes.patches._fast.condensed import condensed
 from pbayes.patches._fast.narrow import is_strong, solve_narrow
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
 from pbayes.patches.mixtures import is_mixture
@@ -25,7 +26,7 @@ def solve(rows: CellRows, prior: Prior, estimate: PointEstimate, shortcut: bool 
 
 
 def _by_panels(rows: CellRows, prior: Prior, estimate: PointEstimate) -> Summary:
-    posterior = panels.solve(rows, prior)
+    posterior = panels.solve(condensed(rows), prior)
     return Summary(
         theta=jax.vmap(estimate)(posterior).astype(rows.hits.dtype),
         lower=posterior.theta_interval[:, 0],
