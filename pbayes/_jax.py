@@ -15,16 +15,23 @@ T = TypeVar("T")
 #: Options for ``.at[]`` with indices that need no checking.
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 UNROLLED_UP_TO = 12
-#: With this option XLA compiles for a CPU in about half the time, and long loops run slower.
-QUICK_COMPILATION = ("xla_cpu_use_fusion_emitters", False)
+#: With these options XLA compiles for a CPU in less than half the time, and long loops run slower.
+_QUICK_COMPILATION: tuple[tuple[str, Any], ...] = (
+    ("xla_cpu_use_fusion_emitters", False),
+    ("xla_backend_optimization_level", 1),
+)
 
 
 @functools.cache
-def compiled(function: Callable[..., T], *options: tuple[str, Any], **settings: Any) -> Any:
+def compiled(
+    function: Callable[..., T], *options: tuple[str, Any], quickly: bool, **settings: Any
+) -> Any:
     """``jax.jit`` with those of these compiler options that the installed XLA knows.
 
-    It cannot be called inside another ``jit``.
+    ``quickly`` suits work that is shorter than its compilation. The result cannot be called inside
+    another ``jit``.
     """
+    options += _QUICK_COMPILATION if quickly else ()
     return jax.jit(function, compiler_options=dict(filter(_is_known, options)), **settings)
 
 

@@ -10,10 +10,9 @@ import jax
 import pytest
 from hypothesis import settings
 
-from pbayes._jax import QUICK_COMPILATION
+from pbayes import _jax
 from pbayes.cli import runtime
 from pbayes.cli.app import main
-from pbayes.patches._fast import sequence
 from tests.json_keys import check_json_keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,7 +30,7 @@ def pytest_configure(config):
     os.environ[_QUICK.upper()] = "1"  # for subprocesses
     os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
-    sequence._QUICK = (QUICK_COMPILATION,)  # its own level of optimisation would override ours
+    _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours
     gc.set_threshold(200_000)  # tracing makes many objects, and little garbage
 
 

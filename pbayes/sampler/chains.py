@@ -15,7 +15,7 @@ from joblib import cpu_count
 
 from pbayes._arrays import Floats
 from pbayes._convergence import watched_rows
-from pbayes._jax import QUICK_COMPILATION, compiled
+from pbayes._jax import compiled
 from pbayes.sampler._fast.problem import Problem, make_problem, split_effects
 from pbayes.sampler.model import Classifier, Posterior
 from pbayes.sampler.moves.stretch import row_fit
@@ -89,7 +89,7 @@ class Chains:
         self._tallies: list[dict[str, Tally]] = []
         self._compiling = threading.Lock()
         is_short = posterior.start.size * n_warmup * n_chains <= _SHORT_FIT
-        self._step = compiled(_step, *_COMPILER_OPTIONS, (QUICK_COMPILATION[0], not is_short))
+        self._step = compiled(_step, *_COMPILER_OPTIONS, quickly=is_short)
 
     @property
     def acceptance(self) -> dict[str, float]:

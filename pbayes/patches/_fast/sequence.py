@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers, bucket, padded
-from pbayes._jax import QUICK_COMPILATION, compiled
+from pbayes._jax import compiled
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.groups import Groups, add_groups
 from pbayes.patches.estimates import PointEstimate
@@ -18,7 +18,6 @@ from pbayes.patches.priors import Prior
 _BYTES_PER_CALL = 1 << 24
 #: Up to this many scores, times the groups, quick compilation saves more than 100 fits lose by it.
 _SHORT_FIT = 750_000
-_QUICK = (QUICK_COMPILATION, ("xla_backend_optimization_level", 1))
 
 
 class PatchSequence:
@@ -53,8 +52,10 @@ class PatchSequence:
         self._scores: Any = padded(scores.T, scores.shape[1], n_rows)
         self._labels = padded(labels, n_rows, dtype=np.int32)
         self._weight = padded(weight, n_rows)
-        options = _QUICK if scores.size * n_groups <= _SHORT_FIT else ()
-        self._add_groups = compiled(add_groups, *options, static_argnames=("estimate", "shortcut"))
+        is_short = scores.size * n_groups <= _SHORT_FIT
+        self._add_groups = compiled(
+            add_groups, quickly=is_short, static_argnames=("estimate", "shortcut")
+        )
 
     def shift(self, covered: NDArray[np.bool_], target: int, theta: float) -> None:
         """Add one patch whose θ is known."""
