@@ -66,11 +66,16 @@ def kind_of(text: str) -> Kind:
         return Kind.EITHER if "." in text or "," in text else Kind.WHOLE
     if point or comma:
         return Kind.POINT if point else Kind.COMMA
-    if _ABSENT.fullmatch(text):
+    if looks_absent(text):
         return Kind.ABSENT
     if _INFINITY.fullmatch(text):
         return Kind.INFINITY
     return Kind.EXPONENT if _BARE_EXPONENT.fullmatch(text) else Kind.TEXT
+
+
+def looks_absent(text: str) -> bool:
+    """Whether a stripped cell is one of the usual marks of a missing value, such as NA."""
+    return _ABSENT.fullmatch(text) is not None
 
 
 def shapes(column: str) -> set[str]:

@@ -1,15 +1,18 @@
 """The order of classes, and the number that stands for each in a vote."""
 
-from collections.abc import Sequence
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.labels import match_labels
-from pbayes.tables.values import number, spell
+from pbayes.tables.numerals import looks_absent
+from pbayes.tables.values import number, simplified, spell
 
 
 def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
@@ -34,6 +37,24 @@ def class_positions(said: Any, classes: NDArray[Any], what: str) -> NDArray[np.i
             "List every class, or mark an abstention as missing."
         )
     return positions
+
+
+def warn_of_doubtful_classes(levels: Collection[str]) -> None:
+    """Name the spelled classes that look like an abstention, or like another class."""
+    if gaps := sorted(filter(looks_absent, levels)):
+        warnings.warn(
+            f"{listed(gaps)} counts as a class. If it marks an abstention, leave those cells empty "
+            "or name it with --missing.",
+            PbayesWarning,
+            stacklevel=3,
+        )
+    n_spellings = Counter(filter(None, map(simplified, levels)))
+    if alike := sorted(level for level in levels if n_spellings[simplified(level)] > 1):
+        warnings.warn(
+            f"{listed(alike)} count as different classes. If they are one, spell them alike.",
+            PbayesWarning,
+            stacklevel=3,
+        )
 
 
 def class_values(classes: NDArray[Any], must_be_numbers: bool) -> Floats:

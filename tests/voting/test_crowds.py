@@ -75,6 +75,26 @@ def test_any_ids_repeats_silence_and_every_form_of_labels():
     assert voting.infer(voting.answers([1, 2], [1, 1], ["a", "a"])).proba.tolist() == [[1], [1]]
 
 
+@pytest.mark.parametrize(
+    ("item", "voter", "answer", "message"),
+    [
+        (["a", "b"], [1, 1], ["yes", "N/A"], "'N/A' counts as a class"),
+        (["a", "b"], [1, 1], ["yes", "Yes"], "'Yes', 'yes' count as different classes"),
+        (["a", "#N/A"], [1, 1], ["yes", "no"], "item '#N/A' looks like a missing id"),
+        (["a", "b"], ["NULL", "ann"], ["yes", "no"], "voter 'NULL' looks like a missing id"),
+    ],
+)
+def test_doubtful_classes_and_ids_are_kept_with_a_warning(item, voter, answer, message):
+    with pytest.warns(PbayesWarning, match=message):
+        assert len(voting.answers(item, voter, answer)) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_declared_class_may_look_like_an_abstention():
+    crowd = voting.answers([1, 2], [1, 1], ["none", "some"], classes=["none", "some"])
+    assert crowd.answer.tolist() == [0, 1]
+
+
 CROWD = voting.answers([0, 0, 0, 1, 1, 2, 2, 3], [0, 1, 2, 0, 1, 0, 2, 1], [0, 0, 1, 1, 1, 0, 1, 0])
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
-from pbayes.tables.numerals import Kind, kind_of
-from pbayes.tables.values import Values, simplified, spell
+from pbayes.tables.values import Values, spell
 from pbayes.voting.ballots import NO_EXAMPLES
+from pbayes.voting.classes import warn_of_doubtful_classes
 from pbayes.voting.crowds.answers import Answers
 from pbayes.voting.crowds.ids import id_text, match_ids
 from pbayes.voting.crowds.long_table import usual_columns
@@ -164,14 +164,7 @@ def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named
             f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
             "choose the voters with --voter."
         )
-    if gaps := sorted(level for level in n_columns_with if kind_of(level) is Kind.ABSENT):
-        _warn(
-            f"{listed(gaps)} counts as a class. If it marks an abstention, name it with --missing."
-        )
-    simple = {level: simplified(level) for level in n_columns_with}
-    n_spellings = Counter(filter(None, simple.values()))
-    if alike := sorted(level for level in simple if n_spellings[simple[level]] > 1):
-        _warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
+    warn_of_doubtful_classes(n_columns_with)
 
 
 def _warn(message: str) -> None:

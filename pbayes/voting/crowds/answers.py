@@ -13,7 +13,7 @@ from pbayes.errors import InputError, listed
 from pbayes.tables import limits
 from pbayes.tables.labels import as_labels
 from pbayes.tables.values import factorize
-from pbayes.voting.classes import class_order, class_positions
+from pbayes.voting.classes import class_order, class_positions, warn_of_doubtful_classes
 from pbayes.voting.crowds.ids import as_column, number_ids
 
 
@@ -129,6 +129,7 @@ def _number_classes(answer: NDArray[Any], classes: Any) -> tuple[Integers, NDArr
             "them. Check that the columns are item, voter and answer, in that order."
         )
     if classes is None:
+        warn_of_doubtful_classes(values.levels)
         seen, first = np.unique(values.codes, return_index=True)
         classes = as_labels(answer[first[seen >= 0]])[class_order(values.levels)]
     classes = as_column(classes, "classes")

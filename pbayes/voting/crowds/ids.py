@@ -1,14 +1,16 @@
 """The ids of items and voters, which are matched as they are written."""
 
 import unicodedata
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes.errors import InputError
+from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_labels
+from pbayes.tables.numerals import looks_absent
 from pbayes.tables.values import spell
 
 
@@ -63,7 +65,19 @@ def number_ids(column: NDArray[Any], role: str) -> tuple[NDArray[np.int32], NDAr
             f"The {role} is missing in {is_missing.sum():,} of {len(codes):,} rows, first in row "
             f"{is_missing.argmax() + 1:,}. Name the {role} there, or drop those rows."
         )
+    if not is_numeric:
+        _warn_of_absent_ids(ids, role)
     return codes.astype(np.int32), ids
+
+
+def _warn_of_absent_ids(ids: NDArray[Any], role: str) -> None:
+    if marks := [text for text in ids if isinstance(text, str) and looks_absent(text.strip())]:
+        warnings.warn(
+            f"The {role} {listed(marks)} looks like a missing id, but its rows are taken to share "
+            f"one {role}. If they don't, name the {role} there, or drop those rows.",
+            PbayesWarning,
+            stacklevel=4,
+        )
 
 
 def match_ids(wanted: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.intp]:
