@@ -42,7 +42,8 @@ def accuracy(names, sizes, peers):
     table = pd.DataFrame(found).T
     if "ebm" in known:
         table["ebm"] = known["ebm"]
-    for subset in {len(each): each for each in (table.dropna(axis=1), table.dropna())}.values():
+    subsets = {len(each): each for each in (table.dropna(axis=1), table.dropna()) if len(each)}
+    for subset in subsets.values():
         ratios = (protocol.loss_ratio(subset[size].to_dict(), known["catboost"]) for size in subset)
         print(f"Loss ratio to CatBoost on {len(subset)} sets:", end=" ")
         print(*(f"{size}: {ratio:.3f}" for size, ratio in zip(subset, ratios, strict=True)))
