@@ -71,7 +71,6 @@ class CellRows:
         def terms(against: Array, weight: Array, cell: Array) -> Array:
             scale = 1 / (_by_row(factor, cell) + against)
             missed = weight * (against * scale)
-            # A scatter takes about as long for three numbers in each row as for one.
             return jnp.stack([weight * scale, missed, missed * scale], axis=-1)
 
         hit, miss, slope = self._sums(terms).T
