@@ -9,18 +9,18 @@ from pbayes._convergence import Diagnostics
 from pbayes.errors import PbayesWarning
 from pbayes.estimators.bayesian_draws import link_of
 from pbayes.model.scores import softmax
-from pbayes.sampler.chains import Draws
-from pbayes.sampler.model import Posterior
+from pbayes.sampler.chains import ChainDraws
+from pbayes.sampler.model import ListPosterior
 
 #: Past either of these, a fit warns: the worst row's R-hat, and the chains' disagreement.
 WARNING_R_HAT, WARNING_DISAGREEMENT = 1.2, 0.1
 
 
-def watched_proba(draws: Draws, posterior: Posterior, n_classes: int) -> Floats:
+def watched_proba(draws: ChainDraws, posterior: ListPosterior, n_classes: int) -> Floats:
     """The probabilities on the watched rows, as chains by draws by rows by classes."""
     scores = np.moveaxis(np.concatenate(draws.watched), 1, -1).astype(float)
     scores = np.pad(scores, ((0, 0), (0, 0), (n_classes - scores.shape[-1], 0)))
-    link = link_of(posterior, np.concatenate(draws.classifier.parameters)) or softmax
+    link = link_of(posterior, np.concatenate(draws.lists.parameters)) or softmax
     return link(scores).reshape(*draws.watched.shape[:2], -1, n_classes)
 
 

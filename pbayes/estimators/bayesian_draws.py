@@ -13,9 +13,9 @@ from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, AtLeast, Condition, conjunction, from_codes
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import summarise_draws
-from pbayes.sampler.chains import Draws
+from pbayes.sampler.chains import ChainDraws
 from pbayes.sampler.likelihood import Link, Softmax
-from pbayes.sampler.model import Classifier, Posterior
+from pbayes.sampler.model import ListPosterior, Lists
 from pbayes.tables.encoding import Column
 
 
@@ -38,9 +38,9 @@ class _Entries(NamedTuple):
     theta: Any
 
 
-def model_from_draws(draws: Draws, posterior: Posterior, data: TrainingSet) -> PatchModel:
+def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: TrainingSet) -> PatchModel:
     """The average of the drawn classifiers, chain after chain."""
-    drawn, support = jax.tree.map(np.concatenate, (draws.classifier, draws.support))
+    drawn, support = jax.tree.map(np.concatenate, (draws.lists, draws.support))
     n_draws, n_scores = drawn.intercept.shape
     words = _Words(posterior, data.used)
     parts = [*_effects(drawn, posterior, words), _rules(drawn, support, words)]
@@ -65,17 +65,17 @@ def model_from_draws(draws: Draws, posterior: Posterior, data: TrainingSet) -> P
     )
 
 
-def trace_of(draws: Draws, posterior: Posterior) -> dict[str, Any]:
+def trace_of(draws: ChainDraws, posterior: ListPosterior) -> dict[str, Any]:
     """What describes each drawn classifier as a whole, by chain and draw."""
     trace = {
-        "scale": draws.learned.scale,
+        "scale": draws.hyperparameters.scale,
         "n_rules": np.count_nonzero(draws.support, axis=(2, 3)),
         "training_loss": -draws.log_likelihood / posterior.weight.sum(),
     }
-    return trace | ({"parameters": draws.classifier.parameters} if posterior.n_parameters else {})
+    return trace | ({"parameters": draws.lists.parameters} if posterior.n_parameters else {})
 
 
-def link_of(posterior: Posterior, parameters: Floats) -> Link | None:
+def link_of(posterior: ListPosterior, parameters: Floats) -> Link | None:
     """What turns the draws' scores into probabilities, or None for the softmax."""
     if type(posterior.likelihood) is Softmax:
         return None
@@ -85,7 +85,7 @@ def link_of(posterior: Posterior, parameters: Floats) -> Link | None:
 class _Words:
     """The conditions that a design's terms and cells stand for."""
 
-    def __init__(self, posterior: Posterior, columns: Sequence[Column]) -> None:
+    def __init__(self, posterior: ListPosterior, columns: Sequence[Column]) -> None:
         self.columns = columns
         self._terms = list(
             zip(*(part.tolist() for part in posterior.design.terms[:4]), strict=True)
@@ -117,7 +117,7 @@ def _in_every_draw(conditions: Sequence[Condition], support: Any, theta: Any) ->
     return _Entries(conditions, support, draw, score, condition, theta.ravel())
 
 
-def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_Entries]:
+def _effects(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[_Entries]:
     """A patch for each level, one for each step of a walk, and the intercept."""
     design, intercept = posterior.design, drawn.intercept[..., None].astype(float)
     effects, cells = design.effects, drawn.effects.astype(float)
@@ -145,7 +145,7 @@ def _effects(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator
     yield _in_every_draw([And()], [posterior.weight.sum()], intercept)
 
 
-def _rules(drawn: Classifier, support: Floats, words: _Words) -> _Entries:
+def _rules(drawn: Lists, support: Floats, words: _Words) -> _Entries:
     """The rules in use. One that merely no training row meets stays, as doubt about new rows."""
     draw, score, _ = np.nonzero(drawn.is_on)
     terms = np.sort(drawn.terms[drawn.is_on])
@@ -163,7 +163,7 @@ def _rules(drawn: Classifier, support: Floats, words: _Words) -> _Entries:
     )
 
 
-def _pairs(drawn: Classifier, posterior: Posterior, words: _Words) -> Iterator[_Entries]:
+def _pairs(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[_Entries]:
     """For each pair in use, a patch for each level that has rows inside the pair's gate."""
     design, is_on = posterior.design, drawn.pair_is_on
     for gate, effect in sorted(

@@ -10,8 +10,8 @@ from pbayes._arrays import Floats
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.patches import count_targets
-from pbayes.sampler.design import Design, make_design
-from pbayes.sampler.model import Posterior
+from pbayes.sampler.design import ListDesign, make_design
+from pbayes.sampler.model import ListPosterior
 from pbayes.sampler.settings import as_likelihood, as_list_prior
 from pbayes.tables.labels import as_labels, as_weights, match_labels
 
@@ -25,7 +25,7 @@ MAX_BITS = 16_000_000_000
 _N_PAIRS = 32
 
 
-def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> Posterior:
+def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPosterior:
     """The posterior of these rows, under a `BayesianPatchClassifier`'s settings."""
     n_classes = len(data.classes)
     likelihood, n_scores, n_parameters = as_likelihood(settings["likelihood"], n_classes)
@@ -37,7 +37,7 @@ def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> Posterior:
     start = data.scores().T
     if data.start is not None and n_scores != count_targets(n_classes):
         raise InputError("base_proba needs a likelihood with a score for each class.")
-    return Posterior(
+    return ListPosterior(
         design=design,
         y=data.labels.astype(np.int32),
         weight=weight,
@@ -87,7 +87,7 @@ def _class_weights(class_weight: Any, data: TrainingSet) -> Floats:
     return factors
 
 
-def _check_size(data: TrainingSet, design: Design, weight: Floats, n_rules: int) -> None:
+def _check_size(data: TrainingSet, design: ListDesign, weight: Floats, n_rules: int) -> None:
     if weight.sum() > MAX_WEIGHT:
         raise InputError(
             f"The weights add up to {weight.sum():.3g}, and the limit is {MAX_WEIGHT:,.0f}. They "

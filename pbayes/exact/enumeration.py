@@ -16,9 +16,9 @@ from pbayes._arrays import Floats
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian import BayesianPatchClassifier
-from pbayes.exact.lists import posterior_of, sample_classifier
+from pbayes.exact.lists import posterior_of, sample_lists
 from pbayes.sampler.likelihood import log_probabilities
-from pbayes.sampler.model import N_PLACES, Posterior, scores
+from pbayes.sampler.model import N_PLACES, ListPosterior, scores
 
 _MOST_TERMS = 12
 #: The most lists times rows.
@@ -103,7 +103,7 @@ def enumerate_lists(
     return Enumeration(data.classes, proba, covers, cover_probability, float(scale), float(error))
 
 
-def _covers(posterior: Posterior) -> tuple[NDArray[np.bool_], NDArray[np.integer]]:
+def _covers(posterior: ListPosterior) -> tuple[NDArray[np.bool_], NDArray[np.integer]]:
     """The distinct sets of rows that rules cover, and that of each choice of a rule's terms."""
     meets = posterior.design.meets()
     if len(meets) > _MOST_TERMS:
@@ -118,11 +118,16 @@ def _covers(posterior: Posterior) -> tuple[NDArray[np.bool_], NDArray[np.integer
 
 
 def _at_point(
-    posterior: Posterior, n_classes: int, covers: Any, cover_of_terms: Any, lists: Any, key: Array
+    posterior: ListPosterior,
+    n_classes: int,
+    covers: Any,
+    cover_of_terms: Any,
+    lists: Any,
+    key: Array,
 ) -> tuple[Array, list[Array]]:
     """For one draw of the real numbers: the log evidence, and posterior means over the lists."""
     with handlers.trace() as sites, handlers.seed(rng_seed=key):
-        classifier = sample_classifier(posterior)
+        classifier = sample_lists(posterior)
     of_term, in_use = sites["term_probability"]["value"], sites["in_use"]["value"]
     of_terms = reduce(jnp.outer, [of_term] * N_PLACES).ravel()
     of_cover = (

@@ -14,7 +14,7 @@ from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.estimators.training import TrainingSet
 from pbayes.exact.sites import observe
 from pbayes.sampler.likelihood import log_probabilities
-from pbayes.sampler.model import N_PLACES, Classifier, Posterior, scores, term_probabilities
+from pbayes.sampler.model import N_PLACES, ListPosterior, Lists, scores, term_probabilities
 from pbayes.tables.frames import as_frame
 
 
@@ -46,7 +46,7 @@ def list_model(
 
 def posterior_of(
     estimator: Any, X: Any, y: Any, sample_weight: Any, base_proba: Any
-) -> tuple[TrainingSet, Posterior]:
+) -> tuple[TrainingSet, ListPosterior]:
     """The rows in their own order, and the posterior that an estimator's settings give them."""
     if not isinstance(estimator, BayesianPatchClassifier):
         raise InputError(f"Expected a BayesianPatchClassifier, not {type(estimator).__name__}.")
@@ -58,20 +58,20 @@ def posterior_of(
     return data, list_posterior(data, settings)
 
 
-def bound_list_model(posterior: Posterior, n_classes: int, y: Any) -> None:
+def bound_list_model(posterior: ListPosterior, n_classes: int, y: Any) -> None:
     """The model itself."""
-    classifier = sample_classifier(posterior)
+    classifier = sample_lists(posterior)
     total = scores(posterior.design, classifier) + posterior.start
     log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
     numpyro.deterministic("probability", jnp.exp(log_proba))
     observe(dist.Categorical(logits=log_proba), y, posterior.weight)
 
 
-def sample_classifier(posterior: Posterior) -> Classifier:
+def sample_lists(posterior: ListPosterior) -> Lists:
     """The prior over classifiers."""
     n_lists, prior = len(posterior.start), posterior.prior
     terms, is_on, theta = _sample_rules(posterior)
-    return Classifier(
+    return Lists(
         _each("intercept", dist.Normal(0.0, prior.intercept_scale), n_lists),
         terms,
         is_on,
@@ -89,7 +89,7 @@ def _each(name: str, distribution: dist.Distribution, *shape: int) -> Array:
     return numpyro.sample(name, distribution.expand(shape).to_event(len(shape)))
 
 
-def _sample_rules(posterior: Posterior) -> tuple[Array, Array, Array]:
+def _sample_rules(posterior: ListPosterior) -> tuple[Array, Array, Array]:
     prior, design = posterior.prior, posterior.design
     shape, shares = (len(posterior.start), posterior.n_rules), jnp.asarray(design.has_terms, float)
     if (n_columns := design.has_terms.sum()) > 1:
@@ -104,7 +104,7 @@ def _sample_rules(posterior: Posterior) -> tuple[Array, Array, Array]:
     return terms, is_on > 0, scale * _each("theta_over_scale", prior.theta, *shape)
 
 
-def _sample_effects(posterior: Posterior) -> Array:
+def _sample_effects(posterior: ListPosterior) -> Array:
     prior, effects, n_lists = posterior.prior, posterior.design.effects, len(posterior.start)
     effect_scale = numpyro.sample("effect_scale", prior.effect_scale)
     tau = effect_scale * _each("column_scale", prior.column_scale, n_lists, len(effects.column))
@@ -121,7 +121,7 @@ def _sample_effects(posterior: Posterior) -> Array:
     return jnp.hstack(tables)
 
 
-def _sample_pairs(posterior: Posterior) -> tuple[Array, Array, Array, Array]:
+def _sample_pairs(posterior: ListPosterior) -> tuple[Array, Array, Array, Array]:
     prior, (terms, effects) = posterior.prior, (posterior.design.terms, posterior.design.effects)
     shape = (len(posterior.start), posterior.n_pairs)
     if not posterior.n_pairs:

@@ -17,7 +17,7 @@ from pbayes._arrays import Floats
 from pbayes._convergence import watched_rows
 from pbayes._jax import compiled
 from pbayes.sampler._fast.problem import Problem, make_problem, split_effects
-from pbayes.sampler.model import Classifier, Posterior
+from pbayes.sampler.model import ListPosterior, Lists
 from pbayes.sampler.moves.stretch import row_fit
 from pbayes.sampler.moves.thetas import PatchSets
 from pbayes.sampler.state import FIRST_SCALE, Learned, State, Tally, first_state
@@ -36,7 +36,7 @@ _COMPILER_OPTIONS = (
 _SHORT_FIT = 350_000
 
 
-class Draws(NamedTuple):
+class ChainDraws(NamedTuple):
     """Draws from the posterior. The first two axes of every array are the chain and the draw.
 
     Attributes
@@ -49,8 +49,8 @@ class Draws(NamedTuple):
         The scores, lists by rows, of the training rows that are diagnosed.
     """
 
-    classifier: Classifier
-    learned: Learned
+    lists: Lists
+    hyperparameters: Learned
     support: Floats
     log_likelihood: Floats
     watched: Floats
@@ -71,7 +71,7 @@ class Chains:
 
     def __init__(
         self,
-        posterior: Posterior,
+        posterior: ListPosterior,
         seed: int,
         n_chains: int,
         n_warmup: int,
@@ -97,14 +97,14 @@ class Chains:
         totals = jax.tree.map(lambda *counts: np.sum(counts, dtype=float), *self._tallies)
         return {name: float(made / tried) for name, (made, tried) in totals.items() if tried}
 
-    def run(self, n_sweeps: int, n_draws: int) -> Draws:
+    def run(self, n_sweeps: int, n_draws: int) -> ChainDraws:
         """Make so many more sweeps in each chain, and keep so many of them, evenly spread."""
         first = max(self._n_done, self._n_warmup)
         kept = {first + (draw + 1) * n_sweeps // n_draws - 1 for draw in range(n_draws)}
         sweeps, self._n_done = range(self._n_done, first + n_sweeps), first + n_sweeps
         is_stopped = threading.Event()
 
-        def run_chain(chain: int) -> Draws:
+        def run_chain(chain: int) -> ChainDraws:
             state, draws = self._states[chain], []
             for index in sweeps:
                 if is_stopped.is_set():
@@ -130,7 +130,7 @@ class Chains:
         with jax.enable_x64(False), self._compiling if index == 0 else nullcontext():
             return self._step(self._problem, state, self._seeds[chain], clock)
 
-    def _draw(self, state: Any, support: Floats, log_likelihood: Floats) -> Draws:
+    def _draw(self, state: Any, support: Floats, log_likelihood: Floats) -> ChainDraws:
         """A state in the terms of the model, without padding."""
         effects, lists, slots = self._posterior.design.effects, state.lists, state.lists.slots
         n_lists, n_tables = len(lists.intercept), len(self._problem.tables.n_cells)
@@ -141,7 +141,7 @@ class Chains:
         cells: Any = np.empty((n_lists, len(is_level)), np.float32)
         cells[:, is_level] = lists.levels[:, : is_level.sum()]
         cells[:, ~is_level] = slots.theta[:, : len(is_cell)][:, is_cell]
-        classifier = Classifier(
+        classifier = Lists(
             intercept=lists.intercept,
             terms=lists.rules.terms,
             is_on=lists.rules.is_on,
@@ -157,10 +157,10 @@ class Chains:
         )
         scores = lists.score.reshape(n_lists, -1)[:, self.watched]
         watched = scores + self._posterior.start[:, self.watched]
-        return Draws(classifier, state.learned, support, log_likelihood, watched)
+        return ChainDraws(classifier, state.learned, support, log_likelihood, watched)
 
 
-def _stacked(draws: list[Draws]) -> Draws:
+def _stacked(draws: list[ChainDraws]) -> ChainDraws:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *draws)
 
 

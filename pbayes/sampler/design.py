@@ -71,7 +71,7 @@ class Effects(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class ListDesign:
     """The rows of a table as codes, columns by rows, with the terms and effects that they offer."""
 
     codes: Integers
@@ -92,7 +92,7 @@ class Design:
 
 def make_design(
     columns: Sequence[Column], codes: Integers, weight: Floats, are_values: Sequence[bool]
-) -> Design:
+) -> ListDesign:
     """Find the terms and effects of a table.
 
     Parameters
@@ -131,7 +131,7 @@ def make_design(
     table = np.array(terms).T
     gate_share = table[5] / (table[5].sum() or 1)
     column, n_cells, n_linked, can_pair = np.array(effects, int).reshape(-1, 4).T
-    return Design(
+    return ListDesign(
         codes,
         Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]]),
         Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),

@@ -10,7 +10,7 @@ A likelihood reads one or more scores on each row. Each score has a list of its 
 A gate is a term, and p the share of the rows that meet it, so a pair leaves the mean of each level
 to that level's effect. Every summand is a patch: a θ that is added where a condition holds.
 
-A `Design` says which terms and effects a table offers.
+A `ListDesign` says which terms and effects a table offers.
 With the names of `ListPrior` in capitals, the prior is::
 
     rules     in_use ~ IN_USE,   each rule is in use with that probability
@@ -40,7 +40,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._arrays import Floats, Integers
 from pbayes._jax import pytree
-from pbayes.sampler.design import Design
+from pbayes.sampler.design import ListDesign
 from pbayes.sampler.likelihood import Likelihood
 
 #: The places in a rule, and so the most terms in its condition.
@@ -88,7 +88,7 @@ class ListPrior:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class ListPosterior:
     """The model with its data: all that a sampler must be told.
 
     Attributes
@@ -103,7 +103,7 @@ class Posterior:
         How many parameters the likelihood learns.
     """
 
-    design: Design
+    design: ListDesign
     y: Integers
     weight: Floats
     start: Floats
@@ -114,7 +114,7 @@ class Posterior:
     n_parameters: int
 
 
-class Classifier(NamedTuple):
+class Lists(NamedTuple):
     """One classifier. Draws of many have further axes in front.
 
     Attributes
@@ -148,7 +148,7 @@ def term_probabilities(terms: Any, shares: Float[Array, "columns"], empty_rate: 
     return filled.at[0].set(empty_rate)
 
 
-def scores(design: Design, classifier: Classifier) -> Float[Array, "lists rows"]:
+def scores(design: ListDesign, classifier: Lists) -> Float[Array, "lists rows"]:
     """The scores of one classifier on the design's rows, as the formula above has them."""
     meets = jnp.asarray(design.meets())
     codes = jnp.asarray(design.codes[design.effects.column], int)

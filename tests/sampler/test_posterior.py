@@ -46,12 +46,12 @@ def test_conditions_and_predictions_equal_a_sum_over_every_list():
     _, posterior = posterior_of(estimator, *given)
     draws = Chains(posterior, 0, 2, 100).run(3200, 1600)
 
-    drawn = draws.classifier
+    drawn = draws.lists
     covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]
     is_cover = (covered[..., None, :] == expected.covers).all(axis=-1)[:, :, 0].mean(axis=2)
     assert_matches(is_cover, expected.cover_probability[0], expected.error / 2, 0.02)
     assert_matches(watched_proba(draws, posterior, 2), expected.proba, expected.error, 0.012)
-    assert_matches(draws.learned.scale, expected.scale, 0.01, 0.05)
+    assert_matches(draws.hyperparameters.scale, expected.scale, 0.01, 0.05)
     np.testing.assert_allclose(draws.support, covered @ posterior.weight)
     with pytest.raises(InputError, match="too many lists"):
         exact.enumerate_lists(BayesianPatchClassifier(), *given)
@@ -81,7 +81,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     proba = Predictive(model, nuts)(jax.random.key(1))["probability"]
     expected = summary(proba, nuts["scale"], nuts["effect_scale"]).astype(float)
     error = np.sqrt(expected.var(axis=0) / effective_sample_size(expected[None]))
-    learned = draws.learned
+    learned = draws.hyperparameters
     found = summary(watched_proba(draws, posterior, 3), learned.scale, learned.effect_scale)
     assert_matches(found, expected.mean(axis=0), error, 0.16)
 
@@ -140,8 +140,10 @@ def of_prior(sites):
 
 
 def of_chains(draws, posterior):
-    drawn, proba = draws.classifier, watched_proba(draws, posterior, 2)
-    return statistics(proba, vars(draws.learned), drawn.is_on, drawn.pair_is_on, drawn.parameters)
+    drawn, proba = draws.lists, watched_proba(draws, posterior, 2)
+    return statistics(
+        proba, vars(draws.hyperparameters), drawn.is_on, drawn.pair_is_on, drawn.parameters
+    )
 
 
 def test_every_part_with_an_outside_likelihood_equals_importance_sampling(whole, sites):

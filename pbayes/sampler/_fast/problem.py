@@ -14,9 +14,9 @@ from jaxtyping import Array, Bool, Float, Int
 from pbayes._arrays import Integers, bucket, padded
 from pbayes._jax import IN_BOUNDS, pytree, static
 from pbayes.sampler._fast import bits
-from pbayes.sampler.design import FEW_LEVELS, Design
+from pbayes.sampler.design import FEW_LEVELS, ListDesign
 from pbayes.sampler.likelihood import Likelihood
-from pbayes.sampler.model import ListPrior, Posterior
+from pbayes.sampler.model import ListPosterior, ListPrior
 
 
 @pytree
@@ -101,13 +101,13 @@ class Split:
     tables: Integers
 
 
-def split_effects(design: Design) -> Split:
+def split_effects(design: ListDesign) -> Split:
     """Send each effect to the move that is cheaper for it."""
     is_small = (design.effects.n_linked == 0) & (design.effects.n_cells <= FEW_LEVELS)
     return Split(np.flatnonzero(is_small), np.flatnonzero(~is_small))
 
 
-def make_problem(posterior: Posterior) -> Problem:
+def make_problem(posterior: ListPosterior) -> Problem:
     """Lay out the arrays, and put them on the device."""
     design, split = posterior.design, split_effects(posterior.design)
     shape = bits.layout(len(posterior.y))
@@ -130,7 +130,7 @@ def make_problem(posterior: Posterior) -> Problem:
     return jax.device_put(problem)
 
 
-def _term_sets(design: Design, codes: Integers) -> TermSets:
+def _term_sets(design: ListDesign, codes: Integers) -> TermSets:
     terms, size = design.terms, bucket(len(design.terms.share), 128)
     rows: Any = np.zeros((size, *codes.shape[1::2]), np.uint32)
     rows[0] = ~rows[0]
@@ -156,7 +156,7 @@ def _term_sets(design: Design, codes: Integers) -> TermSets:
     )
 
 
-def _levels(design: Design, codes: Integers, which: Integers) -> Levels:
+def _levels(design: ListDesign, codes: Integers, which: Integers) -> Levels:
     column, n_cells = design.effects.column[which], design.effects.n_cells[which]
     none = np.zeros((0, *codes.shape[1::2]), np.uint32)
     rows = np.concatenate([none, *map(bits.sets_by_code, codes[column], n_cells)])
@@ -169,7 +169,7 @@ def _levels(design: Design, codes: Integers, which: Integers) -> Levels:
     )
 
 
-def _tables(design: Design, codes: Integers, which: Integers) -> Tables:
+def _tables(design: ListDesign, codes: Integers, which: Integers) -> Tables:
     column, n_cells, n_linked, can_pair = (part[which] for part in design.effects)
     size = bucket(len(which), 8) if len(which) else 0
     width = bucket(n_cells.max(initial=0), 96)
