@@ -1,6 +1,5 @@
 """The options that say what to learn from a table, and with which classifier."""
 
-import warnings
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +8,7 @@ import typer
 
 from pbayes.cli.options import given, option_group, optional
 from pbayes.cli.reading import split_target
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
@@ -193,8 +192,9 @@ def classifier(
     verbose: bool,
 ) -> "BasePatchClassifier":
     """Make the classifier that the options ask for."""
-    is_bayesian = kind is ModelKind.bayesian or (kind is None and (sampler or not sequence))
-    if sequence.keys() - {"n_bins"} if is_bayesian else sampler:
+    only_sequential = sequence.keys() - {"n_bins"}
+    is_bayesian = kind is ModelKind.bayesian or (kind is None and not only_sequential)
+    if only_sequential if is_bayesian else sampler:
         raise InputError(
             "--degree, --estimate, --prior, --pair-prior, --order and --passes belong to --model "
             "sequential, and --spread, --sweeps and --chains to --model bayesian. Give only those "
@@ -205,12 +205,5 @@ def classifier(
 
         return BayesianPatchClassifier(
             **sampler, **sequence, column_types=types, random_state=seed, verbose=verbose
-        )
-    if kind is None and sequence.keys() == {"n_bins"}:
-        warnings.warn(
-            "--bins alone chooses the sequential model, which predicts less well. For the usual "
-            "one, add --model bayesian.",
-            PbayesWarning,
-            stacklevel=2,
         )
     return sequential(sequence, types, seed)
