@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pbayes.crowds.answers import Answers
+from pbayes.crowds.inference import Inference
 from pbayes.errors import counted
 from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Report, Section, Table
 from pbayes.tables.values import spell
 from pbayes.tools.vote.table import OpinionTable
-from pbayes.voting.crowds.answers import Answers
-from pbayes.voting.crowds.inference import Inference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,8 @@ descends through that. To read the method, start with `steps`. For the sparse `a
 `infer` finds the classes without labels.
 """
 
-from pbayes.voting.crowds.answers import Answers, answers
-from pbayes.voting.crowds.inference import Inference, infer
+from pbayes.crowds.answers import Answers, answers
+from pbayes.crowds.inference import Inference, infer
 from pbayes.voting.disagreement import Disagreement
 from pbayes.voting.learning import Learned, LearnedOrdering, learn
 from pbayes.voting.ordering import Ordering

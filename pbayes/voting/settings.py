@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from pbayes._seeds import as_seed
+from pbayes.crowds.answers import Answers
 from pbayes.errors import InputError
 from pbayes.voting._fast.cut import MOST_CLUSTERS
 from pbayes.voting.ballots import NO_EXAMPLES, Ballots
-from pbayes.voting.crowds.answers import Answers
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.sparse import SparseOpinions
 

@@ -15,14 +15,14 @@ from pbayes._arrays import Floats
 from pbayes._arviz import to_arviz
 from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
 from pbayes._seeds import as_seed
+from pbayes.crowds.answers import Answers
+from pbayes.crowds.inference import Inference, check_answers, infer_from_codes
+from pbayes.crowds.labels import label_codes
 from pbayes.errors import InputError, check_integer
 from pbayes.exact.distance import Distance, distance
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS
 from pbayes.exact.voting.crowd import crowd_model
 from pbayes.exact.voting.standardising import StandardisedDirichlet
-from pbayes.voting.crowds.answers import Answers
-from pbayes.voting.crowds.inference import Inference, check_answers, infer_from_codes
-from pbayes.voting.crowds.labels import label_codes
 
 _WARMUP_ROUNDS, _FEWEST_ROUNDS = 3, 3
 _DEEPEST_TREE = 6

@@ -8,8 +8,8 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Int
 
-from pbayes.voting.crowds import priors
-from pbayes.voting.crowds.priors import ERRS, HABITS, KNOWS
+from pbayes.crowds import priors
+from pbayes.crowds.priors import ERRS, HABITS, KNOWS
 
 
 def crowd_model(

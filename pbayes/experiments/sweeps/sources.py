@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pbayes.crowds.labels import label_codes
+from pbayes.crowds.long_table import answers_in
 from pbayes.errors import InputError, listed
 from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
 from pbayes.io.builtin import BUILT_IN
@@ -22,8 +24,6 @@ from pbayes.tables.names import find_column
 from pbayes.tables.values import is_plain_number
 from pbayes.tools.vote.crowd import read_known
 from pbayes.tools.vote.table import IdNames
-from pbayes.voting.crowds.labels import label_codes
-from pbayes.voting.crowds.long_table import answers_in
 
 _READING = tuple(field.name for field in fields(ReadOptions))
 _TYPES = ("nominal", "numeric", "ignore")

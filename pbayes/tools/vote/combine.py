@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, check_choice, listed
+from pbayes.tables.classes import class_order
 from pbayes.tables.values import factorize, spell
 from pbayes.tools.vote.result import Vote, VoteSettings
 from pbayes.tools.vote.table import OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
-from pbayes.voting.ballots import class_order, read_ballots
+from pbayes.voting.ballots import read_ballots
 from pbayes.voting.settings import FEEDBACK
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from pbayes.crowds.ids import id_text
+from pbayes.crowds.labels import label_codes
+from pbayes.crowds.long_table import USUAL_NAMES, answers_in, usual_columns
 from pbayes.errors import InputError, listed
 from pbayes.io.options import ReadOptions
 from pbayes.io.read import read_whole
 from pbayes.tables.values import spell
 from pbayes.tools.vote.table import IdNames, OpinionTable
-from pbayes.voting.crowds.ids import id_text
-from pbayes.voting.crowds.labels import label_codes
-from pbayes.voting.crowds.long_table import USUAL_NAMES, answers_in, usual_columns
 
 
 def looks_long(table: Any) -> bool:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes.crowds.answers import Answers
+from pbayes.crowds.ids import id_text, match_ids
+from pbayes.crowds.long_table import usual_columns
 from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.classes import warn_of_doubtful_classes
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
 from pbayes.tables.values import Values, spell
 from pbayes.voting.ballots import NO_EXAMPLES
-from pbayes.voting.classes import warn_of_doubtful_classes
-from pbayes.voting.crowds.answers import Answers
-from pbayes.voting.crowds.ids import id_text, match_ids
-from pbayes.voting.crowds.long_table import usual_columns
 
 _LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
 _ID_NAMES = {"example", "id", "index", "item", "row", "task"}

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pbayes.crowds.answers import Answers, answers
 from pbayes.errors import InputError, listed
 from pbayes.tables.names import find_column
-from pbayes.voting.crowds.answers import Answers, answers
 
 #: The names by which each column is recognised, the surest first. An ending "id" is ignored.
 USUAL_NAMES = {

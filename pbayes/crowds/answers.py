@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from pbayes._arrays import Integers
 from pbayes._jax import pytree, static
+from pbayes.crowds.ids import as_column, number_ids
 from pbayes.errors import InputError, listed
 from pbayes.tables import limits
+from pbayes.tables.classes import class_order, class_positions, warn_of_doubtful_classes
 from pbayes.tables.labels import as_labels
 from pbayes.tables.values import factorize
-from pbayes.voting.classes import class_order, class_positions, warn_of_doubtful_classes
-from pbayes.voting.crowds.ids import as_column, number_ids
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,8 +18,8 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import IN_BOUNDS
-from pbayes.voting.crowds import priors
-from pbayes.voting.crowds.priors import ERRS, HABITS, KNOWS
+from pbayes.crowds import priors
+from pbayes.crowds.priors import ERRS, HABITS, KNOWS
 
 MOST_ROUNDS = 200
 #: The rounds end once the items' probabilities change by less than this in the mean.

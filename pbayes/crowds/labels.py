@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pbayes.crowds.answers import Answers
+from pbayes.crowds.ids import as_column, match_ids
 from pbayes.errors import InputError, PbayesWarning, counted, listed
 from pbayes.tables.labels import match_labels
-from pbayes.voting.crowds.answers import Answers
-from pbayes.voting.crowds.ids import as_column, match_ids
 
 UNKNOWN = -1
 

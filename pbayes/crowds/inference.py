@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from pbayes._arrays import Floats, bucket, padded
+from pbayes.crowds.answers import Answers
+from pbayes.crowds.labels import label_codes
+from pbayes.crowds.priors import ERRS, HABITS, KNOWS
+from pbayes.crowds.rounds import MOST_ROUNDS, Counts, Crowd, settle
 from pbayes.errors import InputError
 from pbayes.model.patches import INTERVAL_MASS
-from pbayes.voting.crowds.answers import Answers
-from pbayes.voting.crowds.labels import label_codes
-from pbayes.voting.crowds.priors import ERRS, HABITS, KNOWS
-from pbayes.voting.crowds.rounds import MOST_ROUNDS, Counts, Crowd, settle
 
 if TYPE_CHECKING:
     import pandas as pd
