@@ -11,7 +11,7 @@ from pbayes.cli.options import AsJson, Page, Seed, check_outputs
 from pbayes.cli.output import deliver, note
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
-from pbayes.errors import InputError, check_choice, counted
+from pbayes.errors import InputError, check_choice
 from pbayes.tables.names import match_name
 
 if TYPE_CHECKING:
@@ -92,11 +92,6 @@ def approximate(
 
 
 def _read_proba(path: str, options: list[str] | None, rows: "pd.DataFrame", classes: list) -> Any:
-    table = load(path, ReadOptions())
-    if len(table) != len(rows):
-        raise InputError(
-            f"{path} has {counted(len(table), 'row')}, but --test has {len(rows):,}. They must "
-            "match row for row."
-        )
-    options = options or probabilities.named_after_classes(table.columns, classes)
+    table = probabilities.in_order_of(rows, load(path, ReadOptions()), path)
+    options = options or probabilities.options_for_file(table.columns, classes)
     return probabilities.take(table, probabilities.match_classes(table.columns, options, classes))

@@ -13,7 +13,6 @@ from pbayes.cli.options import AsJson, Page, check_outputs
 from pbayes.cli.output import deliver
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
-from pbayes.errors import InputError, counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +49,10 @@ def audit(
 ) -> None:
     """Find the subgroups in which another model's held-out probabilities are wrong."""
     check_outputs(output, page, inputs=(data, proba_file))
-    other = None if proba_file is None else load(proba_file, ReadOptions())
-    X, y, base, classes = _split(load(data, reading), other, target, proba)
+    table, other = load(data, reading), None
+    if proba_file is not None:
+        other = probabilities.in_order_of(table, load(proba_file, ReadOptions()), proba_file)
+    X, y, base, classes = _split(table, other, target, proba)
 
     runtime.start_jax()
     from pbayes.report.audit import audit_report
@@ -77,13 +78,8 @@ def _split(
 ) -> "tuple[pd.DataFrame, pd.Series, Any, Any]":
     """Find the features, the labels, the probabilities, and the classes of their columns."""
     from pbayes.tables.labels import as_labels, find_classes
-    from pbayes.tables.values import spell
+    from pbayes.tables.probabilities import find_class
 
-    if other is not None and len(other) != len(table):
-        raise InputError(
-            f"--proba-file has {counted(len(other), 'row')}, but DATA has {len(table):,}. They "
-            "must match row for row."
-        )
     source = table if other is None else other
     offered = probabilities.offered(source.columns, proba)
     if target is None and other is None:
@@ -93,10 +89,10 @@ def _split(
 
     # The other model may know classes that these rows lack.
     classes = find_classes(as_labels(y)).tolist()
-    if other is not None and not offered:
-        proba = probabilities.named_after_classes(other.columns, classes)
+    if other is not None and not proba:
+        proba = probabilities.options_for_file(other.columns, classes)
         offered = probabilities.offered(other.columns, proba)
-    absent = [label for label in offered.values() if label not in map(spell, classes)]
+    absent = [label for label in offered.values() if find_class(label, classes) is None]
     if absent and _add_up(source.loc[X.index, list(offered)]):
         classes = find_classes(as_labels([*classes, *absent])).tolist()
     names = probabilities.match_classes(source.columns, proba, classes)

@@ -106,7 +106,7 @@ def base_proba(model: "PatchModel", table: "pd.DataFrame", options: list[str] | 
 
 def _predictions(model: "PatchModel", frame: "Frame", base: Any, interval: bool) -> dict[str, Any]:
     """The columns of the output by their headers, for rows that are aligned with the model."""
-    start = model._start(frame.n_rows, base)
+    start = model._start(frame, base)
     if interval:
         proba, lower, upper = model._proba_and_interval(frame, start)
         tables = {"p": proba, "lower": lower, "upper": upper}

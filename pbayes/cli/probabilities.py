@@ -1,11 +1,11 @@
-"""Find another model's probabilities among the columns of a table."""
+"""Find another model's probabilities among the columns of a table, or in a file of their own."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.errors import InputError, listed
+from pbayes.errors import InputError, counted, listed
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
@@ -23,17 +23,17 @@ Proba = Annotated[
 
 
 def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, str]:
-    """Columns that may hold probabilities, each with the class that it would stand for."""
-    from pbayes.model.scores import class_of_column
+    """Return the columns that may hold probabilities, each with the label that it stands for."""
+    from pbayes.tables.probabilities import label_in_name
     from pbayes.tables.values import spell
 
     names = list(columns)
     if not options:
-        return {name: label for name in names if (label := class_of_column(name))}
+        return {name: label for name in names if (label := label_in_name(name))}
     found = {}
     for option in options:
         if option in names:
-            label, name = class_of_column(option) or option, option
+            label, name = label_in_name(option) or option, option
         else:  # either side may hold an equals sign
             splits = [(option[:i], option[i + 1 :]) for i, c in enumerate(option) if c == "="]
             known = [split for split in splits if split[1] in names]
@@ -42,27 +42,29 @@ def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, 
     return found
 
 
-def named_after_classes(columns: Iterable[str], classes: Sequence[Any]) -> list[str]:
-    """In a file of probabilities alone, the columns that bear just the names of the classes."""
-    from pbayes.tables.values import spell
+def options_for_file(columns: Iterable[str], classes: Sequence[Any]) -> list[str]:
+    """Return the ``--proba`` options that a file of probabilities alone implies by its names."""
+    from pbayes.tables.probabilities import find_class, match_columns
 
-    labels, names = set(map(spell, classes)), list(columns)
-    return [] if offered(names, None) else [name for name in names if spell(name) in labels]
+    names = list(columns)
+    if order := match_columns(names, classes):
+        return [f"{label}={names[i]}" for label, i in zip(classes, order, strict=True)]
+    return [] if offered(names, None) else [n for n in names if find_class(n, classes) is not None]
 
 
 def match_classes(
     columns: Iterable[str], options: Sequence[str] | None, classes: Sequence[Any]
 ) -> list[str | None]:
-    """The name of each class's column. With two classes one is enough, and the other is None."""
-    from pbayes.tables.values import spell
+    """Return each class's column. With two classes one is enough, and the other is then None."""
+    from pbayes.tables.probabilities import find_class
 
-    labels, candidates = [spell(label) for label in classes], offered(columns, options)
-    if options and (unknown := [n for n, label in candidates.items() if label not in labels]):
+    class_of = {n: find_class(label, classes) for n, label in offered(columns, options).items()}
+    if options and (unknown := [name for name in class_of if class_of[name] is None]):
         raise InputError(
             f"Say which of the classes {listed(classes)} the column {unknown[0]!r} is the "
             f"probability of, as in --proba '{classes[-1]}={unknown[0]}'."
         )
-    found = [[name for name in candidates if candidates[name] == label] for label in labels]
+    found = [[name for name in class_of if class_of[name] == i] for i in range(len(classes))]
     if several := [names for names in found if len(names) > 1]:
         raise InputError(f"{listed(several[0])} stand for the same class. Choose with --proba.")
     lacking = [label for label, names in zip(classes, found, strict=True) if not names]
@@ -74,8 +76,37 @@ def match_classes(
     return [names[0] if names else None for names in found]
 
 
+def in_order_of(table: "pd.DataFrame", file: "pd.DataFrame", path: str) -> "pd.DataFrame":
+    """Return the rows of a file of probabilities in the order of the table that they are for.
+
+    A column that both have, with the same values in another order, shows that the orders differ. If
+    it is an id, with another value in each row, the rows are paired by it.
+    """
+    from pbayes.tables.values import spell
+
+    if len(file) != len(table):
+        raise InputError(
+            f"{path} has {counted(len(file), 'row')}, but the table that it is for has "
+            f"{len(table):,}. They must match row for row."
+        )
+    reordered = []
+    for name in table.columns.intersection(file.columns):
+        wanted, given = ([spell(cell) or "" for cell in each[name]] for each in (table, file))
+        if sorted(wanted) != sorted(given):
+            continue
+        if len(set(wanted)) == len(wanted) and wanted != given:
+            return file.set_axis(given).loc[wanted].set_axis(table.index)
+        reordered += [name] * (wanted != given)
+    if reordered:
+        raise InputError(
+            f"{path} has the values of {reordered[0]!r} in another order than the table that it is "
+            "for. Sort both alike, or give both a column of ids."
+        )
+    return file
+
+
 def take(table: "pd.DataFrame", names: Sequence[str | None]) -> Any:
-    """The rows-by-classes probabilities in the columns from `match_classes`."""
+    """Return the probabilities in the columns from `match_classes`, as rows by classes."""
     import numpy as np
 
     from pbayes.tables.values import factorize

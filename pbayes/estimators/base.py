@@ -30,17 +30,17 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
 
         Pass ``base_proba`` if, and only if, ``fit`` was given it.
         """
-        frame = self._aligned(X, base_proba=base_proba)
+        frame = self._aligned(X)
         return self.model_.predict_proba(frame, base_proba)
 
     def predict(self, X: Any, base_proba: Any = None) -> NDArray[Any]:
         """The most probable class of each row."""
-        frame = self._aligned(X, base_proba=base_proba)
+        frame = self._aligned(X)
         return self.model_.predict(frame, base_proba)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> float:
         """The share of the rows that are predicted rightly."""
-        frame = self._aligned(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
+        frame = self._aligned(X, y=y, sample_weight=sample_weight)
         return self.model_.score(frame, y, sample_weight, base_proba)
 
     def explain(self, X: Any = None, base_proba: Any = None, *, top: int | None = None) -> Any:
@@ -68,7 +68,7 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, base_proba: Any = None, *, background: Any = None
     ) -> Contributions:
         """What each column adds to each row's scores. See `PatchModel.contributions`."""
-        frame = self._aligned(X, base_proba=base_proba)
+        frame = self._aligned(X)
         return self.model_.contributions(frame, base_proba, background=background)
 
     def to_sql(

@@ -146,7 +146,7 @@ class PatchClassifier(BasePatchClassifier):
                 raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
         data = next_batch(
             self.model_,
-            self._aligned(X, y=y, sample_weight=sample_weight, base_proba=base_proba),
+            self._aligned(X, y=y, sample_weight=sample_weight),
             y,
             sample_weight,
             base_proba,
@@ -181,7 +181,7 @@ class PatchClassifier(BasePatchClassifier):
         check_is_fitted(self)
         if self._plan is None:
             raise InputError("A design needs the patches of one fit, and not of several batches.")
-        frame, start = self.model_._inputs(self._aligned(X, y=y, base_proba=base_proba), base_proba)
+        frame, start = self.model_._inputs(self._aligned(X, y=y), base_proba)
         labels = None if y is None else encode_labels(row_labels(y, frame.n_rows), self.classes_)
         return make_design(self.model_, self._plan, frame, start, labels)
 

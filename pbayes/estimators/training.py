@@ -166,7 +166,7 @@ def training_set(
     classes: Any = None,
 ) -> TrainingSet:
     """Learn the encoding and the classes from the rows of positive weight, and apply them."""
-    warn_of_other_order(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
+    warn_of_other_order(X, y=y, sample_weight=sample_weight)
     whole, declared = as_frame(X), classes
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     classes = find_classes(labels if classes is None else as_labels(classes))
@@ -184,7 +184,7 @@ def training_set(
             PbayesWarning,
             stacklevel=2,
         )
-    start = None if base_proba is None else base_scores(base_proba, whole.n_rows, classes)[kept]
+    start = None if base_proba is None else base_scores(base_proba, whole, classes)[kept]
     columns = learn_columns(frame, weight, n_bins, column_types)
     name = getattr(y, "name", None)
     data = _encoded(frame, columns, classes, labels, weight, start)
@@ -201,11 +201,11 @@ def next_batch(
     column_types: Mapping[str, str] | None = None,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
-    warn_of_other_order(X, y=y, sample_weight=sample_weight, base_proba=base_proba)
+    warn_of_other_order(X, y=y, sample_weight=sample_weight)
     whole = align(X, model.columns, model.named)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
-    start = model._start(whole.n_rows, base_proba)[kept]
+    start = model._start(whole, base_proba)[kept]
     kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
     columns = tuple(
         with_new_values(c, frame, weight, n_bins, kinds.get(c.name)) for c in model.columns

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import rel_entr
 
 from pbayes._arrays import Floats
 from pbayes.errors import InputError
-from pbayes.model.scores import SMALLEST_BASE, checked_proba
 from pbayes.tables.labels import as_weights
+from pbayes.tables.probabilities import SMALLEST_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,8 @@ class Distance:
         )
 
 
-def distance(
-    by_chain: Floats, proba: Any, classes: NDArray[Any], sample_weight: Any = None
-) -> Distance:
-    """Check anyone's probabilities, and measure them against the mean of some chains.
+def distance(by_chain: Floats, proba: Floats, sample_weight: Any = None) -> Distance:
+    """Measure probabilities against the mean of some chains.
 
     The mean p of C chains has variance v = var(chains) / C, so to second order its KL from the
     truth is Σ v / (2 p), summed over the classes.
@@ -63,15 +60,13 @@ def distance(
         Chains by rows by classes: the mean probabilities of each of two or more independent chains
         of equal length.
     proba
-        Rows by classes, in any form that `checked_proba` takes. A zero counts as 1e-6.
-    classes
-        The labels of the last axis.
+        Rows by classes. A zero counts as 1e-6.
     sample_weight
         How often each row counts.
 
     Examples
     --------
-    >>> found = distance(np.array([[[0.7, 0.3]], [[0.8, 0.2]]]), [[0.5, 0.5]], np.array([0, 1]))
+    >>> found = distance(np.array([[[0.7, 0.3]], [[0.8, 0.2]]]), np.array([[0.5, 0.5]]))
     >>> round(found.kl, 3), round(found.gap, 3), round(found.noise, 4)
     (0.131, 0.25, 0.0067)
     """
@@ -80,9 +75,8 @@ def distance(
         raise InputError("There are no rows on which to compare the probabilities.")
     weight = as_weights(sample_weight, n_rows)
     average = by_chain.mean(axis=0)
-    proba = checked_proba(proba, n_rows, classes, "proba")
     # Saved probabilities are rounded: to a sum that is not quite one, and some of them to zero.
-    proba = np.where(proba > 0, proba, np.minimum(average, SMALLEST_BASE))
+    proba = np.where(proba > 0, proba, np.minimum(average, SMALLEST_PROBABILITY))
     proba = proba / proba.sum(axis=1, keepdims=True)
 
     def over_rows(values: Any) -> float:

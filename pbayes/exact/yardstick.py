@@ -13,6 +13,8 @@ from pbayes._arviz import to_arviz
 from pbayes._convergence import Diagnostics
 from pbayes.errors import InputError
 from pbayes.exact.distance import Distance, distance
+from pbayes.tables.frames import as_frame
+from pbayes.tables.probabilities import read_probabilities
 
 if TYPE_CHECKING:
     from pbayes.exact.approximations import Approximation
@@ -56,9 +58,10 @@ class Average(ABC):
     ) -> Distance:
         """How far anyone's probabilities for the rows of ``X`` are from the average.
 
-        ``proba`` has a column for each of `classes`, matched by name if it has names.
+        ``proba`` has a column for each of `classes`, and a frame is matched by its names and index.
         """
-        return distance(self._proba_by_chain(X, base_proba), proba, self.classes, sample_weight)
+        proba = read_probabilities(proba, as_frame(X), self.classes, "proba")
+        return distance(self._proba_by_chain(X, base_proba), proba, sample_weight)
 
     def approximate(
         self,

@@ -187,11 +187,11 @@ class PatchModel(FrozenClassifier):
     def _inputs(self, X: Any, base_proba: Any) -> tuple[Frame, Floats]:
         """The table under the model's column names, and the scores that its rows start from."""
         frame = align(X, self.columns, self.named)
-        start = self._start(frame.n_rows, base_proba)
+        start = self._start(frame, base_proba)
         Unseen(self.columns).look_at(frame).warn()
         return frame, start
 
-    def _start(self, n_rows: int, base_proba: Any) -> Floats:
+    def _start(self, frame: Frame, base_proba: Any) -> Floats:
         """The scores before any patch: zeros, or the logarithms of another model's output."""
         if self.needs_base and base_proba is None:
             raise InputError(
@@ -200,10 +200,10 @@ class PatchModel(FrozenClassifier):
                 "metadata routing, pass params={'base_proba': ...}, and keep the default scoring."
             )
         if base_proba is None:
-            return np.zeros((n_rows, len(self.classes)))
+            return np.zeros((frame.n_rows, len(self.classes)))
         if not self.needs_base:
             raise InputError("This model was fitted without base_proba, so it must not get any.")
-        return base_scores(base_proba, n_rows, self.classes)
+        return base_scores(base_proba, frame, self.classes)
 
     def _proba(self, frame: Frame, start: Floats) -> Floats:
         """The probability of each class, for rows that have been checked."""

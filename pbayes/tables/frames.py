@@ -25,6 +25,8 @@ class Frame:
         The column names. A table without names has "x0", "x1" and so on.
     named
         Whether the table came with names of its own.
+    index
+        The row labels of a pandas frame, by which given probabilities are paired with the rows.
     """
 
     names: tuple[str, ...]
@@ -32,6 +34,7 @@ class Frame:
     n_rows: int
     _read: Callable[[int], Values]
     _cache: dict[int, Values] = field(default_factory=dict, repr=False)  # kept when renamed
+    index: Any = field(default=None, repr=False)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -80,7 +83,8 @@ def as_frame(table: Any) -> Frame:
         return _from_records(table)
     if hasattr(table, "iloc") and table.ndim == 2:
         labels = list(table.columns)
-        return _frame(labels, len(table), lambda i: _from_pandas(table[labels[i]]))
+        columns = _frame(labels, len(table), lambda i: _from_pandas(table[labels[i]]))
+        return replace(columns, index=table.index)
     if hasattr(table, "columns"):
         import narwhals
 

@@ -14,8 +14,9 @@ from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.model.fitted import PatchModel
-from pbayes.model.scores import checked_proba
+from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_weights, match_labels
+from pbayes.tables.probabilities import read_probabilities
 from pbayes.tools import scoring
 from pbayes.tools.holdout import Part
 
@@ -62,7 +63,8 @@ def compare_approximations(
     with Stopwatch() as sequential_watch:
         sequential = clone(estimator).fit(*train).model_
     own, classes = sequential.predict_proba(test.X), sequential.classes
-    others = {name: checked_proba(given, len(own), classes, name) for name, given in others.items()}
+    frame = as_frame(test.X)
+    others = {name: read_probabilities(p, frame, classes, name) for name, p in others.items()}
     weight = as_weights(test.sample_weight, len(own))
     labels = np.full(len(own), -1) if test.y is None else match_labels(test.y, classes)[0]
     known = labels >= 0

@@ -18,17 +18,19 @@ import pandas as pd
 from pbayes._jax import pytree
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.candidates import count_cells, observed_groups
-from pbayes.estimators.training import TrainingSet, training_set
+from pbayes.estimators.training import TrainingSet, row_labels, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import count_targets, make_patches
-from pbayes.model.scores import checked_proba, softmax
+from pbayes.model.scores import softmax
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import BetaPrior
 from pbayes.tables.encoding import encode
-from pbayes.tables.labels import as_labels
+from pbayes.tables.frames import as_frame
+from pbayes.tables.labels import as_labels, find_classes
+from pbayes.tables.probabilities import read_probabilities
 from pbayes.tools.scoring import log_losses
 
 Positions = tuple[int, ...]
@@ -104,7 +106,7 @@ def audit(
     proba
         The model's probabilities for those rows, which it must not have been trained on: one
         column for each class, in the order of ``classes`` or else sorted, or with two classes that
-        of the second alone. Columns that are named after the classes are matched by name.
+        of the second alone. A frame is matched to the classes by name, and to the rows by index.
     degree
         1 searches single values and thresholds, and 2 their pairs as well.
     level
@@ -123,9 +125,11 @@ def audit(
     degree = check_integer("degree", degree, 1, 2)
     max_findings = check_integer("max_findings", max_findings, 1)
     n_bins = check_integer("n_bins", n_bins, 2, 1000)
-    if classes is not None:
-        given = as_labels(classes)
-        proba = pd.DataFrame(checked_proba(proba, len(y), given, "proba"), columns=given)
+    rows = as_frame(X)
+    order = find_classes(row_labels(y, rows.n_rows)) if classes is None else as_labels(classes)
+    if len(order) > 1:  # A single class is refused below, in better words.
+        proba = read_probabilities(proba, rows, order, "proba")
+        proba = pd.DataFrame(proba, index=rows.index, columns=order)
     data = training_set(
         X, y, None, proba, n_bins=n_bins, column_types=column_types, classes=classes
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from numpyro import handlers
 from numpyro.infer import NUTS, init_to_value
@@ -23,6 +24,8 @@ from pbayes.exact.distance import Distance, distance
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS
 from pbayes.exact.voting.crowd import crowd_model
 from pbayes.exact.voting.standardising import StandardisedDirichlet
+from pbayes.tables.frames import as_frame
+from pbayes.tables.probabilities import read_probabilities
 
 _WARMUP_ROUNDS, _FEWEST_ROUNDS = 3, 3
 _DEEPEST_TREE = 6
@@ -72,7 +75,8 @@ class CrowdAverage:
 
     def compare(self, proba: Any) -> Distance:
         """How far anyone's probabilities for the `items` are, such as ``voting.shares``."""
-        return distance(self._by_chain, proba, self.classes)
+        items = as_frame(pd.DataFrame({"item": self.items}, index=self.items))
+        return distance(self._by_chain, read_probabilities(proba, items, self.classes, "proba"))
 
     def to_arviz(self) -> Any:
         """The draws of what the voters share, and of each one's ``accuracy``, for ArviZ."""
