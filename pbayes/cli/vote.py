@@ -43,7 +43,8 @@ _METHOD_OPTIONS = {
         str,
         "--ordering",
         "NAME",
-        "descending (default) or ascending disagreement, original or random.",
+        "descending or ascending disagreement, original or random. Default: descending, but "
+        "ascending where the rule beta or dirichlet learns without labels.",
     ),
     "rule": optional(
         str,

@@ -110,7 +110,7 @@ def check_answers(answers: Any) -> None:
     if n_classes * max(len(answers), n_voters * n_classes) > _MOST_CELLS:
         raise InputError(
             f"{n_classes:,} classes are too many for {len(answers):,} answers from {n_voters:,} "
-            "voters. Group the classes, or vote by the 'beta' rule in ascending order."
+            "voters. Group the classes, or vote by the 'beta' rule."
         )
 
 

@@ -37,7 +37,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         `sklearn.frozen.FrozenEstimator`, and then give ``fit`` rows that it was not trained on.
     n_clusters : int, default=20
         How often the weights are recalculated in a batch: at most once for each row.
-    ordering : str or `pbayes.voting.Ordering`, default="descending"
+    ordering : str or `pbayes.voting.Ordering`, default="auto"
     ordinal : bool or list, default=False
         Whether classes lie on a scale. For text, give the classes from lowest to highest.
     rule : str or `pbayes.voting.WeightRule`, default="bounded"
@@ -78,7 +78,7 @@ class ClusteredVotingClassifier(ClassifierMixin, BaseEstimator):
         estimators: Sequence[Any],
         n_clusters: int = 20,
         *,
-        ordering: str | voting.Ordering = "descending",
+        ordering: str | voting.Ordering = "auto",
         ordinal: bool | Sequence[Any] = False,
         rule: str | voting.WeightRule = "bounded",
         cut: str = "midpoint",

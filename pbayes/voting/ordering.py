@@ -8,6 +8,9 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from pbayes._jax import IN_BOUNDS
+from pbayes.errors import check_choice
+from pbayes.voting.protocol import WeightRule
+from pbayes.voting.rules import BetaAccuracy, DirichletConfusion
 from pbayes.voting.steps import hardest_first
 
 
@@ -56,6 +59,23 @@ ORDERINGS: dict[str, Ordering] = {
 }
 #: The three that the paper compares.
 PAPERS_ORDERINGS = ("descending", "ascending", "original")
+#: Stands for the ordering that suits the rule and what it learns from.
+AUTO = "auto"
+
+
+def choose_ordering(name: str, rule: WeightRule, has_labels: bool) -> str:
+    """Return the name of the ordering to use: ``name`` itself, unless it is ``"auto"``.
+
+    That is the paper's descending order, except for a Bayesian rule without labels. Such a rule
+    counts the vote's own decisions as evidence for good, so it has to meet the surest ones first.
+
+    >>> [choose_ordering("auto", BetaAccuracy(), has_labels) for has_labels in (True, False)]
+    ['descending', 'ascending']
+    """
+    if check_choice("ordering", name, [*ORDERINGS, AUTO]) != AUTO:
+        return name
+    is_bayesian = isinstance(rule, BetaAccuracy | DirichletConfusion)
+    return "ascending" if is_bayesian and not has_labels else "descending"
 
 
 def in_input_order(values: Array, order: Int[Array, " examples"]) -> Array:

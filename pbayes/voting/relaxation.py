@@ -18,11 +18,11 @@ from pbayes.voting._fast.loops import varying_with
 from pbayes.voting._fast.plurality import eligible, first_backer, support_for
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.ordering import in_input_order
+from pbayes.voting.ordering import AUTO, ORDERINGS, choose_ordering, in_input_order
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
 from pbayes.voting.settings import TIES, check_clusters, first_state, refuse_answers
-from pbayes.voting.steps import hardest_first, scan_clusters
+from pbayes.voting.steps import scan_clusters
 
 
 @pytree
@@ -70,7 +70,7 @@ def relax(
         As for `run`, with a dense table and the midpoint cut. ``n_clusters`` cannot be traced.
     scores : array-like of shape (examples,), optional
         The ordering scores z, highest first. They should differ, so start them from
-        `rank_scores`. The default is descending disagreement.
+        `rank_scores`. The default is the order that `run` takes by default.
     rule
         As for `run`. Pass ``Bounded(step, initial)`` to differentiate with respect to both.
     temperature
@@ -142,7 +142,8 @@ def _relax(
 ) -> RelaxedRun:
     variance = built_in_variance(opinions, ordinal)
     if scores is None:
-        scores = rank_scores(hardest_first(variance))
+        ordering = ORDERINGS[choose_ordering(AUTO, rule, has_labels=labels is not None)]
+        scores = rank_scores(ordering(variance, jax.random.key(0)))
     answered, n_voters = ~jnp.isnan(opinions).all(axis=1), opinions.shape[1]
     load, is_even = loads(variance, answered, n_clusters, n_voters)
     n_used = jnp.where(is_even, jnp.clip(load.sum(), 1, n_clusters), n_clusters)

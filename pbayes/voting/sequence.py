@@ -22,9 +22,9 @@ from pbayes.voting._fast.cut import cut_in_order, loads
 from pbayes.voting._fast.windows import scan_windows
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.disagreement import Disagreement, built_in_variance, own_variance
-from pbayes.voting.ordering import ORDERINGS, Ordering, in_input_order
+from pbayes.voting.ordering import ORDERINGS, Ordering, choose_ordering, in_input_order
 from pbayes.voting.protocol import WeightRule
-from pbayes.voting.rules import BetaAccuracy, DirichletConfusion, find_rule
+from pbayes.voting.rules import find_rule
 from pbayes.voting.sparse import SparseOpinions, with_silent_rows
 
 _SHARED_SPARSE_CLUSTERS = 32  # fewer than for a dense table, as each costs a pass over the voters
@@ -68,7 +68,7 @@ def run(
     opinions: Any,
     n_clusters: ArrayLike,
     labels: Any = None,
-    ordering: str | Ordering | Sequence[int] | ArrayLike = "descending",
+    ordering: str | Ordering | Sequence[int] | ArrayLike = "auto",
     ordinal: bool = False,
     rule: str | WeightRule = "bounded",
     *,
@@ -101,7 +101,9 @@ def run(
         With `answers`, give labels as to `infer`, such as a mapping from item to class.
     ordering
         ``"descending"`` or ``"ascending"`` disagreement, ``"original"``, ``"random"``, the
-        examples' indices from first to last, or an `Ordering`.
+        examples' indices from first to last, or an `Ordering`. ``"auto"`` is the paper's
+        descending order, but ascending for a Bayesian rule without labels, which would otherwise
+        learn from the vote's worst decisions first.
     ordinal
         Whether classes lie on a scale, so that disagreement is their standard deviation.
     rule
@@ -133,8 +135,7 @@ def run(
     Warns
     -----
     PbayesWarning
-        If, in an eager call, the weights leave the rule's range, or a Bayesian rule is to learn
-        without labels in descending order.
+        If, in an eager call, the weights leave the rule's range.
 
     Examples
     --------
@@ -156,8 +157,6 @@ def run(
             "and a batch may lack some. Pass the same classes= to every run."
         )
     ballots = read_ballots(opinions, labels, classes, ordinal)
-    if is_eager and labels is None and n_clusters > 1:
-        _warn_of_hardest_first(rule, ordering)
     is_sparse, n_voters = isinstance(ballots.opinions, SparseOpinions), ballots.opinions.shape[1]
     if is_sparse and n_rounds * n_voters > _MOST_SPARSE_WEIGHTS:
         raise InputError(
@@ -184,8 +183,8 @@ def run(
         variance = padded(variance, size) if is_eager else variance
     order: Any
     if isinstance(ordering, str):
-        check_choice("ordering", ordering, ORDERINGS)
-        order = ORDERINGS[ordering](variance, key).astype(jnp.int32)
+        name = choose_ordering(ordering, rule, has_labels=labels is not None)
+        order = ORDERINGS[name](variance, key).astype(jnp.int32)
     else:
         own = ordering(jnp.asarray(variance[:n_examples]), key) if callable(ordering) else ordering
         order = settings.check_order(own, n_examples)
@@ -236,18 +235,6 @@ def _run(
     )
     cluster, decisions = in_input_order(cluster, order), in_input_order(decisions, order)
     return Run(cluster, decisions, weights, order, variance**0.5, rule.in_range(weights), state)
-
-
-def _warn_of_hardest_first(rule: WeightRule, ordering: Any) -> None:
-    is_bayesian = isinstance(rule, BetaAccuracy | DirichletConfusion)
-    if is_bayesian and isinstance(ordering, str) and ordering == "descending":
-        warnings.warn(
-            "Without labels, the descending order teaches a Bayesian rule from its least reliable "
-            "decisions, and it can fall far behind a plain majority. Use the ascending order "
-            "(--ordering ascending), or voting.infer.",
-            PbayesWarning,
-            stacklevel=4,
-        )
 
 
 def _unpad(result: Run, n_examples: int, n_rounds: int) -> Run:

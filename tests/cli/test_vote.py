@@ -50,6 +50,16 @@ def test_the_worked_example(vote):
     assert done.err == ""
 
 
+def test_a_bayesian_rule_without_labels_takes_the_easiest_rows_first(vote):
+    table = batch()
+    expected = voting.run(table[VOTERS], 5, ordering="ascending", rule="dirichlet")
+    for unlabelled in ([table[VOTERS]], [table, "--feedback", "decisions"]):
+        done = vote(*unlabelled, "-k", 5, "--rule", "dirichlet", "--json")
+        assert result(done)["settings"]["ordering"] == "ascending"
+        assert result(done)["cluster"] == expected.cluster.tolist()
+        assert done.err == ""
+
+
 def test_accuracy_stands_beside_its_baselines(vote):
     table = batch()
     table.loc[:4, "label"], table.loc[3:8, "eve"] = None, None

@@ -116,11 +116,6 @@ def test_bad_input(call, message):
         call()
 
 
-def test_hardest_first_without_labels_warns_for_a_bayesian_rule():
-    with pytest.warns(PbayesWarning, match="ascending"):
-        voting.run(CROWD, 2, rule="beta")
-
-
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_the_average_equals_a_sum_over_every_assignment_of_classes():
     """The matrices are drawn from the prior in NumPy, and integrated by importance sampling."""

@@ -181,3 +181,11 @@ def test_a_loaded_patch_model_can_be_a_voter(wrap):
     backwards = pbayes.PatchClassifier().fit(X, y[::-1]).model_
     model = pbayes.ClusteredVotingClassifier([wrap(backwards), pbayes.PatchClassifier()]).fit(X, y)
     assert model.predict(X).tolist() == y
+
+
+def test_a_bayesian_rule_takes_the_easiest_rows_first_in_a_batch_without_labels():
+    opinions, labels = cases.ensemble(0)
+    model = ClusteredVotingClassifier(readers(), 5, rule="beta").fit(opinions, labels)
+    assert (np.diff(model.run_.disagreement[model.run_.order]) <= 0).all()
+    model.partial_fit(opinions)
+    assert (np.diff(model.run_.disagreement[model.run_.order]) >= 0).all()

@@ -51,6 +51,13 @@ def test_it_tends_to_the_hard_run_with_abstentions_and_any_ordering(rule, labell
         assert distance(soft, hard, np.arange(3)) < 1e-9
 
 
+def test_it_takes_the_default_order_of_the_hard_run():
+    opinions, _ = cases.ensemble(0, silence=0.35)
+    soft = voting.relax(opinions, 12, rule="dirichlet", temperature=1e-11)
+    hard = voting.run(opinions, 12, ordering="ascending", rule="dirichlet")
+    assert distance(soft, hard, np.arange(3)) < 1e-9
+
+
 @pytest.mark.parametrize("labelled", [False, True])
 def test_gradients_match_finite_differences(labelled):
     opinions, labels = cases.ensemble(0, silence=0.2)

@@ -277,6 +277,26 @@ def test_the_literal_rule_reports_leaving_its_range():
     assert voting.run(opinions, 3, labels).in_range
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("rule", "labelled", "expected"),
+    [
+        ("dirichlet", False, "ascending"),
+        (voting.DirichletConfusion(right=3.0), False, "ascending"),
+        ("beta", False, "ascending"),
+        ("dirichlet", True, "descending"),
+        ("bounded", False, "descending"),
+    ],
+)
+def test_the_default_order_suits_the_rule_and_a_given_one_is_kept(rule, labelled, expected):
+    opinions, labels = cases.ensemble(0)
+    rows, labels = cases.as_rows(opinions), labels if labelled else None
+    for given_order in ({}, {"ordering": "descending"}):
+        run = voting.run(opinions, 5, labels, rule=rule, **given_order)
+        name = given_order.get("ordering", expected)
+        assert run.order.tolist() == plain_loop.order(rows, name, ordinal=False)
+
+
 def test_random_orderings_follow_their_seed():
     opinions, _ = cases.ensemble(0)
     first, again, other = (

@@ -24,7 +24,7 @@ from pbayes.patches.estimates import ESTIMATES
 from pbayes.patches.priors import as_prior
 from pbayes.patches.trials import integrable
 from pbayes.tables.values import spell
-from pbayes.voting.ordering import ORDERINGS
+from pbayes.voting.ordering import AUTO, ORDERINGS
 from pbayes.voting.rules import RULES, find_rule
 from pbayes.voting.settings import check_order
 
@@ -89,7 +89,7 @@ def rule_digest(rule: voting.WeightRule, n_voters: int, classes: Any) -> str:
 def read_ordering(given: Any) -> Choice:
     """The name of an ordering, or an `Ordering`."""
     if not callable(given):
-        return one_of(ORDERINGS)(given)._replace(value=ORDERINGS[given])
+        return one_of([*ORDERINGS, AUTO])(given)
     variance, key = np.array([0.5, 0, 0.25, 0.5, 0.125]), jax.random.key(0)
     choice = _own_function(given, variance.shape, variance, key)
     check_order(given(jax.numpy.asarray(variance), key), len(variance))

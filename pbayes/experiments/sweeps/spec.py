@@ -147,6 +147,8 @@ def read_axes(content: Mapping[str, Any], method: str) -> dict[str, tuple[Choice
     for key, setting in _settings(method, given)[0].items():
         with at_key(f"grid.{key}"):
             axes[key] = read_axis(given.get(key, setting.default), setting)
+    if method == "voting" and "ordering" not in given:
+        axes["ordering"] = (voting_cells.default_ordering(Grid(axes)),)
     with at_key("seeds"):
         seeds = content.get("seeds", 1)
         if not is_list(seeds):

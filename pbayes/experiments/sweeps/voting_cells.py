@@ -21,9 +21,10 @@ from pbayes.experiments.sweeps.choices import (
 )
 from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeVoters, read_given_opinions
 from pbayes.experiments.sweeps.extensions import read_ordering, read_rule, rule_digest
-from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, structure
+from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.voting_kernels import Ballots
+from pbayes.voting.ordering import AUTO, ORDERINGS, choose_ordering
 from pbayes.voting.settings import CUTS, FEEDBACK, MOST_CLUSTERS, TIES
 from pbayes.voting.sparse import SparseOpinions
 
@@ -48,7 +49,7 @@ FORMS = {
 }
 SETTINGS = {
     "rule": Setting(read_rule, "bounded", takes_names=True),
-    "ordering": Setting(read_ordering, "descending", takes_names=True),
+    "ordering": Setting(read_ordering, AUTO, takes_names=True),
     "n_clusters": Setting(whole_number(1, MOST_CLUSTERS), 20),
     "feedback": Setting(one_of(FEEDBACK), "labels"),
     "ordinal": Setting(true_or_false, False),
@@ -58,6 +59,19 @@ SETTINGS = {
     "prototypes": Setting(_read_prototypes, [1] * 5, takes_names=True, is_one=are_numbers),
     "scale": Setting(true_or_false, False),
 }
+
+
+def default_ordering(grid: Grid) -> Choice:
+    """Return the ordering of a spec that names none: that which all its cells take, or "auto".
+
+    So a label always means one thing, and a folder's results are never carried on in another order.
+    """
+    names = {
+        choose_ordering(AUTO, rule, has_labels=feedback == "labels")
+        for rule in grid.values("rule")
+        for feedback in grid.values("feedback")
+    }
+    return plain(names.pop() if len(names) == 1 else AUTO)
 
 
 def load(source: Source, grid: Grid) -> "VotingProblem":
@@ -124,12 +138,16 @@ class VotingProblem:
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
         """Draw each cell's ensemble."""
         ballots = cells.stack(self._ballots, "seed", "prototypes", "scale", "shuffle")
+        static = {name: cells.shared(name) for name in _STATIC}
+        if isinstance(name := static["ordering"], str):
+            has_labels = static["feedback"] == "labels"
+            static["ordering"] = ORDERINGS[choose_ordering(name, cells.shared("rule"), has_labels)]
         return partial(
             voting_kernels.vote_and_score,
             ballots,
             **{name: cells.stack(lambda value: value, name) for name in _STACKED},
             max_clusters=min(self._most_clusters, ballots.labels.shape[1]),
-            **{name: cells.shared(name) for name in _STATIC},
+            **static,
         )
 
     def _ballots(

@@ -13,6 +13,8 @@ from pbayes.tools.vote.result import Vote, VoteSettings
 from pbayes.tools.vote.table import OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import read_ballots
+from pbayes.voting.ordering import choose_ordering
+from pbayes.voting.rules import find_rule
 from pbayes.voting.settings import FEEDBACK
 
 
@@ -54,7 +56,8 @@ def hold_vote(
             stacklevel=2,
         )
     n_clusters = min(settings.n_clusters, len(ballots.opinions))
-    settings = replace(settings, n_clusters=n_clusters, feedback=feedback)
+    ordering = choose_ordering(settings.ordering, find_rule(settings.rule), feedback == "labels")
+    settings = replace(settings, n_clusters=n_clusters, ordering=ordering, feedback=feedback)
     return Vote(table, settings, voters, names, ballots, saved)
 
 

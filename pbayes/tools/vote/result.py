@@ -21,7 +21,7 @@ class VoteSettings:
     """The arguments of `pbayes.voting.run`, and what conflicts are counted against."""
 
     n_clusters: int = 20
-    ordering: str = "descending"
+    ordering: str = "auto"
     ordinal: bool = False
     rule: str = "bounded"
     cut: str = "midpoint"

@@ -74,6 +74,31 @@ def test_a_file_of_opinions(rules, orderings, fixed):
     np.testing.assert_allclose(found, [39, error(equal, labels), best, majority])
 
 
+def test_each_cell_takes_the_default_order_of_its_rule_and_folders_never_mix_orders(tmp_path):
+    table = opinion_table()
+    opinions, labels = table.iloc[:, :-1].to_numpy(), table["label"].to_numpy()
+
+    def sweep(folder=None, **grid):
+        grid = {"feedback": "decisions", "n_clusters": 7, "rule": "dirichlet", **grid}
+        spec = {"method": "voting", "data": {"opinions": table}, "grid": grid}
+        return pbayes.sweep(spec, folder, extend=True).table
+
+    def expected(rule, ordering):
+        return error(voting.run(opinions, 7, None, ordering, rule=rule).decisions, labels)
+
+    assert expected("dirichlet", "ascending") != expected("dirichlet", "descending")
+    mixed = sweep(rule=["bounded", "dirichlet"])
+    assert mixed["ordering"].tolist() == ["auto", "auto"]
+    both = [expected("bounded", "descending"), expected("dirichlet", "ascending")]
+    np.testing.assert_allclose(mixed["error"], both)
+    assert sweep()["ordering"].tolist() == ["ascending"]
+    assert sweep(rule="bounded")["ordering"].tolist() == ["descending"]
+
+    sweep(tmp_path, ordering="descending")  # as version 0.1 stored its default
+    with pytest.raises(pbayes.InputError, match="ordering had 'descending'"):
+        sweep(tmp_path)
+
+
 def test_the_bound_on_memory_holds(monkeypatch):
     assert_memory_is_bounded(voting_kernels, voting_spec(), monkeypatch)
 
