@@ -8,6 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError
+from pbayes.tables.dates import read_dates
 from pbayes.tables.values import factorize
 
 #: The training rows and the test rows of each fold.
@@ -60,7 +61,7 @@ def time_folds(times: Floats, n_folds: int) -> Folds:
 
 def row_codes(column: Any, n_rows: int, name: str, as_numbers: bool = False) -> Any:
     """A code for each row's value in a column, or the number that the value stands for."""
-    values = factorize(column)
+    values = read_dates(factorize(column), name) if as_numbers else factorize(column)
     found = values.row_numbers if as_numbers else np.where(values.codes < 0, np.nan, values.codes)
     if len(found) != n_rows:
         raise InputError(f"{name} has {len(found):,} values, but there are {n_rows:,} rows.")

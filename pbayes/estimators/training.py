@@ -17,6 +17,7 @@ from pbayes.model.profile import Background
 from pbayes.model.schema import align
 from pbayes.model.scores import base_scores
 from pbayes.tables import limits
+from pbayes.tables.dates import with_dates
 from pbayes.tables.encoding import (
     Column,
     checked_kinds,
@@ -168,6 +169,7 @@ def training_set(
     """Learn the encoding and the classes from the rows of positive weight, and apply them."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
     whole, declared = as_frame(X), classes
+    whole = with_dates(whole, column_types)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     classes = find_classes(labels if classes is None else as_labels(classes))
     if len(classes) < 2:

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from pbayes.tables.values import number, spell
 
-_TEXT = pd.Series([""]).dtype  # str from pandas 3 on, and object before
+TEXT = pd.Series([""]).dtype  # str from pandas 3 on, and object before
 
 
 def text_array(texts: Sequence[str | None], codes: NDArray[np.integer] | None = None) -> Any:
     """A column of ``texts[codes]``, in which None is missing."""
-    array = pd.array(np.array(texts, dtype=object), dtype=_TEXT)
+    array = pd.array(np.array(texts, dtype=object), dtype=TEXT)
     return array if codes is None else array.take(codes)
 
 

@@ -8,6 +8,7 @@ from pbayes.errors import InputError, listed
 
 Format = Literal["csv", "tsv", "arff", "parquet", "xlsx"]
 
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
@@ -23,6 +24,7 @@ class ReadOptions:
     skip_rows: int | None = None
     sheet: str | int | None = None
     missing: tuple[str, ...] | None = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.sep, str):
@@ -37,6 +39,7 @@ class ReadOptions:
             ),
             ("decimal", self.decimal in (".", ","), "'.' or ','"),
             ("encoding", _is_encoding(self.encoding), "a text encoding, such as 'cp1252'"),
+            ("date_order", self.date_order in DATE_ORDERS, f"one of {listed(DATE_ORDERS)}"),
             ("header", isinstance(self.header, bool), "True or False"),
             ("skip_rows", isinstance(skipped, int) and 0 <= skipped < 2**31, "a count of lines"),
         ]:

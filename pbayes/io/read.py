@@ -9,10 +9,14 @@ import pandas as pd
 
 from pbayes.errors import InputError
 from pbayes.io import formats
+from pbayes.io.arrays import TEXT
 from pbayes.io.batches import Request
 from pbayes.io.builtin import BUILT_IN
 from pbayes.io.options import Format, ReadOptions
 from pbayes.io.source import SourceLike, open_source
+from pbayes.tables.amounts import are_amounts
+from pbayes.tables.dates import in_stated_order, looks_like_time
+from pbayes.tables.numerals import looks_absent
 
 
 def read_table(
@@ -26,6 +30,7 @@ def read_table(
     skip_rows: int | None = None,
     sheet: str | int | None = None,
     missing: str | Iterable[str] | None = None,
+    date_order: str | None = None,
 ) -> pd.DataFrame:
     r"""Read CSV, TSV, ARFF, Parquet or xlsx, plain or gzipped, as people save them.
 
@@ -52,7 +57,10 @@ def read_table(
         The name of a worksheet, or its number from 1.
     missing
         The texts that mean a missing value, besides an empty cell. They replace the default:
-        ``?`` anywhere, and ``NA``, ``null`` and the like among numbers.
+        ``?`` anywhere, and ``NA``, ``null`` and the like among numbers, amounts or dates.
+    date_order
+        ``"dmy"``, ``"mdy"`` or ``"ymd"``. Dates that are written in this order become ISO text.
+        By default they stay as typed, and a model finds their order from the whole column.
 
     Returns
     -------
@@ -89,6 +97,7 @@ def read_table(
         header=header,
         skip_rows=skip_rows,
         sheet=sheet,
+        date_order=date_order,
     )
     return read_whole(source, options)
 
@@ -161,7 +170,26 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
     if isinstance(source, str | Path) and _is_parquet_folder(Path(source)):
         source = formats.reader("parquet", str(source)).joined_parts(Path(source))
     with open_source(source, options) as opened:
-        yield from formats.frames(opened, request)
+        for frame in formats.frames(opened, request):
+            for name in frame.columns:
+                if frame[name].dtype == TEXT and name not in request.verbatim:
+                    frame[name] = _tidied(frame[name], options, is_whole=request.rows is None)
+            yield frame
+
+
+def _tidied(column: pd.Series, options: ReadOptions, is_whole: bool) -> pd.Series:
+    """A column of text with its dates in ISO spelling, if their order was stated.
+
+    NA becomes missing among dates and among amounts such as $5, which only a whole column shows.
+    """
+    texts = [text for text in column.unique() if isinstance(text, str)]
+    gaps = set(filter(looks_absent, texts)) if is_whole and options.missing is None else set()
+    others = [text for text in texts if text not in gaps] if gaps else []
+    if others and (all(map(looks_like_time, others)) or are_amounts(others)):
+        column = column.mask(column.isin(gaps))
+    if options.date_order and (iso := in_stated_order(texts, options.date_order)):
+        column = column.map(iso).fillna(column)
+    return column
 
 
 def _is_parquet_folder(path: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes.errors import InputError
+from pbayes.tables.dates import read_dates
 from pbayes.tables.encoding import Column, between, is_ordered, n_codes
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.times import Unit, unit_of, write_time
@@ -32,7 +33,10 @@ class Condition:
         for term in terms(self):
             if term.column not in frame.names:
                 raise InputError(f"The table has no column {term.column!r}, which '{self}' needs.")
-            mask &= holds(term, frame)
+            values = frame[term.column]
+            if _is_on_times(term):
+                values = read_dates(values, term.column)
+            mask &= term._holds(values, slice(None))
         return mask
 
 
@@ -160,6 +164,12 @@ class And(Condition):
             else:
                 phrases.append(str(term))
         return " and ".join(phrases) or "always"
+
+
+def _is_on_times(term: Term) -> bool:
+    if isinstance(term, Equals | In):
+        return bool(unit_of([term.value] if isinstance(term, Equals) else term.values))
+    return isinstance(term, _Comparison) and bool(term.unit)
 
 
 def amount_text(amount: float, unit: Unit) -> str:

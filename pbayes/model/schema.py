@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.tables.dates import read_dates
 from pbayes.tables.encoding import Column, unseen_values
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
@@ -26,12 +27,18 @@ _FORM_AND_PLAIN_UNIT = {
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
-    """The table as a frame with the model's column names.
+    """The table as a frame with the model's column names, and its dates read as in training.
 
     Columns are matched by name if both the table and the model have names, and otherwise by
     position. ``owner`` is what an error calls the model.
     """
-    frame = as_frame(X)
+    times = {column.name: column.date_order for column in columns if column.unit}
+    return _with_names(as_frame(X), columns, named, owner).mapped(
+        lambda name, values: read_dates(values, name, times[name]) if name in times else values
+    )
+
+
+def _with_names(frame: Frame, columns: Sequence[Column], named: bool, owner: str) -> Frame:
     names = [column.name for column in columns]
     needed = [column.name for column in columns if column.kind != "ignore"]
     if frame.named and not set(needed) <= set(frame.names):

@@ -150,6 +150,7 @@ def _column(record: dict[str, Any]) -> Column:
         ordered=_get(record, "ordered", bool),
         has_gaps=_get(record, "has_gaps", bool, type(None)),
         has_more_levels=_get(record, "has_more_levels", bool),
+        date_order=_get({"date_order": ""} | record, "date_order", str),
     )
 
 

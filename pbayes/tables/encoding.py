@@ -57,6 +57,8 @@ class Column:
         Whether a value was missing in training. None where that is not known.
     has_more_levels
         Whether training saw more levels than a compact model has kept.
+    date_order
+        How training wrote the numbers of its dates, such as "m/d/y". Empty if that did not matter.
     """
 
     name: str
@@ -67,6 +69,7 @@ class Column:
     ordered: bool = False
     has_gaps: bool | None = field(default=None, compare=False)
     has_more_levels: bool = False
+    date_order: str = ""
 
 
 def n_codes(column: Column) -> int:
@@ -191,11 +194,11 @@ def _learn_column(
 ) -> Column:
     unit = unit_of(values.distinct) if isinstance(values.distinct, list) else ""
     has_gaps = bool(values.codes.min(initial=0) < 0)
+    column = Column(name, "numeric", unit=unit, has_gaps=has_gaps, date_order=values.date_order)
     if (kind or _infer_kind(name, values, weight)) == "nominal":
         levels = _sorted_levels(name, values.levels)
         levels = tuple(values.levels) if values.ordered else levels
-        return Column(name, "nominal", levels, (), unit, values.ordered, has_gaps)
-    column = Column(name, "numeric", unit=unit, has_gaps=has_gaps)
+        return replace(column, kind="nominal", levels=levels, ordered=values.ordered)
     if words := unseen_values(column, values):
         raise InputError(
             f"Column {name!r} is set to be numeric but holds {listed(words)}. Correct those "

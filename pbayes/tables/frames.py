@@ -50,6 +50,11 @@ class Frame:
         """The same columns under other names."""
         return self if tuple(names) == self.names else replace(self, names=tuple(names), named=True)
 
+    def mapped(self, change: Callable[[str, Values], Values]) -> "Frame":
+        """The columns as ``change(name, values)`` gives them, each when it is first read."""
+        names = self.names
+        return replace(self, _read=lambda i: change(names[i], self[names[i]]), _cache={})
+
     def take(self, rows: Integers) -> "Frame":
         """Some of the rows, with no trace of the values that only the others hold.
 

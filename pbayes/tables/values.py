@@ -120,12 +120,15 @@ class Values:
         The distinct values, as a float64 array or as a list of their spellings.
     categorical, ordered
         Whether the source declared the column to be categories, and `distinct` to be their order.
+    date_order
+        If these are dates that `dates` has respelled, the order that they were written in.
     """
 
     codes: Integers
     distinct: Floats | list[str]
     categorical: bool = False
     ordered: bool = False
+    date_order: str = ""
 
     @cached_property
     def levels(self) -> list[str]:

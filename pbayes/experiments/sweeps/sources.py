@@ -18,6 +18,7 @@ from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
 from pbayes.io.builtin import BUILT_IN
 from pbayes.io.options import ReadOptions
 from pbayes.io.read import read_options, read_whole
+from pbayes.tables.dates import with_dates
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.labels import labelled_rows
 from pbayes.tables.names import find_column
@@ -156,7 +157,8 @@ def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
     values = frame[target]
     are_numbers = all(map(is_plain_number, values.levels))
     labels = values.row_numbers if are_numbers else np.array(values.levels, object)[values.codes]
-    return frame, labels, source.types | {target: "ignore"}
+    types = source.types | {target: "ignore"}
+    return with_dates(frame, types), labels, types
 
 
 def features_as_given(source: Source) -> pd.DataFrame:
