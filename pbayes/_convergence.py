@@ -2,6 +2,9 @@
 
 Parameters may wander along directions that no prediction depends on, and equivalent rules may swap
 places between chains. So R-hat and the effective sample size are taken on predicted probabilities.
+
+Both are ArviZ's, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), "Rank-normalization,
+folding, and localization", https://arxiv.org/abs/1903.08008.
 """
 
 import itertools
@@ -12,12 +15,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from arviz_stats.base import array_stats  # ArviZ's statistics, without its slow plotting imports
 from numpy.typing import ArrayLike
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
-from pbayes._arrays import Floats, Integers
+from pbayes._arrays import Integers
 from pbayes.errors import PbayesWarning, counted
 
 #: Chains have converged if R-hat is at most this, and the next two limits hold as well.
@@ -37,7 +38,7 @@ class Diagnostics:
     Attributes
     ----------
     r_hat
-        The largest rank-normalised, split R-hat among the watched probabilities.
+        The largest R-hat among the watched probabilities: split, rank-normalised and folded.
     ess
         Their smallest bulk effective sample size, over all chains together.
     divergences
@@ -81,16 +82,15 @@ class Diagnostics:
 
 
 def watched_rows(n_rows: int) -> Integers:
-    """The rows whose predictions are diagnosed: all of a few, or 200 that are evenly spread."""
+    """Return the rows whose predictions are diagnosed: all of a few, or 200 evenly spread."""
     return np.linspace(0, n_rows - 1, min(n_rows, _MOST_ROWS_WATCHED)).astype(np.intp)
 
 
 def diagnose(watched: ArrayLike, divergences: int = 0) -> Diagnostics:
-    """R-hat and the effective sample size of probabilities, given as chains by draws by anything.
+    """Return the diagnostics of probabilities that are given as chains by draws by anything.
 
-    Chains are split in halves and draws replaced by the normal scores of their ranks, as in
-    Vehtari et al., "Rank-normalization, folding, and localization" (2021). Probabilities that
-    hardly vary are left out. With fewer than four draws, or any that is not finite, both are NaN.
+    Probabilities that hardly vary are left out, and a lone chain is judged by its two halves. With
+    too few draws, or any that is not finite, R-hat and the effective sample size are NaN.
 
     >>> draws = np.random.default_rng(0).random((4, 500))
     >>> diagnose(draws).converged, diagnose(draws / [[1], [1], [1], [3]]).converged
@@ -98,28 +98,20 @@ def diagnose(watched: ArrayLike, divergences: int = 0) -> Diagnostics:
     """
     draws = np.asarray(watched, np.float64)
     n_chains, n_draws = draws.shape[:2]
-    if n_draws < 4 or not np.isfinite(draws).all():
-        return Diagnostics(np.nan, np.nan, int(divergences), n_chains, n_draws)
-
     draws = draws.reshape(n_chains, n_draws, -1)
-    spread = draws.std(axis=(0, 1))
-    draws = draws[..., spread >= min(_SETTLED, spread.max())]
-    if not np.ptp(draws, axis=(0, 1)).any():  # every draw predicts the same
-        return Diagnostics(1.0, float(n_chains * n_draws), int(divergences), n_chains, n_draws)
-
-    half = n_draws // 2
-    scores = _normal_scores(np.concatenate([draws[:, :half], draws[:, -half:]]))
-    r_hat = gelman_rubin(scores).max()
-    # The estimate breaks down, even to below zero, for draws that alternate about their mean.
-    ess = effective_sample_size(scores)
-    most = n_chains * n_draws * np.log10(n_chains * n_draws)
-    ess = np.where(ess > 0, np.minimum(ess, most), most).min()
+    if n_chains == 1:
+        draws = np.stack(np.split(draws[0, n_draws % 2 :], 2))
+    if draws.shape[1] < 4 or not np.isfinite(draws).all():
+        r_hat = ess = np.nan
+    elif not np.ptp(draws, axis=(0, 1)).any():  # every draw predicts the same
+        r_hat, ess = 1.0, n_chains * n_draws
+    else:
+        spread = draws.std(axis=(0, 1))
+        draws = draws[..., spread >= min(_SETTLED, spread.max())]
+        with np.errstate(divide="ignore", invalid="ignore"):  # Frozen chains have no variance.
+            r_hat = array_stats.rhat(draws, chain_axis=0, draw_axis=1, method="rank").max()
+            ess = array_stats.ess(draws, chain_axis=0, draw_axis=1, method="bulk").min()
     return Diagnostics(float(r_hat), float(ess), int(divergences), n_chains, n_draws)
-
-
-def _normal_scores(draws: Floats) -> Floats:
-    pooled = draws.reshape(-1, draws.shape[-1])
-    return ndtri((rankdata(pooled, axis=0) - 3 / 8) / (len(pooled) + 1 / 4)).reshape(draws.shape)
 
 
 class Round(NamedTuple):
@@ -143,20 +135,21 @@ class Round(NamedTuple):
 def sample_until_converged(
     rounds: Iterable[Round], *, most_rounds: int, fewest_rounds: int = 1
 ) -> tuple[Any, Diagnostics]:
-    """Take rounds until the chains have converged or the budget is spent, and join their draws.
+    """Take rounds until the chains have converged, and return their joined draws and diagnostics.
 
-    If the chains have not converged by then, a `PbayesWarning` says why.
+    If the budget is spent first, a `PbayesWarning` says why.
     """
     taken: list[Round] = []
     next_check = float(fewest_rounds)
     for latest in itertools.islice(rounds, most_rounds):
         taken.append(latest)
-        if len(taken) >= next_check:
-            if _diagnose_rounds(taken).converged:
+        if len(taken) >= min(next_check, most_rounds):
+            watched = _joined(*(each.watched for each in taken))
+            diagnostics = diagnose(watched, sum(each.divergences for each in taken))
+            if diagnostics.converged:
                 break
             next_check = 1.25 * len(taken)  # a check costs in proportion to all the draws so far
 
-    diagnostics = _diagnose_rounds(taken)
     if not diagnostics.converged:
         warnings.warn(
             f"{diagnostics} The budget is spent, so take this average as rough.",
@@ -164,11 +157,6 @@ def sample_until_converged(
             stacklevel=2,
         )
     return jax.tree.map(_joined, *(each.draws for each in taken)), diagnostics
-
-
-def _diagnose_rounds(rounds: list[Round]) -> Diagnostics:
-    watched = _joined(*(each.watched for each in rounds))
-    return diagnose(watched, sum(each.divergences for each in rounds))
 
 
 def _joined(*parts: ArrayLike) -> Any:
