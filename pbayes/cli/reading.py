@@ -41,13 +41,13 @@ _OPTIONS = {
     "header": optional(bool, "--header/--no-header", None, "Whether the first row holds names."),
     "skip_rows": optional(int, "--skip-rows", "N", "The number of lines above the table."),
     "sheet": optional(str, "--sheet", "NAME", "The worksheet, by name or by number from 1."),
-    "date_order": optional(str, "--date-order", "ORDER", "dmy, mdy or ymd, for 01/02/03."),
     "missing": optional(
         list[str],
         "--missing",
         "TEXT",
         "A text that means a missing value; may be repeated. Default: ?, and NA among numbers.",
     ),
+    "date_order": optional(str, "--date-order", "ORDER", "dmy, mdy or ymd, for 01/02/03."),
 }
 
 

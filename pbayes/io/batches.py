@@ -15,6 +15,11 @@ from pbayes.tables import limits
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
+
+class UnendedCells(list[str]):
+    """The cells of a file's last line, if that has no line end and so may have been cut short."""
+
+
 _BATCH_CELLS = 2**15  # few enough to stay in the processor's cache
 _CHUNK_CELLS = 2**21
 

@@ -1,7 +1,7 @@
 """Split CSV, TSV and their kin into rows of text.
 
-The standard library's parser does the splitting. That of pandas pads a short row with missing
-values, so that a truncated file would pass for a whole one.
+The standard library's parser does the splitting. That of pandas pads a short row without
+a word, so that a truncated file would pass for a whole one.
 """
 
 import csv
@@ -14,7 +14,7 @@ from itertools import chain, islice
 import pandas as pd
 
 from pbayes.errors import InputError, listed
-from pbayes.io.batches import Request, Row
+from pbayes.io.batches import Request, Row, UnendedCells
 from pbayes.io.layout import SAMPLE_ROWS, grid_frames
 from pbayes.io.options import option
 from pbayes.io.source import Source
@@ -58,7 +58,8 @@ def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterat
 
     for line in lines:
         if '"' not in line and sep != " ":  # there is nothing to parse, and this is twice as fast
-            yield number, line.rstrip("\r\n").split(sep)
+            cells = line.rstrip("\r\n").split(sep)
+            yield number, cells if line.endswith(("\n", "\r")) else UnendedCells(cells)
             number += 1
             continue
         record.clear()
@@ -78,7 +79,7 @@ def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterat
                 'Within quotes, write a quote twice ("").',
                 number,
             )
-        yield number, cells
+        yield number, cells if record[-1].endswith(("\n", "\r")) else UnendedCells(cells)
         number += len(record)
 
 
@@ -98,8 +99,8 @@ def _find_separator(lines: list[str], number: int, source: Source) -> str:
     with_commas = [text for text in texts if "," in text]
     if with_commas[:1] != texts[:1] and all(kind_of(text) in NUMBERS for text in with_commas):
         lines = [line.replace(",", "") for line in lines]  # one named column of numbers
-    shares = {sep: _regular_share(lines, sep, source) for sep in _SEPARATORS}
-    best = [sep for sep, share in shares.items() if share == max(shares.values()) > 0]
+    fits = {sep: _regularity(lines, sep, source) for sep in _SEPARATORS}
+    best = [sep for sep, fit in fits.items() if fit == max(fits.values()) > (False, 0)]
     if not best:
         present = [sep for sep in _SEPARATORS if sep in lines[0]]
         return (present or [";" if with_commas else ","])[0]
@@ -114,13 +115,18 @@ def _find_separator(lines: list[str], number: int, source: Source) -> str:
     return best[0]
 
 
-def _regular_share(lines: list[str], sep: str, source: Source) -> float:
-    """The share of the lines' rows that have the commonest width, if most are split at all."""
+def _regularity(lines: list[str], sep: str, source: Source) -> tuple[bool, float]:
+    """How well a separator fits, as a pair that sorts the best last.
+
+    The first says whether it splits every row, and none into more cells than the top row. The
+    second is the share of rows that have the commonest width, if many are split at all.
+    """
     widths: Counter[int] = Counter()
     unread = iter(lines)
     with suppress(InputError):  # the wrong separator, or the sample ends within quotes
-        for _, cells in _rows(unread, sep, 0, source):
-            widths[len(cells)] += any(map(str.strip, cells))
+        widths.update(len(c) for _, c in _rows(unread, sep, 0, source) if any(map(str.strip, c)))
     total = widths.total() + sum(1 for _ in unread)
     split = [count for width, count in widths.items() if width > 1]
-    return max(split) / total if 3 * sum(split) >= total > 0 else 0
+    if not 3 * sum(split) >= total > 0:
+        return False, 0
+    return sum(split) == total and next(iter(widths)) == max(widths), max(split) / total

@@ -11,14 +11,15 @@ from statistics import median_high, mode
 
 import pandas as pd
 
-from pbayes.errors import listed
-from pbayes.io.batches import Request, Row, batched, unique_names
+from pbayes.errors import InputError, counted, listed
+from pbayes.io.batches import Request, Row, UnendedCells, batched, unique_names
 from pbayes.io.inference import typed_frames
 from pbayes.io.options import option
 from pbayes.io.source import Source
 from pbayes.tables.numerals import NUMBERS, Kind, kind_of
 
 SAMPLE_ROWS = 200
+_CELLS_AHEAD = 2**21
 _TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
@@ -42,9 +43,16 @@ def grid_frames(
         has_header = _has_header(sample, source)
 
     top = [cell.strip() for cell in sample[0][1]]
-    used = {i for _, cells in sample for i, cell in enumerate(cells) if cell.strip()}
+    ahead = sample
+    if not (has_header and all(top)):  # only its cells show whether an unnamed column is in use
+        ahead = [*sample, *islice(filled, _CELLS_AHEAD // len(top))]
+    used = {i for _, cells in ahead for i, cell in enumerate(cells) if cell.strip()}
     if sep is None:
         top += [""] * (max(used) + 1 - len(top))
+    elif not has_header:  # the top row may lack its last cells, but a rare long row is a fault
+        extents = Counter(_extent(cells) for _, cells in ahead)
+        usual = [extent for extent, count in extents.items() if count > 2 + len(ahead) / 20]
+        top += [""] * (max(usual, default=0) - len(top))
     kept = [i for i in range(len(top)) if i in used or (not has_header and i < max(used))]
     names = unique_names([top[i] if has_header else "" for i in kept], source)
     unnamed = [name for name, i in zip(names[1:], kept[1:], strict=True) if not top[i]]
@@ -62,11 +70,12 @@ def grid_frames(
             sample[1][0],
         )
 
-    body: Iterable[Row] = chain(sample[has_header:], filled)
+    body: Iterable[Row] = chain(ahead[has_header:], filled)
     if has_header and len(kept) > 1:
         body = _without_repeats(body, top, source)
-    widest = None if sep is None else max(len(top), mode(len(cells) for _, cells in sample))
-    body = _checked_widths(body, kept, widest, sample[0], source)
+    if sep is not None:
+        body = _checked_widths(body, sample[has_header:], (sample[0][0], top), kept[-1] + 1, source)
+    body = _in_columns(body, kept, source)
     return typed_frames(names, batched(body, len(kept), source, request), sep, source, request)
 
 
@@ -216,25 +225,19 @@ def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> 
             source.warn("the header comes again. Its copies are left out.", line)
 
 
-def _checked_widths(
-    rows: Iterable[Row], kept: list[int], widest: int | None, top: Row, source: Source
-) -> Iterator[Row]:
-    """Check the width of each row, and keep the columns that are in use."""
-    narrowest, in_use = kept[-1] + 1, set(kept)
+def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterator[Row]:
+    """Keep the columns that are in use, with empty cells where a row ends early."""
+    width, in_use = kept[-1] + 1, set(kept)
     line, cells = 0, [""]
     for line, cells in rows:
-        if not len(cells) == len(kept) == narrowest:
-            if widest is None:
-                cells = cells + [""] * (narrowest - len(cells))
-            elif not narrowest <= len(cells) <= widest or _extent(cells) > len(top[1]):
-                raise source.error(_ragged(cells, top), line)
+        if not len(cells) == len(kept) == width:
             if stray := [c for i, c in enumerate(cells) if i not in in_use and c.strip()]:
                 raise source.error(
                     f"{listed(stray[:1])} stands in a column that has no name and is empty in "
-                    "the first rows. Name the column, or clear the cell.",
+                    "the rows above. Name the column, or clear the cell.",
                     line,
                 )
-            cells = [cells[i] for i in kept]
+            cells = [cells[i] if i < len(cells) else "" for i in kept]
         yield line, cells
     if cells[0].strip().rstrip(":").lower() in _TOTALS:
         source.warn(
@@ -244,14 +247,57 @@ def _checked_widths(
         )
 
 
-def _ragged(cells: list[str], top: Row) -> str:
+def _checked_widths(
+    rows: Iterable[Row], sample: list[Row], top: Row, width: int, source: Source
+) -> Iterator[Row]:
+    """Refuse ragged rows, but pass those of a writer that leaves out empty cells at the end.
+
+    Such a writer does so more than once, and leaves the other cells in their columns.
+    """
+    usual = mode(len(cells) for _, cells in sample or [top])
+    columns = _columns([row for row in sample if len(row[1]) >= usual], usual)
+    numeric = [i for i, column in enumerate(columns) if _is_numeric(column)]
+    lengths: Counter[int] = Counter()
+    first_short = None
+    for line, cells in rows:
+        length = len(cells)
+        if length < width:
+            first_short = first_short or (line, cells)
+            is_cut = isinstance(cells, UnendedCells) and length < min(lengths, default=width)
+            is_shifted = length < usual and any(
+                _is_word(cells[i].strip(), source) for i in numeric if i < length
+            )
+            if is_cut or is_shifted or length == 1 < width - 1:
+                raise _ragged((line, cells), top, source)
+        elif length > len(top[1]) and (length > usual or _extent(cells) > len(top[1])):
+            raise _ragged((line, cells), top, source)
+        lengths[min(length, width)] += 1
+        yield line, cells
+    if first_short:
+        n_short = lengths.total() - lengths[width]
+        if n_short == 1 and lengths[width]:
+            raise _ragged(first_short, top, source)
+        source.warn(
+            f"the last of the {width} cells are lacking in {counted(n_short, 'row')} from here "
+            "on, and are taken to be empty. If a name holds the separator, put it in quotes.",
+            first_short[0],
+        )
+
+
+def _is_word(text: str, source: Source) -> bool:
+    return text not in source.options.markers and kind_of(text) is Kind.TEXT
+
+
+def _ragged(row: Row, top: Row, source: Source) -> InputError:
+    line, cells = row
     cause = (
         "The file may be cut short, or the row lacks a separator"
         if len(cells) < len(top[1])
         else "Put quotes around text that holds the separator"
     )
-    return (
-        f"the row has {len(cells)} cell{'s' * (len(cells) != 1)} ({listed(cells, 3)}), but line "
+    return source.error(
+        f"the row has {counted(len(cells), 'cell')} ({listed(cells, 3)}), but line "
         f"{top[0]} has {len(top[1])}. {cause}. If the separator or the start of the table was "
-        f"mistaken, pass {option('sep')} or {option('skip_rows')}."
+        f"mistaken, pass {option('sep')} or {option('skip_rows')}.",
+        line,
     )

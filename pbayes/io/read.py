@@ -169,11 +169,12 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
         return
     if isinstance(source, str | Path) and _is_parquet_folder(Path(source)):
         source = formats.reader("parquet", str(source)).joined_parts(Path(source))
-    with open_source(source, options) as opened:
+    is_whole = request.rows is None
+    with open_source(source, options, is_whole) as opened:
         for frame in formats.frames(opened, request):
             for name in frame.columns:
                 if frame[name].dtype == TEXT and name not in request.verbatim:
-                    frame[name] = _tidied(frame[name], options, is_whole=request.rows is None)
+                    frame[name] = _tidied(frame[name], options, is_whole)
             yield frame
 
 

@@ -20,7 +20,9 @@ from pbayes.io.options import ReadOptions
 
 SourceLike = str | os.PathLike[str] | IO[bytes] | IO[str]
 
-BLOCK_BYTES = 2**16
+_BLOCK_BYTES = 2**16
+#: How much of a file shows its format and encoding. A stream's first rows wait for less.
+_HEAD_BYTES, _STREAM_HEAD_BYTES = 2**24, 2**18
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Source:
 
 
 @contextmanager
-def open_source(source: SourceLike, options: ReadOptions) -> Iterator[Source]:
+def open_source(source: SourceLike, options: ReadOptions, is_whole: bool) -> Iterator[Source]:
     """Open a source and unwrap gzip. A file object that was passed in is left open."""
     with ExitStack() as stack:
         file: Any
@@ -82,13 +84,14 @@ def open_source(source: SourceLike, options: ReadOptions) -> Iterator[Source]:
 
         decoded = isinstance(file.read(0), str)
         is_ours = source != "-" and file is not source
+        size = _HEAD_BYTES if is_whole or is_ours else _STREAM_HEAD_BYTES
         if is_ours and file.seekable():
-            head = file.read(BLOCK_BYTES)
+            head = file.read(size)
             file.seek(0)
         else:
-            head, file = _peek(_blocks(file, name))
+            head, file = _peek(_blocks(file, name), size)
         if head.startswith(b"\x1f\x8b"):
-            head, file = _peek(_blocks(stack.enter_context(gzip.open(file)), name))
+            head, file = _peek(_blocks(stack.enter_context(gzip.open(file)), name), size)
         if not head:
             raise InputError(f"{name} is empty. Check the export that made it.")
         yield Source(name, options, head, file, decoded)
@@ -106,7 +109,7 @@ def _open(path: Path) -> IO[bytes]:
 def _blocks(file: IO[Any] | gzip.GzipFile, name: str) -> Iterator[bytes]:
     """The bytes of a binary, text or gzip file, with its faults as `InputError`."""
     try:
-        while block := file.read(BLOCK_BYTES):
+        while block := file.read(_BLOCK_BYTES):
             yield block.encode() if isinstance(block, str) else block
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{name}: the gzip file is cut short or damaged. Copy it again.") from None
@@ -114,20 +117,17 @@ def _blocks(file: IO[Any] | gzip.GzipFile, name: str) -> Iterator[bytes]:
         raise InputError(f"{name} cannot be read as text: {error}. Open it in mode 'rb'.") from None
 
 
-def _peek(blocks: Iterator[bytes]) -> tuple[bytes, IO[bytes]]:
+def _peek(blocks: Iterator[bytes], size: int) -> tuple[bytes, IO[bytes]]:
     """The first bytes of a stream that cannot seek, and a stream that still starts with them."""
-    head = b""
-    while len(head) < BLOCK_BYTES and (block := next(blocks, b"")):
+    head = bytearray()
+    while len(head) < size and (block := next(blocks, b"")):
         head += block
-    return head, as_stream(chain([head], blocks))
-
-
-def as_stream(blocks: Iterator[bytes]) -> IO[bytes]:
-    """A binary file that gives these blocks end to end, and asks for each only when it is due."""
-    return io.BufferedReader(_BlockReader(filter(None, blocks)))
+    return bytes(head), io.BufferedReader(_BlockReader(chain([bytes(head)], blocks)))
 
 
 class _BlockReader(io.RawIOBase):
+    """A binary file that gives some blocks end to end, and asks for each only when it is due."""
+
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._rest = blocks, memoryview(b"")
 

@@ -166,16 +166,35 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, message, optio
         ('a,b\n"x,1\n"y",2\n', "line 2: a quote is not closed"),
         ('a,b\n"x,1\n"y,2\n', "line 2: a quote is not closed"),
         ('a,b\n1,"x""y', "line 2: a quote is not closed"),
-        (
-            "a,b,\n" + "1,x,\n" * 300 + "1,x,z\n",
-            "line 302: 'z' stands in a column that has no name",
-        ),
+        (CLEAN + "014,Bern,2\n" + BODY, "line 5: the row has 3 cells"),
+        (CLEAN + "014,Bern,no\n" * 2 + BODY, "line 5: the row has 3 cells"),
+        (CLEAN + "014,Bern,2\n" * 2 + "015,Be", "line 7: the row has 2 cells"),
+        (CLEAN + "Source: a survey\nAll rights reserved\n", "line 5: the row has 1 cell "),
+        ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302: the row has 3 cells"),
     ],
     ids=lambda value: value[:30],
 )
 def test_ragged_and_truncated_files_are_refused(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_rows_may_lack_their_last_cells(end):
+    rows = [[f"H{i}", "BatchId:1;", "cat", "hard"][: 4 - i % 2] for i in range(30)]
+    lines = [["HITId", "Note", "Answer.animal", "Answer.comment", "Approve", "Reject"], *rows]
+    text = "\n".join(",".join(f'"{cell}"' for cell in line) for line in lines) + end
+    with pytest.warns(PbayesWarning, match="line 2: .*lacking in 30 rows"):
+        table = read(text)
+    assert list(table) == lines[0]
+    assert [row.dropna().tolist() for _, row in table.iterrows()] == rows
+
+
+@pytest.mark.parametrize(("header", "early"), [("", "0,1,\n"), ("", "0,1\n"), ("a,b,\n", "0,1,\n")])
+def test_an_unnamed_column_may_start_late(header, early):
+    with warnings.catch_warnings(action="ignore", category=PbayesWarning):
+        table = read(header + early * 900 + "1,0,7\n" * 100, header=bool(header))
+    assert table["column_3"].fillna(0).tolist() == [0] * 900 + [7] * 100
 
 
 @pytest.mark.parametrize(

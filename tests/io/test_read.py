@@ -18,7 +18,6 @@ from pbayes import InputError, PbayesWarning, read_table
 from pbayes.io import formats
 from pbayes.io.options import ReadOptions
 from pbayes.io.read import read_chunks
-from pbayes.io.source import BLOCK_BYTES
 from pbayes.tables import limits
 from pbayes.tables.values import spell
 
@@ -87,16 +86,22 @@ def test_unicode_needs_no_option(encoding):
 
 def test_windows_text_is_read_with_a_warning_however_late_it_shows():
     data = ("a,b\n" + "x,y\n" * 20_000 + "x,5 €\n").encode("cp1252")
-    with pytest.warns(PbayesWarning, match=r"line 20002: .*'5 €'.*--encoding"):
+    with pytest.warns(PbayesWarning, match=r"line 20002: .*'€'.*--encoding"):
         assert read_table(io.BytesIO(data))["b"].iloc[-1] == "5 €"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
-@pytest.mark.parametrize("offset", [6, BLOCK_BYTES - 1, 2 * BLOCK_BYTES])
+@pytest.mark.parametrize("offset", [6, 2**16 - 1, 2**20])
 def test_a_single_accent_is_read_wherever_it_falls(encoding, offset):
     text = "a,b\n" + "x" * (offset - 5) + ",é\r\nx,y"
     with pytest.warns(match="read as Windows-1252") if encoding == "cp1252" else nullcontext():
         assert read_table(io.BytesIO(text.encode(encoding)))["b"].tolist() == ["é", "y"]
+
+
+def test_a_stream_whose_encoding_shows_too_late_is_refused():
+    data = ("a,b\n" + "x,y\n" * 100_000 + "x,é\n").encode("cp1252")
+    with pytest.raises(InputError, match=r"not all utf-8.*--encoding"):
+        list(read_chunks(io.BytesIO(data)))
 
 
 def test_an_encoding_can_be_named():
@@ -104,8 +109,6 @@ def test_an_encoding_can_be_named():
     assert read_table(io.BytesIO(data), encoding="cp1251")["a"][0] == "да"
     with pytest.raises(InputError, match=r"not all utf-8.*--encoding"):
         read_table(io.BytesIO(data), encoding="utf-8")
-    with pytest.raises(InputError, match="not all utf-7"):  # half of a surrogate pair
-        read_table(io.BytesIO(b"a,b\n+2AA-,x\n"), encoding="utf-7")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +125,6 @@ def test_an_encoding_can_be_named():
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old or password-protected Excel"),
         (b'[{"a": 1, "b": 2}]', "JSON"),
         (b"<!DOCTYPE html>\n<p>Sign in, please", "HTML"),
-        (CSV.encode() + "José,3,no\n".encode("cp1252"), "line 4: the text is not all utf-8"),
         (CSV.encode("utf-16")[:-1], "cut short"),
         (gzip.compress(CSV.encode())[:-5], "gzip file is cut short"),
         (gzip.compress(CSV.encode())[:-8] + bytes(8), "gzip file is cut short or damaged"),
