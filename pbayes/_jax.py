@@ -1,8 +1,10 @@
-"""The conventions that all JAX kernels share: precision and result types."""
+"""The conventions that all JAX kernels share: compilation, precision and result types."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
@@ -44,6 +46,44 @@ def _is_known(option: tuple[str, Any]) -> bool:
     return True
 
 
+class _KernelBudget:
+    """Bounds the memory maps that compiled kernels hold.
+
+    JAX keeps every kernel that it has compiled. On a CPU each holds hundreds of memory maps, and
+    Linux ends a process at 65,530. JAX cannot drop single kernels, so past the budget all go, and
+    those that are still in use are compiled again.
+    """
+
+    def __init__(self, most_maps: int) -> None:
+        self.most_maps = most_maps
+        self._n_kernels = 0
+        self._other_maps = 0  # those that were left when the kernels were last dropped
+
+    def enforce(self) -> None:
+        """Drop JAX's kernels if they are past the budget. Maps are counted only for new ones."""
+        n_kernels = len(jax.devices()[0].client.live_executables())
+        if n_kernels != self._n_kernels and _count_maps() > self._other_maps + self.most_maps:
+            jax.clear_caches()
+            self._other_maps = _count_maps()
+        self._n_kernels = n_kernels
+
+
+def _count_maps() -> int:
+    maps = Path("/proc/self/maps")
+    return maps.read_bytes().count(b"\n") if maps.exists() else 0
+
+
+_budget = _KernelBudget(most_maps=16_000)
+
+
+@contextmanager
+def computing(*, float64: bool) -> Iterator[None]:
+    """The scope in which kernels run. It sets the precision, and keeps them within their budget."""
+    _budget.enforce()
+    with jax.enable_x64(float64):
+        yield
+
+
 def is_traced(*values: Any) -> bool:
     """Whether the caller is inside ``jit``, or passes a value that JAX is transforming."""
     # Under jit even an operation on a constant gives a tracer.
@@ -62,33 +102,43 @@ def eager_float64(function: Callable[P, T]) -> Callable[P, T]:
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
-        with jax.enable_x64(True):
+        with computing(float64=True):
             return jax.device_get(function(*args, **kwargs))
 
     return wrapper
 
 
 def in_float64(function: Callable[..., jax.Array], dtype: Any) -> Callable[..., jax.Array]:
-    """Run a function of pytrees in float64, whatever the caller's precision, and return ``dtype``.
+    """Return a function of pytrees that works in float64 and gives ``dtype``, the caller's type.
 
-    ``vmap`` would trace the function again outside the float64 scope, so it is applied inside.
+    JAX lowers a caller's program long after it has traced it, when no scope of ours is open any
+    more. So the function is traced and lowered here, and the caller's program gets the finished
+    StableHLO. That cannot be mapped, so ``vmap`` is applied before the lowering.
     """
+    if dtype == np.float64:
+        return function
 
     def widened(leaf: jax.Array) -> jax.Array:
         return leaf.astype(np.float64) if jax.numpy.issubdtype(leaf.dtype, np.floating) else leaf
 
     @jax.jit
     def wide(*args: Any) -> jax.Array:
-        with jax.enable_x64(True):
-            return function(*jax.tree.map(widened, args)).astype(dtype)
+        return function(*jax.tree.map(widened, args)).astype(dtype)
 
+    @custom_vmap
+    def lowered(*args: Any) -> jax.Array:
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), args)
+        platforms = sorted({"cpu", jax.export.default_export_platform()})
+        with jax.enable_x64(True):
+            exported = jax.export.export(wide, platforms=platforms)(*shapes)
+        return exported.call(*args)
+
+    @lowered.def_vmap
     def batched(size: int, is_mapped: Any, *args: Any) -> tuple[jax.Array, bool]:
         axes = jax.tree.map(lambda mapped: 0 if mapped else None, tuple(is_mapped))
         return in_float64(jax.vmap(function, axes), dtype)(*args), True
 
-    wrapper = custom_vmap(wide)
-    wrapper.def_vmap(batched)
-    return wrapper
+    return lowered
 
 
 @dataclass_transform()

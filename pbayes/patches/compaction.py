@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy.special import entr, log_softmax, softmax
 
 from pbayes._arrays import Floats, Integers, bucket, padded
+from pbayes._jax import computing
 from pbayes.model.patches import count_targets
 from pbayes.patches.projection import minimise
 
@@ -247,7 +248,7 @@ def fit_patches(
     height, width = bucket(n_patches), bucket(n_rows)
     teacher = jax.tree.map(lambda values: padded(values, width), teacher)
     covered = padded(covers, height, width, dtype=np.float64)
-    with jax.enable_x64(True):
+    with computing(float64=True):
         fitted, converged = _fit(covered, padded(target, height), padded(theta, height), teacher)
         return np.asarray(fitted)[:n_patches], bool(converged)
 

@@ -11,6 +11,7 @@ from jax.nn import sigmoid
 from jaxtyping import Array, Float
 
 from pbayes._arrays import bucket, padded
+from pbayes._jax import computing
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.patches import equations
 from pbayes.patches.estimates import ESTIMATES
@@ -48,7 +49,7 @@ def measure_gaps(patches: Iterable[tuple[Rows, float]], prior: Prior, most_rows:
         joined = jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
         patch = np.repeat(np.arange(len(batch)), [len(part.logit) for part in parts])
         rows = replace(joined, patch=patch, n_patches=_PATCHES_AT_ONCE).padded(n_rows)
-        with jax.enable_x64(True):
+        with computing(float64=True):
             gaps = np.asarray(_gaps(rows, padded(given, _PATCHES_AT_ONCE), prior))
         found.append(gaps[..., : len(batch)])
     return Gaps(*np.concatenate(found, axis=-1))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 from pbayes._arrays import Floats
-from pbayes._jax import is_traced
+from pbayes._jax import computing, is_traced
 from pbayes.errors import InputError
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.patches._fast.cells import CellRows
@@ -38,7 +38,7 @@ _log_density = jax.jit(lambda prior, theta: prior.log_density(theta))
 
 def log_density_on_grid(prior: Prior) -> Floats:
     """The prior's log density at `THETA`."""
-    with jax.enable_x64(True):
+    with computing(float64=True):
         return np.asarray(_log_density(prior, THETA))
 
 
@@ -51,7 +51,7 @@ def largest_error(prior: Prior) -> float:
     log_mass = log_density_on_grid(prior) + np.log(WIDTH)
     joint = log_mass[:, None] + log_likelihood(THETA[:, None, None]) - log_likelihood(0)
     expected = np.array([expit(THETA) @ softmax(joint, axis=0), logsumexp(joint, axis=0)])
-    with jax.enable_x64(True):
+    with computing(float64=True):
         return float(np.abs(np.array(_by_both_integrators(prior)) - expected).max())
 
 

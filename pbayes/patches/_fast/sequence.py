@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers, bucket, padded
-from pbayes._jax import compiled
+from pbayes._jax import compiled, computing
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.groups import Groups, add_groups
 from pbayes.patches.estimates import PointEstimate
@@ -72,7 +71,7 @@ class PatchSequence:
         running: Iterator[Summary] = iter(())
         for batch, sizes in self._batches(iter(groups)):
             scores = np.asarray(self._scores)
-            with jax.enable_x64(True):
+            with computing(float64=True):
                 self._scores, table = self._add_groups(
                     scores,
                     self._labels,
