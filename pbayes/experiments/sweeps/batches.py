@@ -37,12 +37,15 @@ class Batch(NamedTuple):
         A measure of the time that it takes, in the unit of `Demand` or else in cells.
     is_first
         Whether it is the first of its kind, and so may have to be compiled.
+    reseed
+        If not 0, it is added to the seeds of the estimators, while the splits stay as they are.
     """
 
     numbers: Integers
     size: int
     work: float
     is_first: bool
+    reseed: int = 0
 
 
 def read_memory(memory: int | str) -> int:
@@ -119,7 +122,7 @@ def prepare(spec: Spec, batch: Batch) -> Callable[[], Finished]:
     cells = Cells(spec.grid, batch.numbers)
     problem = spec.problems[cells.shared("data")]
     if isinstance(problem, CellByCell):
-        return lambda: Finished(batch.numbers, problem.run(cells), environment())
+        return lambda: Finished(batch.numbers, problem.run(cells, batch.reseed), environment())
 
     # A short batch is filled with repeats of its own cells, until each device has an equal part.
     size = math.ceil(batch.size / jax.local_device_count()) * jax.local_device_count()

@@ -1,17 +1,25 @@
 """Read the values that a spec gives for a setting, and label them."""
 
+import inspect
+import json
 import numbers
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from pbayes.errors import InputError, check_choice, check_integer, suggestion
 from pbayes.experiments.sweeps.grid import Choice, plain
+from pbayes.experiments.sweeps.store import OWN, fingerprint
 
 Reader = Callable[[Any], Choice]
+
+#: An estimator's parameters that say where and how loudly it works, and not what it computes.
+_OF_THE_MACHINE = ("device", "n_jobs", "verbose")
 
 
 class Setting(NamedTuple):
@@ -76,6 +84,38 @@ def read_axis(given: Any, setting: Setting) -> tuple[Choice, ...]:
 def named(name: Any, choice: Choice) -> Choice:
     """A choice under the user's own name."""
     return choice._replace(label=str(name), digest=choice.digest or str(choice.label))
+
+
+def own(label: str, value: Any) -> Choice:
+    """Return the choice of a user's own object. Its digest covers its parameters, and no code."""
+    parameters = json.dumps(value, default=_parameters, skipkeys=True)
+    return Choice(label, value, OWN + fingerprint(parameters))
+
+
+def _parameters(value: Any) -> Any:
+    """Return an array's numbers, an estimator's or a dataclass's arguments, or a pytree's leaves.
+
+    Defaults are left out, since a new version of a library adds some and respells others.
+    """
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return value.tolist()
+    if hasattr(type(value), "get_params"):
+        arguments = value.get_params(deep=False)
+    elif is_dataclass(type(value)) and isinstance(value, Hashable):  # so it holds no running state
+        arguments = {field.name: getattr(value, field.name) for field in fields(value)}  # type: ignore[arg-type]
+    else:
+        return [leaf for leaf in jax.tree.leaves(value) if leaf is not value]
+    defaults = {x.name: repr(x.default) for x in inspect.signature(type(value)).parameters.values()}
+    return {
+        name: given
+        for name, given in arguments.items()
+        if name not in _OF_THE_MACHINE and repr(given) != defaults.get(name)
+    }
+
+
+def name_of(value: Any) -> str:
+    """Return what the results call a user's function or object, unless it is given a name."""
+    return getattr(value, "__name__", type(value).__name__).strip("<>")
 
 
 def checked_labels(choices: list[Choice]) -> tuple[Choice, ...]:

@@ -13,8 +13,7 @@ from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import METHODS
 from pbayes.experiments.sweeps import patch_cells
-from pbayes.experiments.sweeps.choices import Setting, at_key, is_list, one_of
-from pbayes.experiments.sweeps.digests import digest_of, name_of
+from pbayes.experiments.sweeps.choices import Setting, at_key, is_list, name_of, one_of, own
 from pbayes.experiments.sweeps.estimator_cells import EstimatorProblem
 from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
 from pbayes.experiments.sweeps.metrics import Extras
@@ -38,7 +37,7 @@ def _read_any(value: Any) -> Choice:
     if isinstance(value, numbers.Real):
         return plain(int(value) if isinstance(value, numbers.Integral) else float(value))
     is_data = value is None or is_list(value) or isinstance(value, Mapping)
-    return Choice(str(value) if is_data else name_of(value), value, digest_of(value))
+    return own(str(value) if is_data else name_of(value), value)
 
 
 def _read_estimator(value: Any) -> Choice:
@@ -57,7 +56,8 @@ def _read_conditions(value: Any) -> Choice:
     conditions = list(value) if is_list(value) else [value]
     if not _are_conditions(conditions):
         raise InputError(f"{value!r} is neither a family nor a list of conditions.")
-    return Choice("; ".join(map(str, conditions)), conditions, digest_of(conditions))
+    label = "; ".join(map(str, conditions))
+    return own(label, label)._replace(value=conditions)  # their text stands for their parameters
 
 
 def _are_conditions(values: list[Any]) -> bool:
@@ -84,9 +84,9 @@ def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting],
         found = patch_cells.SETTINGS | {k: v for k, v in _UNSTACKED.items() if k in given}
         return found, [*patch_cells.SETTINGS, *_UNSTACKED]
     if method == "bayesian":
-        own, estimators = {}, [BayesianPatchClassifier()]
+        first, estimators = {}, [BayesianPatchClassifier()]
     elif "estimator" in given:
-        own, listed = {"estimator": _ANY._replace(read=_read_estimator)}, given["estimator"]
+        first, listed = {"estimator": _ANY._replace(read=_read_estimator)}, given["estimator"]
         listed = list(listed.values()) if isinstance(listed, Mapping) else listed
         with at_key("grid.estimator"):
             estimators = [
@@ -100,8 +100,8 @@ def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting],
         if all(name in each.get_params() for each in estimators)
         and not (isinstance(estimators[0], BasePatchClassifier) and name in _SET_BY_THE_SWEEP)
     ]
-    arguments = {name: _ANY for name in shared if name in given and name not in own}
-    return own | arguments | _SIZE, [*own, *shared, *_SIZE]
+    arguments = {name: _ANY for name in shared if name in given and name not in first}
+    return first | arguments | _SIZE, [*first, *shared, *_SIZE]
 
 
 def load(method: str, source: Source, grid: Grid, extras: Extras) -> Problem | CellByCell:

@@ -10,7 +10,9 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
+
+import jax
 
 from pbayes.errors import InputError
 from pbayes.experiments.sweeps import devices
@@ -61,6 +63,14 @@ def connect(scheduler: Any, tell: Callable[[str], None]) -> Iterator["Cluster"]:
                 client.close(timeout=_SECONDS_TO_CONNECT)
 
 
+class _Attempt(NamedTuple):
+    """A task's position, how often it has failed, and the only workers that may take it, if any."""
+
+    position: int
+    n_failures: int = 0
+    workers: list[str] | None = None
+
+
 class Cluster:
     """Batches are cut for the hardware of one worker, so the workers should be alike."""
 
@@ -68,27 +78,10 @@ class Cluster:
 
     def __init__(self, client: Any, tell: Callable[[str], None]) -> None:
         self._client, self._tell = client, tell
-        asked = self._submit("_describe")
-        next(self._as_they_end({asked: None}))
-        if asked.status == "error" and isinstance(asked.exception(), InputError | ImportError):
-            asked = self._submit("_describe", workers=self._fit_workers(asked.exception()))
-        self.hardware = asked.result()
-
-    def _submit(self, name: str, *arguments: Any, **options: Any) -> Any:
-        return self._client.submit(_by_name(), name, *arguments, pure=False, **options)
-
-    def _fit_workers(self, fault: Any) -> list[str]:
-        """The workers that have this version of pbayes. One that joined later may not."""
-        found = self._client.run(_by_name(), "_describe", on_error="return")
-        fit = [address for address, result in found.items() if not isinstance(result, Exception)]
-        if not fit and isinstance(fault, ImportError):
-            raise InputError(f"The workers cannot run pbayes ({fault}). Install it there.")
-        if not fit:
-            raise fault
-        return fit
+        [(_, self.hardware)] = self._map("_describe", [()])
 
     def run(self, spec: Spec, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Finished]]:
-        """Each batch with its results, as it ends. One that fails is tried again."""
+        """Yield each batch with its results, as it ends."""
         import cloudpickle
 
         # As a task's result the spec reaches each worker once, and unlike scattered data it
@@ -96,45 +89,71 @@ class Cluster:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             packed = self._client.submit(bytes, cloudpickle.dumps(spec), pure=False)
-        pending: dict[Any, tuple[int, int]] = {}
+        for position, result in self._map("_run", [(packed, pickle.dumps(x)) for x in batches]):
+            yield batches[position], result
 
-        def submit(number: int, n_failures: int, **options: Any) -> None:
-            batch = cloudpickle.dumps(batches[number])
-            future = self._submit("_run", packed, batch, priority=-number, **options)
-            pending[future] = number, n_failures
+    def _map(self, name: str, tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        """Call a function of this module for each task, and yield its position and its result."""
+        pending: dict[Any, _Attempt] = {}
+
+        def submit(attempt: _Attempt) -> None:
+            options = {"pure": False, "priority": -attempt.position, "workers": attempt.workers}
+            future = self._client.submit(_by_name(), name, *tasks[attempt.position], **options)
+            pending[future] = attempt
 
         try:
-            for number in range(len(batches)):
-                submit(number, 0)
+            for position in range(len(tasks)):
+                submit(_Attempt(position))
             for future in self._as_they_end(pending):
-                number, n_failures = pending.pop(future)
-                if future.status == "error" and n_failures < _RETRIES:
+                position, n_failures, _ = pending.pop(future)
+                if not future.done():  # all the workers that could take it have left
+                    submit(_Attempt(position, n_failures))
+                elif future.status == "error" and n_failures < _RETRIES:
+                    workers = self._workers_after(future.exception())
                     self._tell(f"A batch failed, and is tried again: {future.exception()}")
-                    submit(number, n_failures + 1, workers=self._fit_workers(future.exception()))
+                    submit(_Attempt(position, n_failures + 1, workers))
                 else:
-                    yield batches[number], future.result()
+                    yield position, future.result()
                 future.release()
         finally:
             for future in pending:
                 future.release()
 
-    def _as_they_end(self, pending: dict[Any, Any]) -> Iterator[Any]:
-        """Futures as they end, while the caller removes them. Says so if there is no worker."""
+    def _workers_after(self, fault: BaseException) -> list[str] | None:
+        """Return the workers that have this version of pbayes, or None if any worker will do."""
+        if not isinstance(fault, InputError | ImportError):
+            return None
+        found = self._client.run(_by_name(), "_describe", on_error="return")
+        fit = [address for address, result in found.items() if not isinstance(result, Exception)]
+        if not fit and isinstance(fault, ImportError):
+            raise InputError(f"The workers cannot run pbayes ({fault}). Install it there.")
+        return fit or None
+
+    def _as_they_end(self, pending: dict[Any, _Attempt]) -> Iterator[Any]:
+        """Yield futures as they end or lose their workers, while the caller removes them.
+
+        A worker that a nanny has restarted has a new address, so a task that is tied to the old
+        one would wait for ever.
+        """
         check_at, was_idle = 0.0, False
         while pending:
             if ended := [future for future in pending if future.done()]:
-                yield from ended
+                # What has succeeded is saved before a failure can end the sweep.
+                yield from sorted(ended, key=lambda future: future.status != "finished")
                 continue
             if time.monotonic() > check_at:
                 if self._client.status != "running":
                     raise CancelledError
                 try:
-                    is_idle = not self._client.nthreads()
+                    alive = set(self._client.nthreads())
                 except (OSError, AttributeError):  # the second, while the client is reconnecting
                     raise CancelledError from None
-                if is_idle and not was_idle:
+                if not alive and not was_idle:
                     self._tell("The scheduler has no workers. Waiting for one to join.")
-                check_at, was_idle = time.monotonic() + _SECONDS_BETWEEN_CHECKS, is_idle
+                for future, attempt in list(pending.items()):
+                    if attempt.workers and alive.isdisjoint(attempt.workers):
+                        yield future
+                check_at, was_idle = time.monotonic() + _SECONDS_BETWEEN_CHECKS, not alive
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
@@ -170,9 +189,10 @@ def _describe() -> devices.Hardware:
 @lru_cache(maxsize=1)
 def _unpacked(packed: bytes) -> Spec:
     """One object for all of a worker's batches, as kernels are looked up by its functions."""
-    import cloudpickle
-
-    return cloudpickle.loads(packed)
+    spec = pickle.loads(packed)
+    if spec.has_own_code:
+        jax.clear_caches()  # the user's code may have been edited since this worker compiled it
+    return spec
 
 
 def _run(packed: bytes, batch: bytes) -> Finished:

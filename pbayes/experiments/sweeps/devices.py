@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from joblib import cpu_count
 
 _BY_CELL = PartitionSpec("cells")
 _PACKAGES = ("pbayes", "jax", "jaxlib", "numpy", "scikit-learn")
@@ -33,14 +34,16 @@ def hardware() -> Hardware:
 
 @cache
 def environment() -> dict[str, Any]:
-    """The devices, precision and versions, which are recorded with each batch."""
+    """Return what can change the rounding of a result. It is recorded with each batch."""
     devices = jax.local_devices()
     versions = {name: version_of(name) for name in _PACKAGES}
     versions["python"] = platform.python_version()
+    instructions = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
     return {
         "platform": devices[0].platform,
         "device": devices[0].device_kind,
         "n_devices": len(devices),
+        "processor": " ".join([f"{cpu_count()} ×", platform.machine(), *instructions]),
         "precision": "float64",
         "versions": versions,
     }

@@ -1,7 +1,7 @@
 """Any classifier as the cells of a sweep, which are fitted one at a time."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,6 @@ from pbayes.estimators.base import BasePatchClassifier
 from pbayes.exact.approximations import approximate
 from pbayes.exact.posterior import joint_posterior
 from pbayes.exact.stopwatch import Stopwatch
-from pbayes.experiments.sweeps.digests import digest_of
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
 from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.splits import Splits
@@ -35,8 +34,9 @@ class _Trial:
     train: Integers
     test: Integers
     seed: int
+    reseed: int
     settings: dict[str, Any]
-    averages: dict[str, exact.Average] = field(default_factory=dict)
+    averages: dict[Hashable, exact.Average] = field(default_factory=dict)
 
 
 class EstimatorProblem:
@@ -52,25 +52,34 @@ class EstimatorProblem:
             settings = [name for name in settings if name in _OF_INFERENCE]
         return CellByCell(self.share, self.score, settings if "kl" in self._extras.measured else ())
 
-    def share(self, seed: int, fold: int, train_size: float, **settings: Any) -> _Trial:
+    def share(
+        self, seed: int, fold: int, train_size: float, reseed: int = 0, **settings: Any
+    ) -> _Trial:
         """Split the rows."""
-        return _Trial(*self._splits.rows(seed, fold, train_size), seed, settings)
+        return _Trial(
+            *self._splits.rows(seed, fold, train_size), (seed + reseed) % 2**32, reseed, settings
+        )
 
     def score(self, trial: _Trial, **varying: Any) -> dict[str, Any]:
         """Fit and measure one cell."""
         settings = trial.settings | varying
         approximation = settings.pop("approximation", "sequential")
-        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, trial.seed)
+        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, trial)
+        # Cells have the same model if they differ only in how they approximate it.
+        model_key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
         X_train, X_test = (self._features(estimator, rows) for rows in (trial.train, trial.test))
         labels = self._splits.labels
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
             with Stopwatch() as watch:
-                model = self._fit(estimator, approximation, X_train, trial)
+                if approximation == "exact":
+                    model = self._average(estimator, model_key, trial)
+                else:
+                    model = self._fit(estimator, approximation, X_train, trial)
             on_train, proba = self._predict(model, X_train), self._predict(model, X_test)
             found = {"seconds": getattr(model, "seconds", watch.seconds)}
             if "kl" in self._extras.measured:
-                found |= self._distance(estimator, proba, trial)
+                found |= self._distance(estimator, model_key, proba, trial)
 
         for prefix, rows, table in (("", trial.test, proba), ("train_", trial.train, on_train)):
             found[f"{prefix}error"] = scoring.mistakes(table, labels[rows]).mean()
@@ -78,15 +87,15 @@ class EstimatorProblem:
         sizes = {"n_train": len(trial.train), "n_test": len(trial.test)}
         return found | sizes | self._extras.score(labels[trial.test], proba)
 
-    def _set_up(self, estimator: Any, settings: Mapping[str, Any], seed: int) -> Any:
+    def _set_up(self, estimator: Any, settings: Mapping[str, Any], trial: _Trial) -> Any:
         """A clone with a cell's settings. The cell's seed goes wherever none is set."""
         estimator = clone(estimator).set_params(**clone(dict(settings), safe=False))
         unseeded = [
             name
             for name, value in estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
+            if name.rpartition("__")[2] == "random_state" and (value is None or trial.reseed)
         ]
-        estimator.set_params(**dict.fromkeys(unseeded, seed))
+        estimator.set_params(**dict.fromkeys(unseeded, trial.seed))
         if isinstance(estimator, BasePatchClassifier):
             types = self._splits.types | dict(estimator.get_params()["column_types"] or {})
             estimator.set_params(classes=self._splits.classes, column_types=types)
@@ -101,8 +110,6 @@ class EstimatorProblem:
 
     def _fit(self, estimator: Any, approximation: Any, X: Any, trial: _Trial) -> Any:
         y = self._y(trial.train)
-        if approximation == "exact":
-            return self._average(estimator, trial)
         if approximation != "sequential":
             posterior = joint_posterior(estimator, X, y)
             return approximate(posterior, approximation, random_state=trial.seed)
@@ -123,20 +130,22 @@ class EstimatorProblem:
         proba[:, match_labels(known, classes)[0]] = found
         return proba
 
-    def _average(self, estimator: Any, trial: _Trial) -> exact.Average:
+    def _average(self, estimator: Any, key: Hashable, trial: _Trial) -> exact.Average:
         """The exact average of an estimator's model, which is sampled once for all who share it."""
         defaults = type(estimator)().get_params()
         plain = clone(estimator).set_params(
             **{k: defaults[k] for k in _OF_INFERENCE if k in defaults}
         )
-        if (key := digest_of(plain)) not in trial.averages:
+        if key not in trial.averages:
             X, y = self._features(plain, trial.train), self._y(trial.train)
             trial.averages[key] = exact.average(plain, X, y, random_state=trial.seed)
         return trial.averages[key]
 
-    def _distance(self, estimator: Any, proba: Floats, trial: _Trial) -> dict[str, Any]:
+    def _distance(
+        self, estimator: Any, key: Hashable, proba: Floats, trial: _Trial
+    ) -> dict[str, Any]:
         if self._extras.reference is not None:
-            estimator = self._set_up(self._extras.reference, {}, trial.seed)
-        average = self._average(estimator, trial)
+            estimator, key = self._set_up(self._extras.reference, {}, trial), "reference"
+        average = self._average(estimator, key, trial)
         distance = average.compare(self._features(estimator, trial.test), proba)
         return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}

@@ -1,12 +1,11 @@
 """Read the values that researchers extend: priors, estimates, weight rules and orderings.
 
 Built-in ones with parameters are written like calls, as in ``"hedge(step=2)"``. A user's own
-object is traced once here, so that it fails before any work and is known by what it computes.
+object is traced once here, so that it fails before any work.
 """
 
 import ast
 import dataclasses
-import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
@@ -16,8 +15,7 @@ import numpy as np
 
 from pbayes import voting
 from pbayes.errors import InputError, check_choice
-from pbayes.experiments.sweeps.choices import are_numbers, one_of
-from pbayes.experiments.sweeps.digests import name_of
+from pbayes.experiments.sweeps.choices import are_numbers, name_of, one_of, own
 from pbayes.experiments.sweeps.grid import Choice
 from pbayes.patches import BetaPrior, NormalPrior, ThetaPosterior
 from pbayes.patches.estimates import ESTIMATES
@@ -31,7 +29,7 @@ from pbayes.voting.settings import check_order
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior}
 _RULES: dict[str, type] = {name: type(rule) for name, rule in RULES.items()}
 _POSTERIOR_ARRAYS = {"theta": 64, "mass": 64, "density": 64, "theta_interval": 2}
-_last_computed: dict[Hashable, str] = {}
+_last_computed: dict[Hashable, int] = {}
 
 
 def read_prior(given: Any) -> Choice:
@@ -40,8 +38,8 @@ def read_prior(given: Any) -> Choice:
     if name := _name_among(prior, _PRIORS):
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
     known_as = jax.tree.structure(prior)
-    digest = _digest(known_as, lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
-    return Choice(name_of(given), integrable(prior), digest, is_own=True)
+    _check_traceable(known_as, lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
+    return own(name_of(given), integrable(prior))
 
 
 def read_estimate(given: Any) -> Choice:
@@ -64,14 +62,14 @@ def read_rule(given: Any) -> Choice:
             if not np.array_equal(value, getattr(RULES[name], key))
         ]
         return Choice(f"{name}({', '.join(changed)})" if changed else name, rule)
-    return Choice(name_of(given), rule, is_own=True)  # `rule_digest` needs the voters
+    return own(name_of(given), rule)  # `check_rule_fits` needs the voters
 
 
-def rule_digest(rule: voting.WeightRule, n_voters: int, classes: Any) -> str:
-    """Check a rule for an ensemble. The digest is empty for a built-in one."""
+def check_rule_fits(rule: voting.WeightRule, n_voters: int, classes: Any) -> None:
+    """Refuse a rule that cannot weigh an ensemble of this size."""
     rule.init(n_voters, len(classes) if rule.needs_classes else None)
     if _name_among(rule, _RULES):
-        return ""
+        return
 
     def one_round(rule: voting.WeightRule, tally: voting.Tally, opinions: Any) -> Any:
         state = rule.init(n_voters, len(classes) if rule.needs_classes else None)
@@ -83,7 +81,7 @@ def rule_digest(rule: voting.WeightRule, n_voters: int, classes: Any) -> str:
     shapes += [(len(classes),), (n_voters, len(classes), len(classes))] * rule.needs_classes
     tally = voting.Tally(*map(np.zeros, shapes))  # type: ignore[arg-type]
     known_as = (jax.tree.structure(rule), n_voters, tuple(classes.tolist()))
-    return _digest(known_as, one_round, (n_voters,), rule, tally, np.zeros(n_voters))
+    _check_traceable(known_as, one_round, (n_voters,), rule, tally, np.zeros(n_voters))
 
 
 def read_ordering(given: Any) -> Choice:
@@ -140,14 +138,14 @@ def _own_function(given: Callable[..., Any], shape: Hashable, *arguments: Any) -
         hash(function)
     except TypeError:  # a compiled kernel is looked up by its functions, so they need a hash
         function = partial(given)
-    digest = _digest(function, given, shape, *arguments)
-    return Choice(name_of(given), function, digest, is_own=True)
+    _check_traceable(function, given, shape, *arguments)
+    return own(name_of(given), function)
 
 
-def _digest(
+def _check_traceable(
     known_as: Hashable, function: Callable[..., Any], shape: Hashable, *arguments: Any
-) -> str:
-    """Two hashes: of what a function of this result shape computes, and of its first argument.
+) -> None:
+    """Refuse a function that fails under ``jit``, or whose result has another shape.
 
     JAX knows a function by its identity and a pytree by its structure: that is ``known_as``. If
     the same object now computes something else, as by a global variable, JAX would reuse what it
@@ -161,9 +159,7 @@ def _digest(
         raise InputError(f"It fails under jax.jit ({reason}). Write it in JAX.") from error
     if (found := getattr(lowered.out_info, "shape", None)) != shape:
         raise InputError(f"It must give an array of shape {shape}, but gives {found}.")
-    computation = hashlib.sha256(lowered.as_text().encode()).hexdigest()[:32]
+    computation = hash(lowered.as_text())
     if _last_computed.get(known_as, computation) != computation:
         jax.clear_caches()
     _last_computed[known_as] = computation
-    numbers = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(arguments[0]))
-    return f"{computation}-{hashlib.sha256(numbers).hexdigest()[:32]}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from pbayes._arrays import Integers
 from pbayes.experiments.sweeps.results import Label
+from pbayes.experiments.sweeps.store import OWN
 
 
 class Choice(NamedTuple):
@@ -23,14 +24,16 @@ class Choice(NamedTuple):
         What the method is given.
     digest
         Changes when the value does, where the label alone might not.
-    is_own
-        Whether it is the user's own code.
     """
 
     label: Label
     value: Any
     digest: str = ""
-    is_own: bool = False
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the user's own object, whose code may be edited between two runs."""
+        return self.digest.startswith(OWN)
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,8 @@ class CellByCell:
     ----------
     share
         Makes what the cells of a batch have in common, such as a split of the rows. Its keyword
-        arguments are the seed, the fold, and all the settings that are not `varying`.
+        arguments are the seed, the fold, and all the settings that are not `varying`; and
+        ``reseed``, if the batch has one.
     score
         Gives a cell's metrics, from what is shared and, by keyword, the `varying` settings.
     varying
@@ -139,10 +143,10 @@ class CellByCell:
         """What the cells of a batch have in common. Values go by identity, as some have no hash."""
         return None if name in self.varying else id(value)
 
-    def run(self, cells: Cells) -> dict[str, list[Any]]:
+    def run(self, cells: Cells, reseed: int) -> dict[str, list[Any]]:
         """Each metric's values for the cells of a batch."""
-        common = [name for name in cells.names[1:] if name not in self.varying]
-        shared = self.share(**{name: cells.shared(name) for name in common})
+        common = {name: cells.shared(name) for name in cells.names[1:] if name not in self.varying}
+        shared = self.share(**common, reseed=reseed) if reseed else self.share(**common)
         scores = [self.score(shared, **settings) for settings in cells.each(self.varying)]
         return {metric: [found[metric] for found in scores] for metric in scores[0]}
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, check_choice
-from pbayes.experiments.sweeps.choices import checked_labels, is_list
-from pbayes.experiments.sweeps.digests import digest_of, name_of
+from pbayes.experiments.sweeps.choices import checked_labels, is_list, name_of, own
 from pbayes.experiments.sweeps.grid import plain
 
 Metric = Callable[[Integers, Floats], Any]
@@ -56,9 +55,8 @@ class Extras(NamedTuple):
     @property
     def digests(self) -> dict[str, str]:
         """What a resumed sweep must find unchanged."""
-        own = {name: function for name, function in self.functions.items() if function is not brier}
-        own |= {} if self.reference is None else {"kl": self.reference}
-        return {name: digest_of(value) for name, value in own.items()}
+        given = {**self.functions, "kl": self.reference}
+        return {name: own(name, x).digest for name, x in given.items() if x not in (brier, None)}
 
     def score(self, labels: Integers, proba: Floats) -> dict[str, float]:
         """The value of each function."""

@@ -12,6 +12,7 @@ from pbayes.errors import PbayesWarning, counted
 from pbayes.experiments.sweeps.batches import plan, read_memory
 from pbayes.experiments.sweeps.cluster import connect
 from pbayes.experiments.sweeps.progress import Progress
+from pbayes.experiments.sweeps.recheck import cells_to_recheck, recheck
 from pbayes.experiments.sweeps.results import Manifest, SweepResults, gather
 from pbayes.experiments.sweeps.spec import Spec
 from pbayes.experiments.sweeps.store import Store
@@ -39,17 +40,21 @@ def run_sweep(
     if finished:
         tell(f"{is_done.sum():,} of {len(is_done):,} cells were done before.")
 
-    if not is_done.all():
+    sample = cells_to_recheck(spec, finished, is_done)
+    if sample.any() or not is_done.all():
         pool: Any = nullcontext(LocalWorkers()) if scheduler is None else connect(scheduler, tell)
         with pool as workers:
             budget = (budget or workers.hardware.memory) // workers.n_batches
-            batches = plan(spec, is_done, workers.hardware, budget)
-            if store:
-                store.begin()
-            tell(
-                f"Running {counted(int((~is_done).sum()), 'cell')} in "
-                f"{counted(len(batches), 'batch')}. Each new shape is compiled first."
-            )
+            if sample.any():
+                tell(f"Running {sample.sum():,} of them again, to see that nothing has changed.")
+                recheck(spec, plan(spec, ~sample, workers.hardware, budget), finished, workers)
+            if batches := plan(spec, is_done, workers.hardware, budget):
+                if store:
+                    store.begin()
+                tell(
+                    f"Running {counted(int((~is_done).sum()), 'cell')} in "
+                    f"{counted(len(batches), 'batch')}. Each new shape is compiled first."
+                )
             meter = Progress(batches, len(is_done), tell)
             with closing(workers.run(spec, batches)) as ending:
                 for planned, batch in ending:

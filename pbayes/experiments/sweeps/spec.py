@@ -41,8 +41,13 @@ class Spec:
     grid: Grid
     problems: Sequence[Problem | CellByCell]
     metrics: Mapping[str, str]
-    #: By name, for the metrics that are the user's own.
+    #: By name, for the metrics that are the user's own. That of "kl" is the reference's.
     digests: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether a metric, the reference or any value is the user's own object."""
+        return bool(self.digests) or any(x.is_own for axis in self.grid.axes.values() for x in axis)
 
 
 def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
@@ -94,9 +99,6 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         data.append(Choice(source.name, len(data), source.digest()))
     with at_key("data"):
         axes = {"data": checked_labels(data)} | axes
-    if name == "voting":
-        with at_key("grid.rule"):
-            axes["rule"] = voting_cells.checked_rules(axes["rule"], problems)
     return Spec(name, Grid(axes), problems, METRICS[name] | extras.types, extras.digests)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ _VERSION = 1
 _MANIFEST, _BATCHES = "sweep.json", "batches"
 _COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
+#: The digest of a user's own object begins with this.
+OWN = "own:"
 #: What a sweep writes at its end, from the batches.
 OUTPUTS = ("results.csv", "summary.csv", "environments.json", "report.html", "plots")
 
@@ -109,8 +112,8 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
         return f"Its method was {old.method!r}. {remedy}"
     if old.grid.keys() != new.grid.keys():
         return f"Its grid had the keys {listed(old.grid, 20)}. {remedy}"
-    if old.metrics != new.metrics or old.digests.get("metrics") != new.digests.get("metrics"):
-        return f"Its metrics, or their code or reference, were not the same. {remedy}"
+    if old.metrics != new.metrics or _redefined(old, new, "metrics", old.metrics):
+        return f"Its metrics, or their reference, were not the same. {remedy}"
     growth = None
     for name, labels in old.grid.items():
         key = {"data": "data", "seed": "seeds", "fold": "folds"}.get(name, f"grid.{name}")
@@ -119,8 +122,7 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
             return f"folds was {len(before)}. {remedy}"
         if lost := [label for label in before if label not in now]:
             return f"{key} had {listed(lost)}, which the spec no longer has. {remedy}"
-        was, found = old.digests.get(name, {}), new.digests.get(name, {})
-        if changed := [x for x in map(str, labels) if was.get(x) != found.get(x)]:
+        if changed := _redefined(old, new, name, labels):
             what = "the content or the roles of the columns" if name == "data" else "the meaning"
             return f"In {key}, {what} of {listed(changed)} changed. {remedy}"
         if (added := [label for label in now if label not in before]) and not extend:
@@ -129,6 +131,18 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
                 "pass extend=True (--extend)."
             )
     return growth
+
+
+def _redefined(old: Manifest, new: Manifest, axis: str, labels: Iterable[Label]) -> list[str]:
+    """Return the labels whose digests show that they now stand for something else."""
+    changed = []
+    for label in map(str, labels):
+        was, now = (each.digests.get(axis, {}).get(label, "") for each in (old, new))
+        # An own object with a stored digest of another form is judged by its results alone.
+        is_comparable = not (was and now.startswith(OWN)) or was.startswith(OWN)
+        if is_comparable and was != now:
+            changed.append(label)
+    return changed
 
 
 def _read_manifest(folder: Path) -> Manifest:

@@ -1,7 +1,6 @@
 """Ordered, clustered voting as the cells of a sweep: its settings, and each batch's arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from pbayes.experiments.sweeps.choices import (
     whole_number,
 )
 from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeVoters, read_given_opinions
-from pbayes.experiments.sweeps.extensions import read_ordering, read_rule, rule_digest
+from pbayes.experiments.sweeps.extensions import check_rule_fits, read_ordering, read_rule
 from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.voting_kernels import Ballots
@@ -80,25 +79,12 @@ def load(source: Source, grid: Grid) -> "VotingProblem":
         if source.form != "table" and len(grid.axes[name]) > 1:
             raise InputError(f"grid.{name}: a file of opinions has its voters already.")
     read = PrototypeVoters if source.form == "table" else read_given_opinions
-    return VotingProblem(read(source, any(grid.values("ordinal"))), grid)
-
-
-def checked_rules(rules: Sequence[Choice], problems: Sequence[Any]) -> tuple[Choice, ...]:
-    """Try each rule on every size of ensemble, and give the user's own rules their digests."""
-    checked = []
-    for rule in rules:
-        with at_key(repr(rule.label)):
-            digests = [
-                rule_digest(rule.value, n_voters, problem.voters.classes)
-                for problem in problems
-                for _, n_voters in problem.shapes.values()
-            ]
-        # One size for all grids, so that a grid may grow. A rule with a field for each voter has
-        # a size of its own.
-        with suppress(InputError, TypeError, ValueError):
-            digests[0] = rule_digest(rule.value, 5, np.arange(3.0))
-        checked.append(rule._replace(digest=digests[0] or rule.digest))
-    return tuple(checked)
+    problem = VotingProblem(read(source, any(grid.values("ordinal"))), grid)
+    for rule in grid.axes["rule"]:
+        with at_key(f"grid.rule: {rule.label!r}"):
+            for _, n_voters in problem.shapes.values():
+                check_rule_fits(rule.value, n_voters, problem.voters.classes)
+    return problem
 
 
 class VotingProblem:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import jax
 import pandas as pd
 import pytest
@@ -13,8 +14,9 @@ from distributed import Client, LocalCluster
 
 import pbayes
 from pbayes.experiments.sweeps import cluster
+from pbayes.experiments.sweeps.grid import CellByCell, plain_grid
 from pbayes.experiments.sweeps.runner import run_sweep
-from pbayes.experiments.sweeps.spec import read_spec
+from pbayes.experiments.sweeps.spec import Spec, read_spec
 from pbayes.experiments.sweeps.store import Store
 from tests.experiments.sweeps.specs import voting_spec
 
@@ -78,6 +80,45 @@ def test_dask_equals_local_though_a_worker_is_killed(
     assert sorted(saved) == list(range(90))
     pd.testing.assert_frame_equal(results.table, run_sweep(spec, memory=1).table, check_exact=True)
     assert results.table["error"].nunique() > 3
+
+
+@pytest.fixture
+def nanny(tmp_path, monkeypatch):
+    """A worker that is restarted at a new address when it dies. Two deaths fail a task."""
+    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_CHECKS", 0.2)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    options |= {"scheduler_kwargs": {"dashboard": False}, "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        LocalCluster(n_workers=1, processes=True, **options) as running,
+    ):
+        yield running.scheduler_address
+
+
+def mishaps(folder, *fates):
+    """A sweep of one cell, whose attempts in turn "die" or "fail", and then give their number."""
+    tries = folder / "tries"
+    tries.write_text("")
+
+    def score(shared):
+        tries.write_text(tries.read_text() + ".")
+        count = len(tries.read_text())
+        if fates[count - 1 : count] == ("die",):
+            os._exit(1)
+        if fates[count - 1 : count] == ("fail",):
+            raise pbayes.InputError("Not this time.")
+        return {"tries": count}
+
+    return Spec("mishaps", plain_grid(["x"], seed=[0]), [CellByCell(dict, score)], {"tries": "int"})
+
+
+def test_a_batch_that_kills_its_workers_does_not_hang(nanny, tmp_path, monkeypatch):
+    """After a failure a retry is tied to the workers that have pbayes, and one of those dies."""
+    results = run_sweep(mishaps(tmp_path, "fail", "die"), scheduler=nanny)
+    assert results.table["tries"].tolist() == [3]
+    monkeypatch.setattr(cluster, "_RETRIES", 0)
+    with pytest.raises(pbayes.InputError, match="Workers died again and again"):
+        run_sweep(mishaps(tmp_path, "die", "die"), scheduler=nanny)
 
 
 def test_a_scheduler_without_workers_is_reported(scheduler, tmp_path):

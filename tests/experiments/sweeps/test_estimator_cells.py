@@ -47,22 +47,6 @@ def test_any_estimator_with_its_parameters_and_an_own_metric(tmp_path):
     assert "auc" in (tmp_path / "report.html").read_text()
 
 
-def test_a_sweep_resumes_unless_an_estimator_or_a_metric_was_edited(tmp_path):
-    def given(scale=1, limit=100):
-        estimator = make_pipeline(OneHotEncoder(), LogisticRegression(max_iter=limit))
-        metrics = {"mine": lambda labels, proba: scale * auc(labels, proba)}
-        return spec("estimator", {"estimator": {"logistic": estimator}}, metrics=metrics)
-
-    lines = []
-    pbayes.sweep(given(), tmp_path)
-    pbayes.sweep(given(), tmp_path, progress=lines.append)
-    assert lines == ["2 of 2 cells were done before."]
-    with pytest.raises(InputError, match="meaning of 'logistic' changed"):
-        pbayes.sweep(given(limit=50), tmp_path)
-    with pytest.raises(InputError, match="Its metrics"):
-        pbayes.sweep(given(scale=2), tmp_path)
-
-
 def test_the_bayesian_model():
     settings = {"n_patches": 8, "n_bins": 3, "n_sweeps": 15}
     table = pbayes.sweep(spec("bayesian", settings | {"spread": [0.5, 1]})).table

@@ -5,17 +5,18 @@ from pbayes import InputError
 from pbayes.experiments.sweeps.extensions import read_estimate, read_rule
 
 
-def test_an_edit_through_a_variable_changes_the_digest_and_drops_compilations(monkeypatch):
+def test_an_edit_through_a_variable_drops_compilations(monkeypatch):
     cleared, settings = [], {"share": 1.0}
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
 
     def shrunk(posterior):
         return settings["share"] * posterior.mode_theta
 
-    digest = read_estimate(shrunk).digest
-    assert (read_estimate(shrunk).digest, cleared) == (digest, [])
+    read_estimate(shrunk)
+    read_estimate(shrunk)
+    assert cleared == []
     settings["share"] = 0.5
-    assert read_estimate(shrunk).digest != digest
+    read_estimate(shrunk)
     assert cleared == [True]
 
 

@@ -87,10 +87,6 @@ def one_cell_changed():
     return table
 
 
-def shrunk(factor):
-    return {"mine": lambda posterior: factor * posterior.mode_theta}
-
-
 @pytest.mark.parametrize(
     ("before", "after", "message"),
     [
@@ -101,7 +97,6 @@ def shrunk(factor):
         (voting_spec(), voting_spec(one_cell_changed()), "In data, the content"),
         (patch_spec(), patch_spec() | {"folds": 4}, "folds was 3"),
         (patch_spec(prior={"p": (1, 1)}), patch_spec(prior={"p": (1, 2)}), "meaning of 'p'"),
-        (patch_spec(estimate=shrunk(0.5)), patch_spec(estimate=shrunk(0.6)), "meaning of 'mine'"),
         (voting_spec(rule=Forgetful(0.5)), voting_spec(rule=Forgetful(0.6)), "grid.rule, the mean"),
         (
             voting_spec(rule={"r": voting.Hedge(1)}),
@@ -117,11 +112,6 @@ def test_a_change_is_noticed_and_nothing_is_touched(before, after, message, tmp_
     with pytest.raises(pbayes.InputError, match=message):
         run(after, tmp_path, extend=True)
     assert (tmp_path / "sweep.json").read_bytes() == written
-
-
-def test_a_function_written_again_is_the_same():
-    first, second = (manifest_of(read_spec(patch_spec(estimate=shrunk(0.5)))) for _ in range(2))
-    assert first == second
 
 
 @pytest.mark.parametrize(
