@@ -41,6 +41,7 @@ def crowd_report(
         f"{counted(len(table.opinions), 'answer')} from {counted(len(voters), 'voter')} on "
         f"{counted(len(found.items), 'item')}, with {counted(len(found.classes), 'class')} and "
         f"{counted(n_known, 'known label')}.",
+        table.describe_columns(),
         f"A typical answer is right {typical:.0%} of the time. The probabilities assume that "
         "voters err independently, and are too sure where they share their mistakes.",
         "" if found.converged else "The probabilities had not quite settled when the rounds ended.",
@@ -58,6 +59,7 @@ def crowd_report(
         first = Table(headers, rounded, 2, total=len(found.items), elsewhere=elsewhere)
         sections.append(Section("Decisions", [first]))
     data = {
+        "columns": table.columns,
         "classes": list(map(spell, found.classes)),
         "items": table.ids["item"],
         "decisions": list(map(spell, found.decisions)),

@@ -33,6 +33,7 @@ def vote_report(vote: Vote, source: str, with_decisions: bool = True) -> Report:
     if with_decisions:
         sections.append(_decisions_section(vote))
     data = {
+        "columns": vote.table.columns,
         "settings": vote.settings,
         "voters": vote.voters,
         "label": vote.table.label,
@@ -75,6 +76,7 @@ def _describe(vote: Vote) -> list[str]:
         f"{counted(len(vote.ballots.opinions), 'example')}, {counted(len(vote.voters), 'voter')}, "
         f"{counted(len(vote.classes), 'class')}; "
         f"{counted(settings.n_clusters, 'cluster')} in {settings.ordering} order.",
+        vote.table.describe_columns(),
         f"The {settings.rule} rule counts conflicts against {target}.",
     ]
     if saved is not None:

@@ -47,6 +47,7 @@ def test_the_worked_example(vote):
     assert found["decisions"] == list(map(str, cases.DECISIONS))
     assert_allclose(found["weight_history"], cases.WEIGHTS, atol=1e-10)
     assert found["accuracy"] is None
+    assert found["columns"] == {"voters": VOTERS[:4], "label": None, "ids": []}
     assert done.err == ""
 
 

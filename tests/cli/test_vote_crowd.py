@@ -33,6 +33,7 @@ def test_a_long_table_is_inferred(cli, crowd, tmp_path):
     table, truth = crowd
     text = cli("vote", "answers.csv", "-o", "out.csv", "--report", "page.html").out
     assert "<b>guess" in text.partition("Unreliable voters")[2].partition("never answered")[0]
+    assert "'item' as the item; 'worker' as the voter; 'label' as the answer" in text
     assert "mute" in text.partition("never answered")[2]
     assert "&lt;b&gt;guess" in (tmp_path / "page.html").read_text()
     written = pd.read_csv("out.csv", dtype={"item": str})
@@ -41,6 +42,7 @@ def test_a_long_table_is_inferred(cli, crowd, tmp_path):
     np.testing.assert_allclose(written["p_cat"], expected.proba[:, 1], atol=1e-5)
 
     result = json.loads(cli("vote", "answers.csv", "--labels", "truth.csv", "--json").out)
+    assert result["columns"] == {"item": "item", "voter": "worker", "answer": "label"}
     assert result["decisions"] == truth.tolist()
     assert (result["unreliable"], result["never_answered"]) == (["<b>guess"], ["mute"])
 

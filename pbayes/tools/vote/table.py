@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from pbayes.voting.ballots import NO_EXAMPLES
 _LABEL_NAMES = {"class", "gold", "ground_truth", "labels", "target", "true_label", "truth", "y"}
 _ID_NAMES = {"example", "id", "index", "item", "row", "task"}
 _FEWEST_ROWS_TO_GUESS = 6
+_IF_LONG = "If each row is one answer, name its columns with --item, --voter and --answer."
 
 Cells = NDArray[np.object_]  # each cell's spelling, or None
 
@@ -30,7 +31,8 @@ Cells = NDArray[np.object_]  # each cell's spelling, or None
 class OpinionTable:
     """A table's columns by role. Cells are spelled values, ids as written, or None if empty.
 
-    The opinions are a column for each voter, or a crowd's answers.
+    The opinions are a column for each voter, or a crowd's answers. `columns` has the name of the
+    file's column, or a list of them, for each role.
     """
 
     opinions: dict[str, Cells] | Answers
@@ -38,6 +40,16 @@ class OpinionTable:
     label: str | None
     labels: Cells | None
     named_classes: set[str]
+    columns: Mapping[str, str | list[str] | None]
+
+    def describe_columns(self) -> str:
+        """A sentence that says which columns were read as what."""
+        roles = [
+            f"{listed([names] if isinstance(names, str) else names, 10)} as the {role}"
+            for role, names in self.columns.items()
+            if names
+        ]
+        return f"Columns: {'; '.join(roles)}."
 
     @property
     def voters(self) -> list[str]:
@@ -64,7 +76,7 @@ class IdNames:
     others: Sequence[str]
 
     def __contains__(self, name: Any) -> bool:
-        is_usual = _is_called_id(name) or bool(usual_columns([name]).keys() & {"item", "voter"})
+        is_usual = _is_called_id(name) or any(usual_columns([name], r) for r in ("item", "voter"))
         is_given = match_name(name, list(filter(None, self.given))) is not None
         return is_given or (is_usual and not match_name(name, self.others))
 
@@ -97,10 +109,12 @@ def read_opinions(
     if not voters:
         voters, guessed = _guess_voters(frame, [name for name in rest if name != label], label)
         ids = [*ids, *guessed]
+        _check_shared_classes(frame, voters, label)
     if len(set(voters)) < 2:
         raise InputError(
             f"A vote needs at least 2 voters, and the table has {listed(voters) or 'none'}. Give "
-            "each voter a column. If the cells should be split further, name the separator (--sep)."
+            "each voter a column. If the cells should be split further, name the separator "
+            f"(--sep). {_IF_LONG}"
         )
 
     named = {level for name in voters for level in frame[name].levels}
@@ -111,6 +125,7 @@ def read_opinions(
         label,
         None if label is None else _spelled(frame[label]),
         named,
+        {"voters": list(dict.fromkeys(voters)), "label": label, "ids": list(ids)},
     )
 
 
@@ -149,6 +164,28 @@ def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[li
 
 def _is_called_id(name: str) -> bool:
     return name.casefold() in _ID_NAMES or name.casefold().endswith("_id")
+
+
+def _check_shared_classes(frame: Frame, voters: Sequence[str], label: str | None) -> None:
+    """Refuse to take columns for voters if they do not choose among the same classes."""
+    names = [*voters, *filter(None, [label])]
+    n_columns_with = Counter(level for name in names for level in frame[name].levels)
+
+    def is_apart(values: Values) -> bool:
+        is_own = np.array([n_columns_with[level] == 1 for level in values.levels])
+        return bool(is_own[values.codes[values.codes >= 0]].mean() > 0.5)
+
+    heard = [name for name in voters if frame[name].levels]
+    apart = [name for name in heard if is_apart(frame[name])]
+    n_own = sum(n_columns_with[level] == 1 for name in apart for level in frame[name].levels)
+    n_shared = sum(count > 1 for count in n_columns_with.values())
+    is_senseless = 2 * len(apart) >= len(heard) or n_own > n_shared
+    if is_senseless and len(heard) > 1 and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
+        raise InputError(
+            f"The columns do not look like voters who name the same classes: they have "
+            f"{len(n_columns_with):,} values, and no other column has most of those in "
+            f"{listed(apart)}. {_IF_LONG} If each voter has a column, name each with --voter."
+        )
 
 
 def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named: set[str]) -> None:
