@@ -3,13 +3,12 @@
 from pbayes._convergence import Diagnostics
 from pbayes.exact import voting
 from pbayes.exact.approximations import Approximation
-from pbayes.exact.averaging import average
+from pbayes.exact.averaging import Average, average
 from pbayes.exact.distance import Distance
 from pbayes.exact.enumeration import Enumeration, enumerate_lists
 from pbayes.exact.joint import joint_model
 from pbayes.exact.lists import list_model
 from pbayes.exact.patch import PatchDraws, patch_model, sample_patches
-from pbayes.exact.yardstick import Average
 
 __all__ = [
     "Approximation",

@@ -1,27 +1,92 @@
-"""`average`: the yardstick for approximations."""
+"""The exact posterior average of an estimator's model: the yardstick for approximations."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-from scipy.special import expit
-
-from pbayes._arrays import Floats
-from pbayes._convergence import sample_until_converged
+from pbayes._convergence import Diagnostics
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import Approximation, approximate
-from pbayes.exact.list_average import list_average
-from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, nuts_rounds
+from pbayes.exact.distance import Distance, distance
+from pbayes.exact.draws import PosteriorDraws
+from pbayes.exact.list_average import sample_list_posterior
+from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, sample_joint_posterior
 from pbayes.exact.posterior import JointPosterior, joint_posterior
-from pbayes.exact.yardstick import Average
+from pbayes.tables.frames import as_frame
+from pbayes.tables.probabilities import read_probabilities
 
-_FEWEST_DRAWS, _MOST_DRAWS = 4_000, 20_000
-#: The default budget keeps at most this many values of θ, which is a gigabyte.
-_MOST_VALUES = 250_000_000
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Average(PosteriorDraws):
+    """The posterior of a classifier's model, sampled until its average has converged.
+
+    Its methods take ``base_proba`` if, and only if, `average` was given it.
+
+    Attributes
+    ----------
+    classes
+        The class labels, in the order of the columns of `predict_proba`.
+    model
+        The NumPyro model with its data bound: a function that needs no arguments. With ``y=None``
+        it simulates the training rows' classes.
+    diagnostics
+        R-hat and the effective sample size, on the predictions for training rows.
+    """
+
+    model: Callable[..., None]
+    diagnostics: Diagnostics
+    _joint: JointPosterior | None = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"<Average over {len(self.classes)} classes. {self.diagnostics}>"
+
+    @property
+    def converged(self) -> bool:
+        """Whether the diagnostics became good within the budget."""
+        return self.diagnostics.converged
+
+    def compare(
+        self, X: Any, proba: Any, *, sample_weight: Any = None, base_proba: Any = None
+    ) -> Distance:
+        """Return how far anyone's probabilities for the rows of ``X`` are from the average.
+
+        ``proba`` has a column for each of `classes`. A frame is matched by its names and index.
+        """
+        proba = read_probabilities(proba, as_frame(X), self.classes, "proba")
+        return distance(self._proba_by_chain(X, base_proba), proba, sample_weight)
+
+    def approximate(
+        self,
+        method: Any,
+        *,
+        n_steps: int | None = None,
+        optimizer: Any = None,
+        random_state: Any = 0,
+    ) -> Approximation:
+        """Return an approximation to the same posterior, fitted without the average's draws.
+
+        Parameters
+        ----------
+        method
+            "adf", "laplace", "mean-field", "full-rank", or a NumPyro guide for `model`: a function
+            without arguments, an autoguide, or an autoguide's class.
+        n_steps, optimizer
+            For "mean-field", "full-rank" and guides: how many steps to take on the ELBO, and with
+            which optax optimizer. The default is Adam, at a rate that decays to zero.
+        random_state
+            The seed of those steps, and of the approximation's draws.
+        """
+        if self._joint is None:
+            raise InputError(
+                "Only the average of a PatchClassifier can be approximated: a list of patches that "
+                "is itself unknown has no gradient. To measure other probabilities, use compare."
+            )
+        return approximate(
+            self._joint, method, n_steps=n_steps, optimizer=optimizer, random_state=random_state
+        )
 
 
 def average(
@@ -35,7 +100,7 @@ def average(
     prior: Any = None,
     max_draws: int | None = None,
 ) -> Average:
-    """The posterior average of the model that an estimator stands for, given these rows.
+    """Return the posterior average of the model that an estimator stands for, given these rows.
 
     For a `PatchClassifier` that is `joint_model`: the patches that it would fit, under its priors,
     but all unknown at once. For a `BayesianPatchClassifier` it is `list_model`, and always the
@@ -60,54 +125,14 @@ def average(
     seed = as_seed(random_state)
     if max_draws is not None:
         check_integer("max_draws", max_draws, N_CHAINS * DRAWS_PER_ROUND)
+    rows = X, y, sample_weight, base_proba
     if isinstance(estimator, PatchClassifier):
-        posterior = joint_posterior(estimator, X, y, sample_weight, base_proba, prior)
-        return joint_average(posterior, seed, max_draws)
+        joint = joint_posterior(estimator, *rows, prior)
+        draws, diagnostics = sample_joint_posterior(joint, seed, max_draws)
+        return Average(model=joint.model, diagnostics=diagnostics, _joint=joint, **vars(draws))
     if not isinstance(estimator, BayesianPatchClassifier):
         raise InputError(f"average takes a patch classifier, not {type(estimator).__name__}.")
     if prior is not None:
         raise InputError("Give a BayesianPatchClassifier's prior to the estimator itself.")
-    return list_average(estimator, (X, y, sample_weight, base_proba), seed, max_draws)
-
-
-def joint_average(posterior: JointPosterior, seed: int, max_draws: int | None = None) -> Average:
-    """Sample a joint posterior with NUTS."""
-    max_draws = max_draws or min(_MOST_DRAWS, _MOST_VALUES // len(posterior.sequential.patches))
-    round_size = N_CHAINS * DRAWS_PER_ROUND
-    with jax.enable_x64(True):
-        (sites, statistics), diagnostics = sample_until_converged(
-            nuts_rounds(posterior, seed),
-            most_rounds=max_draws // round_size,
-            fewest_rounds=_FEWEST_DRAWS // round_size,
-        )
-    classes = posterior.sequential.classes
-    return JointAverage(classes, posterior.model, diagnostics, posterior, sites, statistics)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class JointAverage(Average):
-    """The `Average` of a `PatchClassifier`."""
-
-    _posterior: JointPosterior
-    _draws: dict[str, Any]
-    _statistics: dict[str, Any]
-
-    def approximate(
-        self,
-        method: Any,
-        *,
-        n_steps: int | None = None,
-        optimizer: Any = None,
-        random_state: Any = 0,
-    ) -> Approximation:
-        """See `Average.approximate`."""
-        return approximate(
-            self._posterior, method, n_steps=n_steps, optimizer=optimizer, random_state=random_state
-        )
-
-    def _proba_by_draw(self, X: Any, base_proba: Any) -> Iterator[Floats]:
-        return self._posterior.proba_by_draw(self._draws["theta"], X, base_proba)
-
-    def _sites(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, list[str]]]:
-        sites = self._draws | {"alpha": expit(self._draws["theta"])}
-        return sites, self._statistics, {"alpha": ["patch"], "theta": ["patch"]}
+    draws, diagnostics, model = sample_list_posterior(estimator, rows, seed, max_draws)
+    return Average(model=model, diagnostics=diagnostics, **vars(draws))

@@ -49,7 +49,7 @@ class Distance:
 
 
 def distance(by_chain: Floats, proba: Floats, sample_weight: Any = None) -> Distance:
-    """Measure probabilities against the mean of some chains.
+    """Return how far probabilities are from the mean of some chains.
 
     The mean p of C chains has variance v = var(chains) / C, so to second order its KL from the
     truth is Σ v / (2 p), summed over the classes.
@@ -57,8 +57,8 @@ def distance(by_chain: Floats, proba: Floats, sample_weight: Any = None) -> Dist
     Parameters
     ----------
     by_chain
-        Chains by rows by classes: the mean probabilities of each of two or more independent chains
-        of equal length.
+        Chains by rows by classes: the mean probabilities of independent chains of equal length. A
+        single one is taken to be exact, and has no noise.
     proba
         Rows by classes. A zero counts as 1e-6.
     sample_weight
@@ -83,7 +83,9 @@ def distance(by_chain: Floats, proba: Floats, sample_weight: Any = None) -> Dist
         return float(np.average(values, weights=weight))
 
     gaps = np.abs(average - proba).max(axis=1)
-    errors = (by_chain - average) / np.sqrt(n_chains - 1)  # each as large as that of the mean
+    errors = (by_chain - average) / np.sqrt(
+        max(n_chains - 1, 1)
+    )  # each as large as that of the mean
     variance = (errors**2).mean(axis=0)
     return Distance(
         kl=max(over_rows(rel_entr(average, proba).sum(axis=1)), 0.0),

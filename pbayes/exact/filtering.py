@@ -7,6 +7,9 @@ with mean m and variance v, and takes their likelihood to be
     E σ(logit + θ) ≈ σ((m + θ) / √(1 + π v / 8)).
 
 Patches are taken to be independent of each other, and so are the rows.
+
+For the method, see Minka (2001), "Expectation propagation for approximate Bayesian inference". The
+formula is from MacKay (1992), "The evidence framework applied to classification networks".
 """
 
 from collections.abc import Callable
@@ -15,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pbayes.exact.posterior import Joint
+from pbayes.exact.posterior import JointModel
 from pbayes.patches._fast.logarithms import log_sigmoids
 
 _N_NODES = 33
@@ -26,8 +29,8 @@ PerPatch = Float[Array, " patches"]
 
 
 @jax.jit
-def filter_patches(joint: Joint, spread: PerPatch) -> tuple[PerPatch, PerPatch]:
-    """The mean and the variance of each θ. ``spread`` is roughly that of its prior."""
+def filter_patches(joint: JointModel, prior_scale: PerPatch) -> tuple[PerPatch, PerPatch]:
+    """Return the mean and the variance of each θ, given the rough scale of its prior."""
     covers = joint.covers.T
 
     def add_patch(scores: tuple[Array, Array], patch: Array) -> tuple[tuple[Array, Array], Array]:
@@ -37,15 +40,16 @@ def filter_patches(joint: Joint, spread: PerPatch) -> tuple[PerPatch, PerPatch]:
         # The logit of the patch's class against the others, to first order in their scores.
         others = mean.at[target].set(-jnp.inf)
         logit = mean[target] - jax.nn.logsumexp(others, axis=0)
-        doubt = variance[target] + jnp.sum(jax.nn.softmax(others, axis=0) ** 2 * variance, axis=0)
-        slope = jnp.where(joint.labels == target, 1, -1) / jnp.sqrt(1 + jnp.pi * doubt / 8)
+        shares = jax.nn.softmax(others, axis=0)
+        logit_variance = variance[target] + jnp.sum(shares**2 * variance, axis=0)
+        slope = jnp.where(joint.labels == target, 1, -1) / jnp.sqrt(1 + jnp.pi * logit_variance / 8)
 
         def log_posterior(theta: Array) -> Array:
             log_likelihood, _ = log_sigmoids(slope * (logit + theta[:, None]))
             log_prior = joint.prior.log_density_of(patch, theta)
             return log_prior + log_likelihood @ (covered * joint.weight)
 
-        moments = _moments(log_posterior, reach=16 * spread[patch])
+        moments = _moments(log_posterior, reach=16 * prior_scale[patch])
         mean = mean.at[target].add(covered * moments[0])
         variance = variance.at[target].add(covered * moments[1])
         return (mean, variance), moments
@@ -56,7 +60,7 @@ def filter_patches(joint: Joint, spread: PerPatch) -> tuple[PerPatch, PerPatch]:
 
 
 def _moments(log_density: Callable[[Array], Array], reach: Array) -> Float[Array, " 2"]:
-    """The mean and variance of a log-concave density, on an even grid that closes in on it."""
+    """Return the mean and variance of a log-concave density, from a grid that closes in on it."""
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
         count, low, high, _, _ = state

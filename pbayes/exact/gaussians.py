@@ -1,4 +1,8 @@
-"""Normal approximations to a joint posterior: Laplace, mean field and full rank."""
+"""Normal approximations to a joint posterior: Laplace, mean field and full rank.
+
+The last two maximise the evidence lower bound (ELBO), as in Kucukelbir et al. (2017), "Automatic
+differentiation variational inference", https://arxiv.org/abs/1603.00788.
+"""
 
 from functools import partial
 from typing import Any
@@ -14,7 +18,7 @@ from numpyro.infer import SVI, Trace_ELBO, init_to_feasible
 from numpyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal
 
 from pbayes._jax import pytree
-from pbayes.exact.posterior import Joint, Vector
+from pbayes.exact.posterior import JointModel, Vector
 from pbayes.patches.projection import minimise
 
 _MOST_LBFGS_STEPS = 2_000
@@ -35,14 +39,14 @@ class Gaussian:
     scale: Any
 
     def at(self, z: Vector) -> Vector:
-        """The unknowns for one value of z."""
+        """Return the unknowns for one value of z."""
         return self.mean + (self.scale * z if self.scale.ndim == 1 else self.scale @ z)
 
     def guide(self) -> None:
         """The normal distribution, as a guide for `model`."""
         numpyro.sample("z", dist.Normal().expand(self.mean.shape).to_event(1))
 
-    def model(self, joint: Joint) -> None:
+    def model(self, joint: JointModel) -> None:
         """The exact posterior, as a NumPyro model of z."""
         z = numpyro.sample("z", dist.Normal().expand(self.mean.shape).to_event(1).mask(False))
         with numpyro.handlers.block():  # the joint model's own sites are no part of this one
@@ -51,13 +55,13 @@ class Gaussian:
 
 
 @jax.jit
-def _potential(joint: Joint, gaussian: Gaussian, z: Vector) -> Array:
+def _potential(joint: JointModel, gaussian: Gaussian, z: Vector) -> Array:
     return joint.potential(gaussian.at(z))
 
 
 @jax.jit
-def find_mode(joint: Joint) -> tuple[Vector, Array]:
-    """The posterior's mode by L-BFGS, and whether it was reached."""
+def find_mode(joint: JointModel) -> tuple[Vector, Array]:
+    """Return the posterior's mode by L-BFGS, and whether it was reached."""
     start = jnp.zeros(joint.count_unknowns())
     tolerance: Any = _FLAT * jnp.sqrt(len(start) * (1 + joint.weight.sum()))
     mode, is_found, _ = minimise(jax.jit(joint.potential), start, tolerance, _MOST_LBFGS_STEPS)
@@ -65,8 +69,8 @@ def find_mode(joint: Joint) -> tuple[Vector, Array]:
 
 
 @jax.jit
-def laplace(joint: Joint, mode: Vector) -> Gaussian:
-    """The normal distribution with the posterior's curvature at its mode, or NaN if it has none."""
+def laplace(joint: JointModel, mode: Vector) -> Gaussian:
+    """Return the normal distribution with the curvature at the mode, or NaN if that is no peak."""
     _, curvature_along = jax.linearize(jax.grad(joint.potential), mode)
     axes = jnp.eye(len(mode))
     precision = jax.lax.map(curvature_along, axes, batch_size=32)
@@ -74,14 +78,14 @@ def laplace(joint: Joint, mode: Vector) -> Gaussian:
 
 
 def decaying_adam(n_steps: int, rate: float = _LEARNING_RATE) -> optax.GradientTransformation:
-    """Adam, at a rate that falls to zero along a cosine, so that the noise of the ELBO dies out."""
+    """Return Adam, at a rate that falls to zero along a cosine, so that its noise dies out."""
     return optax.adam(optax.cosine_decay_schedule(rate, n_steps), b2=0.99)
 
 
 def maximise_elbo(
     model: Any, guide: Any, optimizer: Any, n_steps: int, n_particles: int, key: Array
 ) -> tuple[dict[str, Array], Array]:
-    """A guide's fitted parameters, and minus the ELBO at each step. Call it inside ``jit``."""
+    """Return a guide's fitted parameters, and minus the ELBO at each step. Call it in ``jit``."""
     svi = SVI(model, guide, optimizer, Trace_ELBO(n_particles))
     state, losses = jax.lax.scan(
         lambda state, _: svi.stable_update(state), svi.init(key), length=n_steps
@@ -91,9 +95,9 @@ def maximise_elbo(
 
 @partial(jax.jit, static_argnames=("n_steps", "optimizer"))
 def mean_field(
-    joint: Joint, start: Vector, key: Array, n_steps: int, optimizer: Any
+    joint: JointModel, start: Vector, key: Array, n_steps: int, optimizer: Any
 ) -> tuple[Gaussian, Array]:
-    """Independent normal distributions, fitted to the ELBO, and the losses."""
+    """Return independent normal distributions, fitted to the ELBO, and the losses."""
     model = partial(Gaussian(start, jnp.ones_like(start)).model, joint)
     guide = AutoDiagonalNormal(model, init_loc_fn=init_to_feasible)
     optimizer = optimizer or decaying_adam(n_steps)
@@ -103,9 +107,9 @@ def mean_field(
 
 @partial(jax.jit, static_argnames=("n_steps", "optimizer"))
 def full_rank(
-    joint: Joint, start: Gaussian, key: Array, n_steps: int, optimizer: Any
+    joint: JointModel, start: Gaussian, key: Array, n_steps: int, optimizer: Any
 ) -> tuple[Gaussian, Array]:
-    """A normal distribution of any covariance, fitted to the ELBO in the z of ``start``."""
+    """Return any normal distribution, fitted to the ELBO in the z of ``start``, and the losses."""
     model = partial(start.model, joint)
     guide = AutoMultivariateNormal(model, init_loc_fn=init_to_feasible, init_scale=1.0)
     # Each variance collects the noise of a whole row of the matrix, so those entries move slowly.
@@ -119,8 +123,8 @@ def full_rank(
 
 
 @partial(jax.jit, static_argnames="n_draws")
-def draw_theta(joint: Joint, gaussian: Gaussian, key: Array, n_draws: int) -> Array:
-    """Draws by patches, in pairs of z and −z, which cancel much of each other's error."""
+def draw_theta(joint: JointModel, gaussian: Gaussian, key: Array, n_draws: int) -> Array:
+    """Return draws by patches, in antithetic pairs of z and −z, whose errors largely cancel."""
     z = jax.random.normal(key, (n_draws // 2, len(gaussian.mean)))
     unknowns = jax.vmap(gaussian.at)(z)
     unknowns = jnp.concatenate([unknowns, 2 * gaussian.mean - unknowns])

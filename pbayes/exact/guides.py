@@ -7,35 +7,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from numpyro import handlers
 from numpyro.infer import Predictive
 
 from pbayes.errors import InputError, listed
 from pbayes.exact.gaussians import N_PARTICLES, decaying_adam, maximise_elbo
-from pbayes.exact.posterior import Joint, latent_sites
+from pbayes.exact.posterior import JointModel, latent_sites
 
 
-def check_guide(guide: Callable[[], Any], joint: Joint) -> None:
-    """Refuse a guide unless it samples exactly the model's latent sites, in their shapes."""
-
-    def values(function: Callable[[], Any]) -> dict[str, Array]:
-        sites = latent_sites(handlers.trace(handlers.seed(function, 0)).get_trace())
-        return {
-            name: site["value"]
-            for name, site in sites.items()
-            if not site["infer"].get("is_auxiliary")
-        }
-
-    wanted = {
-        name: site.shape for name, site in jax.eval_shape(lambda: values(joint.model)).items()
-    }
+def check_guide(guide: Callable[[], Any], joint: JointModel) -> None:
+    """Refuse a guide unless it samples exactly the model's latent sites, and is reparameterised."""
+    shapes = jax.eval_shape(lambda: {n: s["value"] for n, s in latent_sites(joint.model).items()})
+    wanted = {name: value.shape for name, value in shapes.items()}
     needs = " and ".join(f"{name!r} of shape {shape}" for name, shape in wanted.items())
     advice = f"A guide for average.model takes no arguments, and samples {needs}."
     try:
-        found = {name: np.shape(value) for name, value in values(guide).items()}
+        sites = latent_sites(guide)
     except Exception as error:  # the guide is the user's code, and may raise anything
         raise InputError(f"The guide failed with {error!r}. {advice}") from error
 
+    # The ELBO's gradient is taken through the draws, so it would be wrong without an error.
+    if opaque := [name for name, site in sites.items() if not site["fn"].has_rsample]:
+        raise InputError(
+            f"The guide is not reparameterised: no gradient passes through its draws of "
+            f"{listed(opaque)}, as with a mixture or a discrete site. Use distributions with "
+            "has_rsample, or fit it with NumPyro's TraceGraph_ELBO and pass its probabilities to "
+            "compare."
+        )
+    found = {
+        n: np.shape(s["value"]) for n, s in sites.items() if not s["infer"].get("is_auxiliary")
+    }
     faults = []
     if lacking := [name for name in wanted if name not in found]:
         faults.append(f"it lacks {listed(lacking)}")
@@ -51,13 +51,18 @@ def check_guide(guide: Callable[[], Any], joint: Joint) -> None:
 
 
 def fit_guide(
-    joint: Joint, guide: Callable[[], Any], key: Array, n_steps: int, optimizer: Any, n_draws: int
+    joint: JointModel,
+    guide: Callable[[], Any],
+    key: Array,
+    n_steps: int,
+    optimizer: Any,
+    n_draws: int,
 ) -> tuple[dict[str, Array], Array, Array]:
-    """The fitted parameters, minus the ELBO at each step, and draws of θ."""
+    """Return the fitted parameters, minus the ELBO at each step, and draws of θ."""
     optimizer = optimizer or decaying_adam(n_steps)
 
     @jax.jit
-    def fit(joint: Joint, key: Array) -> tuple[dict[str, Array], Array, Array]:
+    def fit(joint: JointModel, key: Array) -> tuple[dict[str, Array], Array, Array]:
         fit_key, draw_key = jax.random.split(key)
         params, losses = maximise_elbo(joint.model, guide, optimizer, n_steps, N_PARTICLES, fit_key)
         draw = Predictive(

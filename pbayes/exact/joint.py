@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
@@ -23,7 +22,7 @@ def joint_model(
     """Equation 4 with every patch unknown at once, and sites ``alpha``, ``theta`` and ``y``.
 
     Unlike the sequential fit, it does not depend on the order of the patches, and each patch's
-    posterior allows for the doubt about the others.
+    posterior allows for the uncertainty of the others.
 
     Parameters
     ----------
@@ -43,13 +42,8 @@ def joint_model(
     """
     n_classes = check_integer("n_classes", n_classes, 2)
     theta = sample_thetas(prior, len(condition))
-    scores = joint_scores(theta, covers, condition, target, n_classes)
-    observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)
-
-
-def joint_scores(theta: Any, covers: Any, condition: Any, target: Any, n_classes: int) -> jax.Array:
-    """Rows by classes: the sum of θ over the patches that cover the row."""
     effects = jnp.zeros((jnp.shape(covers)[1], n_classes), theta.dtype)
     effects = effects.at[jnp.asarray(condition), jnp.asarray(target)].add(theta)
     # By default a GPU multiplies float32 as TF32, which keeps three digits of each θ.
-    return jnp.matmul(jnp.asarray(covers, theta.dtype), effects, precision="highest")
+    scores = jnp.matmul(jnp.asarray(covers, theta.dtype), effects, precision="highest")
+    observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)

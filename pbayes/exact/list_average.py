@@ -1,21 +1,21 @@
 """The exact average of a `BayesianPatchClassifier`: its sampler, run until it has converged."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pbayes._arrays import Floats
-from pbayes._convergence import Round, sample_until_converged
+from pbayes._convergence import Diagnostics, Round, sample_until_converged
 from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.bayesian_diagnostics import watched_proba
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_posterior
+from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.lists import bound_list_model, posterior_of
-from pbayes.exact.yardstick import Average
 from pbayes.model.fitted import PatchModel
 from pbayes.sampler.chains import Chains
 
@@ -26,25 +26,10 @@ _FEWEST_DRAWS, _MOST_DRAWS = 2_000, 8_000
 _MOST_VALUES = 20_000_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ListAverage(Average):
-    """The `Average` of a `BayesianPatchClassifier`."""
-
-    _fitted: PatchModel
-    _trace: dict[str, Any]
-
-    def _proba_by_draw(self, X: Any, base_proba: Any) -> Iterator[Floats]:
-        for _, proba in self._fitted._proba_by_draw(*self._fitted._inputs(X, base_proba)):
-            yield proba.reshape(_N_CHAINS, -1, *proba.shape[1:])
-
-    def _sites(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, list[str]]]:
-        return self._trace, {}, {}
-
-
-def list_average(
+def sample_list_posterior(
     estimator: BayesianPatchClassifier, rows: tuple[Any, ...], seed: int, max_draws: int | None
-) -> Average:
-    """Sample the posterior, given the arguments of ``fit``."""
+) -> tuple[PosteriorDraws, Diagnostics, Callable[..., None]]:
+    """Return the draws, their diagnostics and the NumPyro model, given the arguments of ``fit``."""
     whole, as_given = posterior_of(estimator, *rows)
     data = whole.merged()
     posterior, n_classes = list_posterior(data, vars(estimator)), len(data.classes)
@@ -62,10 +47,16 @@ def list_average(
     draws, diagnostics = sample_until_converged(
         rounds(), most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_DRAWS // round_size
     )
-    return ListAverage(
-        classes=data.classes,
-        model=partial(bound_list_model, as_given, n_classes, y=whole.labels),
-        diagnostics=replace(diagnostics, acceptance=chains.acceptance),
-        _fitted=model_from_draws(draws, posterior, data),
-        _trace=trace_of(draws, posterior),
+    sampled = PosteriorDraws(
+        data.classes,
+        _draws=model_from_draws(draws, posterior, data),
+        _proba_given=_proba_given,
+        _variables=trace_of(draws, posterior),
     )
+    model = partial(bound_list_model, as_given, n_classes, y=whole.labels)
+    return sampled, replace(diagnostics, acceptance=chains.acceptance), model
+
+
+def _proba_given(fitted: PatchModel, X: Any, base_proba: Any) -> Iterator[Floats]:
+    for _, proba in fitted._proba_by_draw(*fitted._inputs(X, base_proba)):
+        yield proba.reshape(_N_CHAINS, -1, *proba.shape[1:])

@@ -1,10 +1,12 @@
-"""NUTS on the joint posterior of a list of patches, in rounds that share one compilation."""
+"""Run NumPyro's No-U-Turn sampler: on any small model, and on the joint posterior of many patches.
+
+See Hoffman and Gelman (2014), "The No-U-Turn Sampler", https://arxiv.org/abs/1111.4246.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,119 +16,116 @@ from jaxtyping import Array
 from numpyro.infer import NUTS
 
 from pbayes._arrays import Floats
-from pbayes._convergence import Round, watched_rows
+from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
 from pbayes.errors import InputError
-from pbayes.exact.posterior import Joint, JointPosterior
-from pbayes.exact.priors import PatchPriors, tabulate, through_quantiles
+from pbayes.exact.draws import PosteriorDraws
+from pbayes.exact.posterior import JointModel, JointPosterior
+from pbayes.exact.priors import PatchPriors, log_concave_scale, tabulate, through_quantiles
 from pbayes.exact.whitening import Rescaling, Whitening, whitening
 
 N_CHAINS = 4
 DRAWS_PER_ROUND = 100
 
+_FEWEST_DRAWS, _MOST_DRAWS = 4_000, 20_000
+#: The default budget keeps at most this many values of θ, which is a gigabyte.
+_MOST_VALUES = 250_000_000
 _DEEPEST_TREE = 8  # at most 255 gradients for a draw, so that a budget of draws limits the time
 _CURVATURE_EVERY = 25  # draws
 
-Coordinates = Rescaling | Whitening
 
+def sample_chain(
+    model: Callable[[], None], key: Array, n_warmup: int, n_draws: int
+) -> tuple[dict[str, Array], Array]:
+    """Return one chain's draws of every site of a model, and whether each draw diverged.
 
-class _Plan(NamedTuple):
-    """How to sample one posterior.
-
-    Attributes
-    ----------
-    joint
-        The model, perhaps with its prior restated.
-    coordinates
-        Those to start in.
-    improve
-        Better coordinates, from a round's unknowns as chains by draws by unknowns.
-    n_warmup_rounds, acceptance
-        For how long to tune the step size, and for what rate of acceptance.
+    Map it over chains and data in a single ``vmap``: each further level multiplies the time that
+    JAX needs to trace NUTS's nested loops.
     """
+    kernel = NUTS(model, target_accept_prob=0.9)
 
-    joint: Joint
-    coordinates: Coordinates
-    improve: Callable[[Floats], Coordinates]
-    n_warmup_rounds: int
-    acceptance: float
+    def step(state: Any, _: None) -> tuple[Any, Any]:
+        state = kernel.sample(state, (), {})
+        return state, (state.z, state.diverging)
 
-
-class _Trace(NamedTuple):
-    """A round of every chain, and the step size with which each ended."""
-
-    unknowns: Any
-    sites: dict[str, Any]
-    statistics: dict[str, Any]
-    step_size: Any
+    start = kernel.init(key, n_warmup, None, (), {})
+    _, trace = jax.lax.scan(step, start, length=n_warmup + n_draws)
+    free, diverging = jax.tree.map(lambda values: values[n_warmup:], trace)
+    return jax.vmap(kernel.postprocess_fn((), {}))(free), diverging
 
 
-def nuts_rounds(posterior: JointPosterior, seed: int) -> Iterator[Round]:
-    """Warm up, and then yield round after round of (sites, statistics). It needs float64."""
-    joint, coordinates, improve, n_warmup_rounds, acceptance = _plan(posterior)
-    on_device = jax.device_put(joint)
-    keys = (jax.random.fold_in(jax.random.key(seed), i) for i in itertools.count())
-    white = np.random.default_rng(seed).uniform(-2, 2, (N_CHAINS, len(_centre(coordinates))))
+def sample_joint_posterior(
+    posterior: JointPosterior, seed: int, max_draws: int | None
+) -> tuple[PosteriorDraws, Diagnostics]:
+    """Sample until the chains have converged, and return the draws and their diagnostics."""
+    guess = posterior.sequential.patches.theta
+    max_draws = max_draws or min(_MOST_DRAWS, _MOST_VALUES // len(guess))
+    round_size = N_CHAINS * DRAWS_PER_ROUND
+    with jax.enable_x64(True):
+        (sites, statistics), diagnostics = sample_until_converged(
+            _rounds(posterior.joint, guess, seed),
+            most_rounds=max_draws // round_size,
+            fewest_rounds=_FEWEST_DRAWS // round_size,
+        )
+    return replace(posterior.given_by(sites), _statistics=statistics), diagnostics
+
+
+def _rounds(joint: JointModel, guess: Floats, seed: int) -> Iterator[Round]:
+    """Warm up, and then yield round after round of sites and statistics, from one compilation.
+
+    A log-concave posterior is whitened, at first around the ``guess`` of θ. Any other is only
+    rescaled, warms up for longer, and takes smaller steps.
+    """
+    coordinates: Rescaling | Whitening
+    if (prior_scale := log_concave_scale(joint.prior)) is not None:
+        size, n_warmup_rounds, acceptance = len(guess), 2, 0.8
+        coordinates = whitening(joint, prior_scale, guess[None])
+    else:
+        if isinstance(joint.prior, PatchPriors):
+            tables = [tabulate(prior) for prior in joint.prior.priors]
+            joint = replace(joint, prior=Partial(through_quantiles, joint.prior, tables))
+        size, n_warmup_rounds, acceptance = joint.count_unknowns(), 5, 0.95
+        coordinates = Rescaling(np.zeros(size), np.ones(size))
+
+    on_device, rows = jax.device_put(joint), watched_rows(int(np.count_nonzero(joint.weight)))
+    white = np.random.default_rng(seed).uniform(-2, 2, (N_CHAINS, size))
     ends, step_size = [coordinates.to_unknowns(start) for start in white], 0.1
-    rows = watched_rows(int(np.count_nonzero(joint.weight)))
-
-    for number, key in enumerate(keys):
-        is_warmup = number < n_warmup_rounds
+    for number in itertools.count():
+        key, is_warmup = jax.random.fold_in(jax.random.key(seed), number), number < n_warmup_rounds
         white = np.stack([coordinates.to_white(end) for end in ends])
-        trace = jax.device_get(
+        unknowns, sites, statistics, step_sizes = jax.device_get(
             _run_round(on_device, coordinates, white, key, step_size, acceptance, is_warmup)
         )
-        if not np.isfinite(trace.statistics["energy"]).all():
+        if not np.isfinite(statistics["energy"]).all():
             raise InputError("The posterior's density is not finite. Check the prior and weights.")
-        ends = trace.unknowns[:, -1]
+        ends = unknowns[:, -1]
         if is_warmup:
-            step_size = float(np.median(trace.step_size))
-            if number + 1 < n_warmup_rounds:
-                coordinates = improve(trace.unknowns[:, DRAWS_PER_ROUND // 4 :])
-            continue
-        proba = joint.proba(trace.sites["theta"], joint.covers[rows], joint.start[rows])
-        yield Round(
-            draws=(trace.sites, trace.statistics),
-            watched=proba[:, :, np.arange(len(rows)), joint.labels[rows]],
-            divergences=int(trace.statistics["diverging"].sum()),
-        )
+            step_size = float(np.median(step_sizes))
+        else:
+            proba = joint.proba(sites["theta"], joint.covers[rows], joint.start[rows])
+            of_truth = proba[:, :, np.arange(len(rows)), joint.labels[rows]]
+            yield Round((sites, statistics), of_truth, int(statistics["diverging"].sum()))
+        if number + 1 < n_warmup_rounds:  # The last one only tunes the step size.
+            coordinates = _adapted(joint, prior_scale, unknowns[:, DRAWS_PER_ROUND // 4 :])
 
 
-def _centre(coordinates: Coordinates) -> Floats:
-    return (coordinates.units if isinstance(coordinates, Whitening) else coordinates).centre
-
-
-def _plan(posterior: JointPosterior) -> _Plan:
-    """A log-concave posterior is whitened. Any other is only rescaled, and takes smaller steps."""
-    joint = posterior.joint
-    if isinstance(joint.prior, PatchPriors):
-        tables = [tabulate(prior) for prior in joint.prior.priors]
-        if all(table.is_log_concave for table in tables):
-            spread = np.asarray(joint.prior.choose([table.spread for table in tables]))
-            first = whitening(joint, spread, posterior.sequential.patches.theta[None])
-            return _Plan(joint, first, partial(_whitened, joint, spread), 2, 0.8)
-        joint = replace(joint, prior=Partial(through_quantiles, joint.prior, tables))
-    size = joint.count_unknowns()
-    return _Plan(joint, Rescaling(np.zeros(size), np.ones(size)), _rescaled, 5, 0.95)
-
-
-def _whitened(joint: Joint, spread: Floats, theta: Floats) -> Whitening:
-    return whitening(joint, spread, np.concatenate(theta[:, ::_CURVATURE_EVERY]))
-
-
-def _rescaled(unknowns: Floats) -> Rescaling:
-    return Rescaling(unknowns.mean(axis=(0, 1)), unknowns.std(axis=(0, 1)) + 1e-6)
+def _adapted(joint: JointModel, prior_scale: Any, unknowns: Floats) -> Rescaling | Whitening:
+    """Return coordinates that suit some draws, which are given as chains by draws by unknowns."""
+    if prior_scale is None:
+        return Rescaling(unknowns.mean(axis=(0, 1)), unknowns.std(axis=(0, 1)) + 1e-6)
+    return whitening(joint, prior_scale, np.concatenate(unknowns[:, ::_CURVATURE_EVERY]))
 
 
 @jax.jit
 def _run_round(
-    joint: Joint,
-    coordinates: Coordinates,
+    joint: JointModel,
+    coordinates: Rescaling | Whitening,
     starts: Array,
     key: Array,
     step_size: Array,
     acceptance: Array,
     is_warmup: Array,
-) -> _Trace:
+) -> tuple[Any, ...]:
+    """Return, by chain, a round's unknowns, sites and statistics, and the last step size."""
     kernel = NUTS(
         potential_fn=jax.jit(lambda white: joint.potential(coordinates.to_unknowns(white))),
         step_size=step_size,
@@ -140,13 +139,13 @@ def _run_round(
         statistics = {"diverging": state.diverging, "energy": state.energy}
         return state, (state.z, statistics | {"n_steps": state.num_steps})
 
-    def chain(start: Array, key: Array) -> _Trace:
+    def chain(start: Array, key: Array) -> tuple[Any, ...]:
         state = kernel.init(key, DRAWS_PER_ROUND, start, (), {})
         # NumPyro tunes the step size for as long as its count of steps is inside the warm-up.
         state = state._replace(i=jnp.where(is_warmup, 0, DRAWS_PER_ROUND))
         state, (white, statistics) = jax.lax.scan(step, state, length=DRAWS_PER_ROUND)
         unknowns = jax.vmap(coordinates.to_unknowns)(white)
         sites = jax.tree.map(jnp.float32, jax.vmap(joint.sites)(unknowns))  # half the memory
-        return _Trace(unknowns, sites, statistics, state.adapt_state.step_size)
+        return unknowns, sites, statistics, state.adapt_state.step_size
 
     return jax.vmap(chain)(starts, jax.random.split(key, N_CHAINS))

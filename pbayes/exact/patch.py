@@ -1,6 +1,5 @@
 """The posterior of one patch's α as a NumPyro model, and NUTS over many such patches."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from pbayes._arviz import to_arviz
 from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError
-from pbayes.exact.chains import sample_chain
+from pbayes.exact.nuts import sample_chain
 from pbayes.exact.priors import tabulate
 from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
@@ -61,7 +60,7 @@ class PatchDraws:
     diverging: Bool[np.ndarray, "chains draws patches"]
 
     def to_arviz(self) -> Any:
-        """The draws for ArviZ, with the dimension ``patch``.
+        """Return the draws for ArviZ, with the dimension ``patch``.
 
         Each patch has chains of its own. ``diverging`` says whether any of them diverged.
         """
@@ -84,9 +83,10 @@ def sample_patches(
     n_draws: int = 500,
     random_state: Any = 0,
 ) -> PatchDraws:
-    """Run NUTS on `patch_model` for many patches, vmapped over patches and chains, in float64.
+    """Return NUTS's draws of `patch_model` for many patches, which are sampled side by side.
 
-    Patches are padded to 16, 64, 256, … distinct rows, and each of those sizes compiles once.
+    It runs in float64. Patches are padded to 16, 64, 256, … distinct rows, and each of those sizes
+    compiles once.
 
     Parameters
     ----------
@@ -113,36 +113,25 @@ def sample_patches(
     patches = [
         _merged(checked_rows(*rows, logits)) for rows in zip(q, is_class, weights, strict=True)
     ]
-    by_size: defaultdict[int, list[int]] = defaultdict(list)
-    # Largest first, so that small patches can fill a call's spare places and save a compilation.
-    size = 0
-    for position in sorted(range(len(patches)), key=lambda i: -len(patches[i].logit)):
-        if not size or len(by_size[size]) % _width(size) == 0:
-            size = size_bucket(len(patches[position].logit))
-        by_size[size].append(position)
-
     shape = (n_chains, n_draws, len(patches))
     draws = PatchDraws(np.empty(shape), np.empty(shape), np.empty(shape, bool))
-    for size, positions in by_size.items():
-        width = _width(size)
-        for start in range(0, len(positions), width):
-            wanted = positions[start : start + width]
-            filled = np.resize(wanted, width)
-            batch = jax.tree.map(lambda *a: np.stack(a), *(patches[i].padded(size) for i in filled))
-            with jax.enable_x64(True):
-                found = _sample(batch, filled, seed, prior, n_chains, n_warmup, n_draws)
-                for name, values in jax.device_get(found).items():
-                    getattr(draws, name)[..., wanted] = values[..., : len(wanted)]
+    # Largest first, so that small patches can fill a call's spare places and save a compilation.
+    waiting = sorted(range(len(patches)), key=lambda i: -len(patches[i].logit))
+    while waiting:
+        size = size_bucket(len(patches[waiting[0]].logit))
+        width = max(2, min(32, _ROWS_PER_CALL // size))  # patches in one call
+        wanted, waiting = waiting[:width], waiting[width:]
+        filled = np.resize(wanted, width)
+        batch = jax.tree.map(lambda *a: np.stack(a), *(patches[i].padded(size) for i in filled))
+        with jax.enable_x64(True):
+            found = _sample(batch, filled, seed, prior, n_chains, n_warmup, n_draws)
+            for name, values in jax.device_get(found).items():
+                getattr(draws, name)[..., wanted] = values[..., : len(wanted)]
     return draws
 
 
-def _width(size: int) -> int:
-    """How many patches of this size one call takes."""
-    return max(2, min(32, _ROWS_PER_CALL // size))
-
-
 def size_bucket(n_rows: int) -> int:
-    """Sizes four times apart, since a compilation costs more here than the padding does."""
+    """Return the size to pad to: one of few, since a compilation costs more than the padding."""
     size = _SMALLEST_BUCKET
     while size < n_rows:
         size *= 4

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import constrain_fn, potential_energy
+from scipy.special import expit
 from sklearn.base import clone
 
 from pbayes._arrays import Floats, bucket, padded
@@ -21,6 +22,7 @@ from pbayes._jax import pytree, static
 from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import next_batch
+from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.joint import joint_model
 from pbayes.exact.priors import PatchPriors
 from pbayes.exact.sites import is_hierarchical
@@ -35,7 +37,7 @@ Vector = Float[Array, " unknowns"]
 
 
 @pytree
-class Joint:
+class JointModel:
     """The arguments of `joint_model`, which can pass through ``jit``.
 
     Samplers and optimisers see the model's latent sites as one vector of unbounded unknowns.
@@ -59,10 +61,10 @@ class Joint:
         joint_model(**vars(replace(self, labels=y)))
 
     def latent_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        """The shape of each latent site, once it has been carried over to the real line."""
+        """Return the shape of each latent site, once it has been carried over to the real line."""
 
         def unbounded() -> dict[str, Array]:
-            sites = latent_sites(handlers.trace(handlers.seed(self.model, 0)).get_trace())
+            sites = latent_sites(self.model)
             for name, site in sites.items():
                 if site["fn"].support.is_discrete:
                     raise InputError(
@@ -77,15 +79,15 @@ class Joint:
         return jax.eval_shape(unbounded)
 
     def count_unknowns(self) -> int:
-        """The length of the vector."""
+        """Return the length of the vector of unknowns."""
         return sum(site.size for site in self.latent_shapes().values())
 
     def potential(self, unknowns: Vector) -> Array:
-        """Minus the log of the posterior density, up to a constant."""
+        """Return minus the log of the posterior density, up to a constant."""
         return potential_energy(self.model, (), {}, self._by_site(unknowns))
 
     def sites(self, unknowns: Vector) -> dict[str, Array]:
-        """The value of ``theta``, and of a hierarchical prior's own sites."""
+        """Return the value of ``theta``, and of a hierarchical prior's own sites."""
         found = constrain_fn(self.model, (), {}, self._by_site(unknowns), return_deterministic=True)
         return {name: value for name, value in found.items() if name != "alpha"}
 
@@ -93,8 +95,8 @@ class Joint:
         zeros = {name: jnp.zeros(site.shape) for name, site in self.latent_shapes().items()}
         return ravel_pytree(zeros)[1](unknowns)
 
-    def merged(self) -> "Joint":
-        """The same posterior from fewer rows, padded so that similar tables share a compilation."""
+    def merged(self) -> "JointModel":
+        """Return the same model on distinct rows, padded so that similar tables compile once."""
         keys = np.column_stack([np.packbits(self.covers, axis=1), self.labels, self.start])
         _, rows, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         size = bucket(len(rows), smallest=64, steps=4, shortest_step=64)
@@ -107,7 +109,7 @@ class Joint:
         )
 
     def proba(self, theta: Any, covers: Any, start: Floats) -> Floats:
-        """Equation 4 in NumPy: for θ of any leading axes, those by rows by classes."""
+        """Return equation 4, in NumPy, as the leading axes of θ by rows by classes."""
         by_draw = theta.reshape(-1, theta.shape[-1])
         scores = np.zeros((self.n_classes, len(by_draw), len(covers)))
         for target in np.unique(self.target):
@@ -117,13 +119,10 @@ class Joint:
         return proba.reshape(*theta.shape[:-1], *start.shape)
 
 
-def latent_sites(trace: dict[str, Any]) -> dict[str, Any]:
-    """The sites of a NumPyro trace that are drawn, and not observed."""
-    return {
-        name: site
-        for name, site in trace.items()
-        if site["type"] == "sample" and not site["is_observed"]
-    }
+def latent_sites(model: Callable[[], Any]) -> dict[str, Any]:
+    """Run a NumPyro model or guide once, and return the sites that are drawn and not observed."""
+    trace = handlers.trace(handlers.seed(model, 0)).get_trace()
+    return {n: s for n, s in trace.items() if s["type"] == "sample" and not s["is_observed"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +141,19 @@ class JointPosterior:
 
     sequential: PatchModel
     model: Callable[..., None]
-    joint: Joint
+    joint: JointModel
 
-    def proba_by_draw(self, theta: Any, X: Any, base_proba: Any) -> Iterator[Floats]:
-        """For one block of rows after another: the leading axes of θ by rows by classes."""
+    def given_by(self, sites: dict[str, Any]) -> PosteriorDraws:
+        """Return this posterior as given by draws of its sites, as chains by draws by anything."""
+        return PosteriorDraws(
+            self.sequential.classes,
+            _draws=sites["theta"],
+            _proba_given=self.proba_given,
+            _variables=sites | {"alpha": expit(sites["theta"])},
+        )
+
+    def proba_given(self, theta: Any, X: Any, base_proba: Any) -> Iterator[Floats]:
+        """Yield, for one block of rows after another, the leading axes of θ by rows by classes."""
         frame, start = self.sequential._inputs(X, base_proba)
         width = max(theta[..., 0].size * self.joint.n_classes, theta.shape[-1])
         for rows, mask in Masks(self.sequential.conditions).chunks(frame, width):
@@ -160,7 +168,7 @@ def joint_posterior(
     base_proba: Any = None,
     prior: Any = None,
 ) -> JointPosterior:
-    """Fit a clone to learn which patches there are. ``prior`` takes the place of its priors."""
+    """Return the posterior of the patches that a clone fits, under its priors or ``prior``."""
     fitted = clone(estimator).fit(X, y, sample_weight=sample_weight, base_proba=base_proba)
     model, patches = fitted.model_, fitted.model_.patches
     data = next_batch(model, X, y, sample_weight, base_proba)
@@ -172,7 +180,7 @@ def joint_posterior(
         prior = Partial(prior)
     else:
         prior = PatchPriors.of([as_prior(prior, len(patches))] * len(patches))
-    joint = Joint(
+    joint = JointModel(
         covers=np.hstack([mask for _, mask in Masks(model.conditions).chunks(data.frame)]).T,
         condition=patches.condition,
         target=patches.target,

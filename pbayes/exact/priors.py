@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import logit, ndtri
 from jaxtyping import Array, Float, Int
 
+from pbayes._arrays import Floats
 from pbayes._jax import pytree
 from pbayes.patches.priors import BetaPrior, DistributionPrior, NormalPrior, Prior
 
@@ -28,22 +29,22 @@ class PatchPriors:
 
     @staticmethod
     def of(each: Sequence[Prior]) -> "PatchPriors":
-        """From a list with one entry for each patch, in which a few objects recur."""
+        """Return the priors of a list with an entry for each patch, in which few objects recur."""
         distinct = {id(prior): prior for prior in each}
         position = {key: i for i, key in enumerate(distinct)}
         which: Any = np.array([position[id(prior)] for prior in each])
         return PatchPriors(list(distinct.values()), which)
 
     def choose(self, values: Sequence[Array]) -> Array:
-        """For each patch, the value that belongs to its prior."""
+        """Return, for each patch, the value that belongs to its prior."""
         return jnp.choose(self.which, values, mode="clip")
 
     def log_density(self, theta: Float[Array, "*draws patches"]) -> Float[Array, "*draws patches"]:
-        """The log density of each patch's θ, under its own prior."""
+        """Return the log density of each patch's θ, under its own prior."""
         return self.choose([prior.log_density(theta) for prior in self.priors])
 
     def log_density_of(self, patch: Array, theta: Float[Array, " nodes"]) -> Float[Array, " nodes"]:
-        """One patch's log density, at many values of θ."""
+        """Return one patch's log density, at many values of θ."""
         tables = [prior.log_density(theta[:, None]) for prior in self.priors]
         columns = [jnp.take(table, patch, axis=1, mode="clip") for table in tables]
         return jnp.stack(columns)[self.which[patch]]
@@ -60,11 +61,11 @@ class ThetaDistribution(dist.Distribution):
         super().__init__(batch_shape=_batch_shape(prior))
 
     def log_prob(self, value: Array) -> Array:
-        """The prior's log density."""
+        """Return the prior's log density."""
         return self.prior.log_density(jnp.asarray(value))
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Draws of θ. A prior that is only a density is drawn through its `Quantiles`."""
+        """Return draws of θ. A prior that is only a density is drawn through its `Quantiles`."""
         return _draw(self.prior, key, sample_shape + self.batch_shape)
 
 
@@ -96,8 +97,8 @@ class Quantiles:
         The prior that is tabulated.
     theta, score
         The knots and their scores: one row of scores, or one for each patch.
-    spread
-        Half the distance from z = −1 to z = 1, which for a normal prior is its scale.
+    scale
+        Half the distance from z = −1 to z = 1, which for a normal prior is its deviation.
     is_log_concave
         Whether the log density is concave, as for Beta, normal and Laplace priors, but not for
         heavy tails or a spike on a slab.
@@ -106,15 +107,15 @@ class Quantiles:
     prior: Prior
     theta: Float[Array, " knots"]
     score: Float[Array, "*patches knots"]
-    spread: Float[Array, "*patches"]
+    scale: Float[Array, "*patches"]
     is_log_concave: Array
 
     def log_density(self, theta: Array) -> Array:
-        """The prior's own log density, by which this stands in for it."""
+        """Return the prior's own log density, by which this stands in for it."""
         return self.prior.log_density(theta)
 
     def theta_at(self, score: Array) -> Array:
-        """θ = F⁻¹(Φ(z)), which turns a standard normal z into a draw from the prior."""
+        """Return θ = F⁻¹(Φ(z)), which turns a standard normal z into a draw from the prior."""
         return _interpolate(score, self.score, self.theta)
 
 
@@ -123,7 +124,7 @@ _interpolate = jnp.vectorize(jnp.interp, signature="(),(k),(k)->()")
 
 @jax.jit
 def tabulate(prior: Prior) -> Quantiles:
-    """Integrate a prior's density by the midpoint rule, in steps of 0.14% of θ."""
+    """Return a prior's quantiles, integrated by the midpoint rule in steps of 0.14% of θ."""
     shape = _batch_shape(prior)
     n_knots = int(np.clip(_TABLE_SIZE // np.prod(shape), _FEWEST_KNOTS, _MOST_KNOTS))
     reach = np.arcsinh(_FURTHEST / _FINEST)
@@ -137,17 +138,26 @@ def tabulate(prior: Prior) -> Quantiles:
     above = jnp.cumsum(mass[..., ::-1], axis=-1)[..., -2::-1]
     nearer = jnp.maximum(jnp.minimum(below, above), jnp.finfo(mass.dtype).tiny)
     score = jnp.sign(above - below) * ndtri(nearer)
-    spread = (_interpolate(1.0, score, knots) - _interpolate(-1.0, score, knots)) / 2
+    scale = (_interpolate(1.0, score, knots) - _interpolate(-1.0, score, knots)) / 2
 
-    slope = jnp.diff(log_density) / jnp.diff(middles) * spread[..., None]
+    slope = jnp.diff(log_density) / jnp.diff(middles) * scale[..., None]
     matters = jnp.abs(score) < 5
     least_so_far = jax.lax.cummin(jnp.where(matters, slope, jnp.inf), axis=len(shape))
     is_log_concave = jnp.all(slope <= least_so_far + 0.01, where=matters)
-    return Quantiles(prior, knots, score, spread, is_log_concave)
+    return Quantiles(prior, knots, score, scale, is_log_concave)
+
+
+def log_concave_scale(prior: Any) -> Floats | None:
+    """Return the scale of each patch's prior, or None unless they are fixed and log-concave."""
+    if not isinstance(prior, PatchPriors):
+        return None
+    tables = [tabulate(each) for each in prior.priors]
+    is_log_concave = all(table.is_log_concave for table in tables)
+    return np.asarray(prior.choose([table.scale for table in tables])) if is_log_concave else None
 
 
 def through_quantiles(priors: PatchPriors, tables: list[Quantiles], n_patches: int) -> Array:
-    """The same priors, stated as θ = F⁻¹(Φ(z)) with a standard normal site ``normal_score``.
+    """Return θ, with its priors restated as F⁻¹(Φ(z)) of a standard normal site ``normal_score``.
 
     In θ, a spike is too narrow for NUTS to find, and no diagnostic can tell that it was missed.
     In z it is as wide as its probability.

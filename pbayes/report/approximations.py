@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pbayes.errors import counted
+from pbayes.exact.approximations import N_IMPORTANCE_DRAWS
 from pbayes.report.columns import data_section
 from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Report, Section, Table, shortened
@@ -20,13 +21,15 @@ _COLUMNS = {
     "Same class": ("agreement", ".1%"),
     "Log loss": ("log_loss", ".4f"),
     "Pareto k": ("pareto_k", ".2f"),
+    "ESS": ("importance_ess", ",.0f"),
     "Seconds": ("seconds", ".3g"),
 }
 _MEANING = (
     f"'{SEQUENTIAL}' is the paper's fit. KL and the gaps are measured from the exact average, and "
-    "in its own row are what Monte Carlo error alone gives. A Pareto k below 0.7 means that "
-    "all of the posterior is approximated well, and predictions can be good without that. Times "
-    "leave out compilation."
+    "in its own row are what Monte Carlo error alone gives. Pareto k and the effective sample size "
+    f"(ESS) are those of {N_IMPORTANCE_DRAWS:,} importance weights. All of the posterior is "
+    "approximated well if k is below 0.7, or the ESS is most of those. Predictions can be good "
+    "without that. Times leave out compilation."
 )
 _SMALLEST_KL = 1e-12
 

@@ -12,6 +12,7 @@ from pbayes import exact
 from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
+from pbayes.exact.distance import distance
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.model.fitted import PatchModel
 from pbayes.tables.frames import as_frame
@@ -21,6 +22,8 @@ from pbayes.tools import scoring
 from pbayes.tools.holdout import Part
 
 SEQUENTIAL, EXACT = "sequential", "exact"
+_MEASURES = ["kl", "mean_gap", "gap", "agreement", "log_loss"]
+_OF_THE_FIT = ["pareto_k", "importance_ess", "seconds"]
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Comparison:
     ----------
     methods
         A row for each: its ``kl``, ``mean_gap``, ``gap`` and ``agreement`` with the exact average,
-        its ``log_loss``, ``pareto_k`` and ``seconds``. What does not apply is NaN. The last row is
-        the average itself, with the distance that Monte Carlo error alone gives.
+        its ``log_loss``, ``pareto_k``, ``importance_ess`` and ``seconds``. What does not apply is
+        NaN. The last row is the average itself, with the distance of Monte Carlo error alone.
     skipped
         Why a method could not be used, by its name.
     """
@@ -55,37 +58,32 @@ def compare_approximations(
     seed: int,
     tell: Callable[[str], None],
 ) -> Comparison:
-    """Fit on ``train``, and measure on ``test``, which may lack labels.
+    """Fit on ``train``, and return the measures on ``test``, which may lack labels.
 
     ``others`` holds further probabilities for the test rows, by name.
     """
     tell("Adding the patches one by one")
     with Stopwatch() as sequential_watch:
         sequential = clone(estimator).fit(*train).model_
-    own, classes = sequential.predict_proba(test.X), sequential.classes
-    frame = as_frame(test.X)
+    frame, base, classes = as_frame(test.X), test.base_proba, sequential.classes
+    own = sequential.predict_proba(frame, base)
     others = {name: read_probabilities(p, frame, classes, name) for name, p in others.items()}
     weight = as_weights(test.sample_weight, len(own))
     labels = np.full(len(own), -1) if test.y is None else match_labels(test.y, classes)[0]
-    known = labels >= 0
+    labelled = weight * (labels >= 0)
 
     tell(f"Sampling the joint posterior of {len(sequential.patches):,} patches with NUTS")
     with Stopwatch() as exact_watch:
         average = exact.average(
             estimator, **train._asdict(), random_state=seed, max_draws=max_draws
         )
+    by_chain = average._proba_by_chain(frame, base)
 
-    def measured(proba: Floats, seconds: float = np.nan, pareto_k: float = np.nan) -> dict:
-        found = vars(average.compare(test.X, proba, sample_weight=weight))
-        has_labels = weight[known].any()
-        loss = has_labels and scoring.mean_log_loss(proba[known], labels[known], weight[known])
-        return found | {
-            "log_loss": loss if has_labels else np.nan,
-            "pareto_k": pareto_k,
-            "seconds": seconds,
-        }
+    def measured(proba: Floats) -> dict[str, float]:
+        loss = scoring.mean_log_loss(proba, labels, labelled) if labelled.any() else np.nan
+        return vars(distance(by_chain, proba, weight)) | {"log_loss": loss}
 
-    rows, skipped = {SEQUENTIAL: measured(own, sequential_watch.seconds)}, {}
+    rows, skipped = {SEQUENTIAL: measured(own) | {"seconds": sequential_watch.seconds}}, {}
     for method in methods:
         tell(f"Fitting {method}")
         try:
@@ -93,12 +91,15 @@ def compare_approximations(
         except InputError as error:  # the others' results are worth having
             skipped[method] = str(error)
             continue
-        rows[method] = measured(fitted.predict_proba(test.X), fitted.seconds, fitted.pareto_k)
+        rows[method] = measured(fitted.predict_proba(frame, base))
+        rows[method] |= {name: getattr(fitted, name) for name in _OF_THE_FIT}
     rows |= {name: measured(proba) for name, proba in others.items()}
-    itself = measured(average.predict_proba(test.X), exact_watch.seconds)
-    noise = {"kl": itself["noise"], "mean_gap": itself["mean_gap_noise"]}
-    rows[EXACT] = itself | noise | {"gap": np.nan, "agreement": np.nan}
-
-    columns = ["kl", "mean_gap", "gap", "agreement", "log_loss", "pareto_k", "seconds"]
-    table = pd.DataFrame.from_dict(rows, orient="index")[columns].rename_axis("method")
+    itself = measured(by_chain.mean(axis=0))
+    rows[EXACT] = {
+        "kl": itself["noise"],
+        "mean_gap": itself["mean_gap_noise"],
+        "log_loss": itself["log_loss"],
+        "seconds": exact_watch.seconds,
+    }
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="method"), _MEASURES + _OF_THE_FIT)
     return Comparison(table, skipped, average.diagnostics, sequential, len(train.y), len(own))

@@ -11,7 +11,7 @@ import pytest
 from numpyro.infer import Predictive
 from numpyro.infer.autoguide import AutoNormal
 from scipy import stats
-from scipy.special import expit, log_expit, logit, rel_entr, softmax
+from scipy.special import beta, expit, log_expit, logit, rel_entr, softmax
 from sklearn.base import clone
 
 from pbayes import InputError, PatchClassifier, PbayesWarning, exact, patches
@@ -145,6 +145,29 @@ def test_approximations_come_near(average, method, largest_kl):
     assert fitted.seconds > 0
 
 
+def test_the_importance_sample_equals_its_closed_form():
+    """A guide that is the prior has the likelihood α³ (1 − α) for its weights."""
+    average = exact.average(PatchClassifier(), [["k"]] * 4, [1, 1, 1, 0])
+
+    def guide(distribution):
+        return lambda: numpyro.sample("theta", distribution.expand([1]))
+
+    prior = average.approximate(guide(dist.Logistic()), n_steps=1)
+    share = beta(4, 2) ** 2 / beta(7, 3)  # (E w)² / E w²
+    assert prior.importance_ess == pytest.approx(2000 * share, rel=0.04)
+    assert prior.pareto_k < 0  # the weights are bounded
+    assert f"{prior.importance_ess:,.0f} of 2,000" in repr(prior)
+    hopeless = average.approximate(guide(dist.Normal(0, 1e5)), n_steps=1)
+    assert (hopeless.pareto_k, round(hopeless.importance_ess)) == (np.inf, 1)
+
+
+def test_an_approximation_opens_in_arviz_as_an_average_does(average):
+    fitted = average.approximate("laplace")
+    probability = fitted.to_arviz(X[:3]).posterior["probability"]
+    np.testing.assert_allclose(probability.mean(["chain", "draw"]), fitted.predict_proba(X[:3]))
+    assert fitted.predict_proba(X[:0]).shape == average.predict_proba(X[:0]).shape == (0, 2)
+
+
 def test_laplace_and_filtering_against_closed_forms():
     """Three of four rows under Beta(1, 1): α ~ Beta(4, 2), whose θ has known moments."""
     average = exact.average(PatchClassifier(), [["k"]] * 4, [1, 1, 1, 0])
@@ -167,6 +190,7 @@ def test_an_autoguide_with_the_users_optimizer(average):
         (3, "NumPyro guide"),
         (lambda: numpyro.sample("beta", dist.Normal()), "lacks 'theta'; it samples 'beta'"),
         (lambda: numpyro.sample("theta", dist.Normal(jnp.zeros(3))), r"has shape \(3,\).*\(5,\)"),
+        (lambda: numpyro.sample("theta", SPIKE.expand([5])), "not reparameterised.*'theta'"),
         (lambda data: None, "takes no arguments"),
     ],
 )

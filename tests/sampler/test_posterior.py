@@ -16,8 +16,8 @@ from scipy import special, stats
 
 from pbayes import BayesianPatchClassifier, InputError, exact
 from pbayes.estimators.bayesian_diagnostics import watched_proba
-from pbayes.exact.chains import sample_chain
 from pbayes.exact.lists import bound_list_model, posterior_of
+from pbayes.exact.nuts import sample_chain
 from pbayes.sampler import ListPrior, Softmax, design, sweep
 from pbayes.sampler._fast import problem
 from pbayes.sampler.chains import Chains

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 from scipy.special import ndtri
 
-from pbayes._arviz import arviz
 from pbayes.estimators.replay import replay
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet
@@ -50,7 +50,7 @@ _COLUMNS = [
 def cross_check(
     fitted: PatchClassifier, data: TrainingSet, chosen: Mapping[int, str], seed: int
 ) -> tuple[pd.DataFrame, dict[int, Posterior]]:
-    """A row of checks, and the exact posterior, for each chosen patch."""
+    """Return a row of checks, and the exact posterior, for each chosen patch."""
     if not chosen:
         return pd.DataFrame(columns=_COLUMNS).rename_axis("patch"), {}
     rows = dict(zip(sorted(chosen), replay(fitted.model_, data, chosen), strict=True))
@@ -102,18 +102,16 @@ def _nuts(patches: Sequence[Rows], prior: Prior, seed: int) -> list[dict[str, An
         draws = sample_patches(
             logit, is_class, weight, prior, logits=True, n_draws=n_draws, random_state=seed
         )
-        trace = draws.to_arviz()
-        r_hat = np.asarray(arviz().rhat(trace, var_names=["theta"])["theta"])
+        r_hat = array_stats.rhat(draws.theta, chain_axis=0, draw_axis=1)
         if np.all(r_hat <= LARGEST_R_HAT):
             break
-    error = arviz().mcse(trace, method="mean")
     found = {
         "nuts_mean_alpha": draws.alpha.mean(axis=(0, 1)),
-        "nuts_mcse_alpha": np.asarray(error["alpha"]),
+        "nuts_mcse_alpha": array_stats.mcse(draws.alpha, chain_axis=0, draw_axis=1),
         "nuts_mean_theta": draws.theta.mean(axis=(0, 1)),
-        "nuts_mcse_theta": np.asarray(error["theta"]),
+        "nuts_mcse_theta": array_stats.mcse(draws.theta, chain_axis=0, draw_axis=1),
         "r_hat": r_hat,
-        "ess": np.asarray(arviz().ess(trace, var_names=["theta"])["theta"]),
+        "ess": array_stats.ess(draws.theta, chain_axis=0, draw_axis=1),
         "divergences": draws.diverging.sum(axis=(0, 1)),
     }
     return pd.DataFrame(found).to_dict("records")

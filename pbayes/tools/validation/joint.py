@@ -3,20 +3,17 @@
 import warnings
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pbayes import exact
-from pbayes._arrays import Floats
 from pbayes._jax import pytree
 from pbayes.errors import PbayesWarning
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet
-from pbayes.tables.labels import encode_labels
-from pbayes.tools import scoring
+from pbayes.exact.distance import distance
+from pbayes.tools.approximations import EXACT, SEQUENTIAL, compare_approximations
 from pbayes.tools.holdout import hold_out
 
 N_ORDERS = 8
@@ -57,40 +54,28 @@ class JointComparison:
 def compare_with_joint(
     fitted: PatchClassifier, data: TrainingSet, seed: int, tell: Callable[[str], None]
 ) -> JointComparison:
-    """Refit on three quarters of ``data``, sequentially and jointly, and compare on the rest."""
+    """Return what ``pbayes approximate`` measures, for fits in random orders."""
     estimator, train, test = hold_out(fitted, data, fitted.model_.needs_base, seed)
-    labels, weight, base = encode_labels(test.y, data.classes), test.sample_weight, test.base_proba
-
-    def sequential(**settings: Any) -> Floats:
-        return clone(estimator).set_params(**settings).fit(*train).predict_proba(test.X, base)
-
     with warnings.catch_warnings():
         # The fit on all rows has given its warnings, and the verdict tells of convergence.
         warnings.simplefilter("ignore", PbayesWarning)
-        tell("Sampling the joint posterior on three quarters of the rows, with NUTS")
-        average = exact.average(estimator, **train._asdict(), random_state=seed)
-        tell(f"Fitting {1 + N_ORDERS} orders on those rows")
-        shuffled = {
-            f"random {i + 1}": sequential(order="random", random_state=(seed + i) % 2**32)
-            for i in range(N_ORDERS)
-        }
-        fits = {"own": sequential()} | shuffled
-        joint = average.predict_proba(test.X, base)
-        noise = average.compare(test.X, joint, sample_weight=weight, base_proba=base).mean_gap_noise
+        tell(f"Fitting {N_ORDERS} random orders on three quarters of the rows")
+        shuffled = {}
+        for i in range(N_ORDERS):
+            other = clone(estimator).set_params(order="random", random_state=(seed + i) % 2**32)
+            shuffled[f"random {i + 1}"] = other.fit(*train).predict_proba(test.X, test.base_proba)
+        found = compare_approximations(estimator, train, test, (), shuffled, None, seed, tell)
 
-    orders = {
-        name: scoring.distances(joint, proba, weight)
-        | {"log_loss": scoring.mean_log_loss(proba, labels, weight)}
-        for name, proba in fits.items()
-    }
+    table = found.methods.loc[:, :"log_loss"].rename(columns={"gap": "largest_gap"})
     pairs = combinations(shuffled.values(), 2)
+    gaps = [distance(one[None], other, test.sample_weight).mean_gap for one, other in pairs]
     return JointComparison(
-        orders=pd.DataFrame.from_dict(orders, orient="index").rename_axis("order"),
-        order_gap=float(np.mean([scoring.distances(*pair, weight)["mean_gap"] for pair in pairs])),
-        log_loss=scoring.mean_log_loss(joint, labels, weight),
-        noise=noise,
-        r_hat=average.diagnostics.r_hat,
-        divergences=average.diagnostics.divergences,
-        n_held_out=len(labels),
-        converged=average.converged,
+        orders=table.drop(EXACT).rename({SEQUENTIAL: "own"}).rename_axis("order"),
+        order_gap=float(np.mean(gaps)),
+        log_loss=float(table.loc[EXACT, "log_loss"]),
+        noise=float(table.loc[EXACT, "mean_gap"]),
+        r_hat=found.diagnostics.r_hat,
+        divergences=found.diagnostics.divergences,
+        n_held_out=found.n_test,
+        converged=found.diagnostics.converged,
     )
