@@ -40,6 +40,7 @@ def nested_results():
 def arguments(name, function):
     """Those that must be passed by name get a star."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    parameters = [p for p in parameters if p.name[0] != "_"]
     return f"{name}({', '.join('*' * (p.kind == p.KEYWORD_ONLY) + p.name for p in parameters)})"
 
 
@@ -49,7 +50,8 @@ def python_lines():
             yield arguments(name, thing)
             result = inspect.signature(thing).return_annotation
             if dataclasses.is_dataclass(result):
-                yield f"{name} -> {', '.join(f.name for f in dataclasses.fields(result))}"
+                shown = [f.name for f in dataclasses.fields(result) if f.name[0] != "_"]
+                yield f"{name} -> {', '.join(shown)}"
         elif inspect.isclass(thing):
             has_own = dataclasses.is_dataclass(thing) or hasattr(thing, "get_params")
             yield arguments(name, thing) if has_own else name

@@ -67,9 +67,9 @@ class Approximation(PosteriorDraws):
     method: str
     theta: NDArray[np.float32]
     pareto_k: float
-    importance_ess: float
     losses: Floats
     seconds: float
+    importance_ess: float
 
     def __repr__(self) -> str:
         return (
