@@ -130,8 +130,12 @@ def _effects(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[
     for first, column, n_cells, n_linked in zip(effects.first_cell, *effects[:3], strict=True):
         theta = cells[..., first : first + n_cells]
         support = np.bincount(design.codes[column], posterior.weight, n_cells).astype(float)
+        if column in design.pooled:
+            # No condition names the rare levels, so every row gets their θ and the others undo it.
+            of_rare = theta[..., -1:]
+            theta, support, intercept = theta[..., :-1] - of_rare, support[:-1], intercept + of_rare
         if not n_linked:
-            yield _in_every_draw(words.cells(column, n_cells), support, theta)
+            yield _in_every_draw(words.cells(column, len(support)), support, theta)
             continue
         # The walk's mean goes to the intercept, so that a gap that training lacked gets that mean.
         mean = theta @ (support / support.sum())[:, None]
@@ -172,12 +176,19 @@ def _pairs(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[_E
         column, n_cells = design.effects.column[effect], design.effects.n_cells[effect]
         inside = design.meets(np.array([gate]))[0]
         support = np.bincount(design.codes[column], inside * posterior.weight, n_cells)
-        codes, of_gate = np.flatnonzero(support), words.rule([gate])
+        is_pooled, of_gate = column in design.pooled, words.rule([gate])
         assert of_gate is not None
-        conditions = [of_gate & from_codes(words.columns[column], [int(code)]) for code in codes]
+        codes = np.arange(n_cells - 1) if is_pooled else np.flatnonzero(support)
+        conditions: list[Condition] = [
+            of_gate & from_codes(words.columns[column], [int(code)]) for code in codes
+        ]
 
         is_this = is_on & (drawn.pair_gate == gate) & (drawn.pair_effect == effect)
-        draw, score, _ = (np.repeat(place, len(codes)) for place in np.nonzero(is_this))
         theta = drawn.pair_theta[is_this][:, codes]
+        if is_pooled:  # as for an effect, the whole gate gets the θ of the rare levels
+            of_rare = drawn.pair_theta[is_this][:, [n_cells - 1]].astype(float)
+            theta, support[-1] = np.hstack([theta - of_rare, of_rare]), support.sum()
+            conditions, codes = [*conditions, of_gate], np.arange(n_cells)
+        draw, score, _ = (np.repeat(place, len(codes)) for place in np.nonzero(is_this))
         condition = np.tile(np.arange(len(codes)), len(theta))
         yield _Entries(conditions, support[codes], draw, score, condition, theta.ravel())

@@ -44,7 +44,7 @@ def make_design(
     n_targets, first, stages = count_targets(len(model.classes)), 0, []
     for degree, sizes in plan.stages:
         patches = []
-        for size in sizes:
+        for size in filter(None, sizes):  # a column of rare levels may have no condition
             patches.append(first + np.arange(n_targets * size).reshape(n_targets, size))
             first += n_targets * size
         if patches:

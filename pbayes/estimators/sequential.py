@@ -1,5 +1,6 @@
 """The paper's classifier: patches added one after another."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
@@ -152,6 +153,7 @@ class PatchClassifier(BasePatchClassifier):
             base_proba,
             self.n_bins,
             self.column_types,
+            self._rare_rows,
         )
         data = replace(data, start=data.scores() + self.model_._scorer(data.frame))
         return self._extend(self.model_, data)
@@ -195,6 +197,7 @@ class PatchClassifier(BasePatchClassifier):
             column_types=self.column_types,
             classes=classes,
         )
+        self._rare_rows = Counter[int]()
         return self._extend(data.neutral_model(), data)
 
     def _extend(self, model: PatchModel, data: TrainingSet) -> Self:

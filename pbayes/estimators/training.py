@@ -1,6 +1,7 @@
 """Check a training table, encode it and merge its equal rows."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,8 +49,8 @@ class TrainingSet:
     columns
         Every column of the table, the ignored ones too.
     codes
-        For each column in `used`, the code of each row. Text in a numeric column, which only a
-        later batch can bring, is -1.
+        For each column in `used`, the code of each row. A level too rare to be kept is -1, and so
+        is text in a numeric column, which only a later batch can bring.
     labels
         Positions in `classes`.
     start
@@ -201,6 +202,7 @@ def next_batch(
     base_proba: Any = None,
     n_bins: int = 4,
     column_types: Mapping[str, str] | None = None,
+    rare_rows: Counter[int] | None = None,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
@@ -209,8 +211,9 @@ def next_batch(
     check_size(frame.n_rows, len(model.classes))
     start = model._start(whole, base_proba)[kept]
     kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
+    counts = Counter[int]() if rare_rows is None else rare_rows
     columns = tuple(
-        with_new_values(c, frame, weight, n_bins, kinds.get(c.name)) for c in model.columns
+        with_new_values(c, frame, weight, n_bins, kinds.get(c.name), counts) for c in model.columns
     )
     return _encoded(frame, columns, model.classes, labels, weight, start)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.dates import read_dates
-from pbayes.tables.encoding import Column, unseen_values
+from pbayes.tables.encoding import Column, as_levels, unseen_values
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
-from pbayes.tables.times import read_time
-from pbayes.tables.values import simplified
+from pbayes.tables.times import read_time, zone_of
+from pbayes.tables.values import Values, is_plain_number, simplified
 
 #: How many unseen values of each column are kept for the warning.
 _MOST_UNSEEN = 1000
@@ -27,15 +27,47 @@ _FORM_AND_PLAIN_UNIT = {
 
 
 def align(X: Any, columns: Sequence[Column], named: bool, owner: str = "the model") -> Frame:
-    """The table as a frame with the model's column names, and its dates read as in training.
+    """The table as a frame with the model's column names, and its values read as in training.
 
     Columns are matched by name if both the table and the model have names, and otherwise by
     position. ``owner`` is what an error calls the model.
     """
-    times = {column.name: column.date_order for column in columns if column.unit}
+    by_name = {column.name: column for column in columns}
     return _with_names(as_frame(X), columns, named, owner).mapped(
-        lambda name, values: read_dates(values, name, times[name]) if name in times else values
+        lambda name, values: _as_in_training(by_name[name], values) if name in by_name else values
     )
+
+
+def _as_in_training(column: Column, values: Values) -> Values:
+    """The values with their dates read, and each that stands for a level spelled as that level."""
+    if column.unit:
+        values = read_dates(values, column.name, column.date_order)
+    if column.zone is not None:
+        _check_times(column, values)
+    if column.kind == "nominal" and (levels := as_levels(column, values)) != values.levels:
+        return values.respelled(levels)
+    return values
+
+
+def _check_times(column: Column, values: Values) -> None:
+    """Refuse times whose amount would be a guess: bare numbers, or a zone gained or lost."""
+    if bare := next(filter(is_plain_number, values.levels), None):
+        raise InputError(
+            f"Column {column.name!r} held {column.unit}s in training, but now has the number "
+            f"{bare}, whose unit is unknown. Write them as {_FORM_AND_PLAIN_UNIT[column.unit][0]}."
+        )
+    if zone := "" if column.zone else max(values.zones, default=""):
+        raise InputError(
+            f"Column {column.name!r} had no time zone in training, but now has the zone {zone}. "
+            "Convert it to the zone that training meant, and drop that: in pandas, "
+            ".dt.tz_convert(zone).dt.tz_localize(None)."
+        )
+    if column.zone and "" in values.zones:
+        for text in (text for text in values.levels if not zone_of(text) and read_time(text)):
+            raise InputError(
+                f"Column {column.name!r} had a time zone in training ({column.zone}), but {text!r} "
+                "has none. Say which zone it is in: in pandas, .dt.tz_localize(zone)."
+            )
 
 
 def _with_names(frame: Frame, columns: Sequence[Column], named: bool, owner: str) -> Frame:

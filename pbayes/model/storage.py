@@ -151,6 +151,8 @@ def _column(record: dict[str, Any]) -> Column:
         has_gaps=_get(record, "has_gaps", bool, type(None)),
         has_more_levels=_get(record, "has_more_levels", bool),
         date_order=_get({"date_order": ""} | record, "date_order", str),
+        zone=_get({"zone": None} | record, "zone", str, type(None)),
+        ignores_case=_get({"ignores_case": False} | record, "ignores_case", bool),
     )
 
 

@@ -36,5 +36,6 @@ def _first_values(column: Column) -> str:
     values = column.levels or [amount_text(cut, column.unit) for cut in column.cuts]
     shown = ", ".join(shortened(value, 16) for value in values[:5]) + ", …" * (len(values) > 5)
     if column.kind == "nominal":
-        return f"{counted(len(values), 'level')}: {shown}"
+        rest = " (others are not kept)" * column.has_more_levels
+        return f"{counted(len(values), 'level')}{rest}: {shown}".removesuffix(": ")
     return f"cut at {shown}" if values else ""

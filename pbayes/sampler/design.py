@@ -72,11 +72,16 @@ class Effects(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ListDesign:
-    """The rows of a table as codes, columns by rows, with the terms and effects that they offer."""
+    """The rows of a table as codes, columns by rows, with the terms and effects that they offer.
+
+    In the columns at the positions in ``pooled``, the levels that were too rare to be kept share a
+    last code. It has a cell in the column's effect, and meets no term.
+    """
 
     codes: Integers
     terms: Terms
     effects: Effects
+    pooled: frozenset[int] = frozenset()
 
     @property
     def has_terms(self) -> NDArray[np.bool_]:
@@ -105,18 +110,25 @@ def make_design(
     """
     terms = [(0, 0, np.iinfo(np.int32).max, -1, 0.0, 0.0, 1.0)]
     effects = []
+    pooled = frozenset(np.flatnonzero((codes < 0).any(axis=1)).tolist())
+    if pooled:
+        codes = codes.astype(np.min_scalar_type(-1 - max(map(n_codes, columns))))
     for position, column in enumerate(columns):
-        mass = np.bincount(codes[position], weight, n_codes(column))
+        mass = np.bincount(codes[position].astype(np.intp) + 1, weight, n_codes(column) + 1)
+        total, mass = mass.sum(), mass[1:]
         n_values = len(mass) - 1
         n_cells = n_values + bool(mass[-1])
+        if position in pooled:
+            codes[position, codes[position] < 0] = n_cells
+            n_cells += 1
         if n_cells < 2:
             continue
 
-        if own := list(_terms_of(column, mass / mass.sum())):
+        if own := list(_terms_of(column, mass / total)):
             low, high, without, prior = np.array(own).T
-            below = np.append(0, np.cumsum(mass)) / mass.sum()
+            below = np.append(0, np.cumsum(mass)) / total
             covered = below[high.astype(int)] - below[low.astype(int)]
-            covered -= np.where(without < 0, 0, mass[without.astype(int)] / mass.sum())
+            covered -= np.where(without < 0, 0, mass[without.astype(int)] / total)
             as_gate = prior * (np.abs(covered - 0.5) <= 0.5 - NARROWEST_GATE)
             shares = prior / prior.sum(), as_gate / (as_gate.sum() or 1)
             terms += zip([position] * len(own), low, high, without, *shares, covered, strict=True)
@@ -125,7 +137,7 @@ def make_design(
         if is_walk:
             effects.append((position, n_cells, n_values, False))
         if not is_walk or are_values[position]:
-            can_pair = not is_walk and FEW_LEVELS < n_cells <= mass.sum() / WEIGHT_PER_PAIR_LEVEL
+            can_pair = not is_walk and FEW_LEVELS < n_cells <= total / WEIGHT_PER_PAIR_LEVEL
             effects.append((position, n_cells, 0, can_pair))
 
     table = np.array(terms).T
@@ -135,6 +147,7 @@ def make_design(
         codes,
         Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]]),
         Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),
+        pooled,
     )
 
 

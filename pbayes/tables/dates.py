@@ -15,7 +15,7 @@ from pbayes.tables.encoding import checked_kinds
 from pbayes.tables.frames import Frame
 from pbayes.tables.numerals import looks_absent
 from pbayes.tables.times import read_time
-from pbayes.tables.values import Values, factorize
+from pbayes.tables.values import Values
 
 #: So few different dates show too little to be told from codes, or from text with some dates in it.
 _FEW = 10
@@ -80,6 +80,7 @@ def find_dates(values: Values, name: str) -> Values:
 
     Examples
     --------
+    >>> from pbayes.tables.values import factorize
     >>> find_dates(factorize(["6/30/2024 2:05 PM", "NA", "1/2/2024"]), "at").levels
     ['2024-06-30 14:05:00', '2024-01-02']
     >>> find_dates(factorize(["1.2.10", "3.11.12"]), "version").levels
@@ -116,6 +117,7 @@ def read_dates(values: Values, name: str, order: str = "") -> Values:
 
     ``order`` is the one that training found, if any. It settles the dates that have its separator.
 
+    >>> from pbayes.tables.values import factorize
     >>> read_dates(factorize(["01/02/2024", "soon"]), "at", "d/m/y").levels
     ['2024-02-01', 'soon']
     """
@@ -255,6 +257,5 @@ def _respelled(
     iso |= _iso_texts(written, readings[order or _fitting(readings)[0]])
     if not iso:
         return values
-    merged = factorize([iso.get(text, text) for text in values.levels])
-    codes = np.append(merged.codes, merged.codes.dtype.type(-1))[values.codes]
-    return replace(values, codes=codes, distinct=merged.distinct, date_order=order)
+    respelled = values.respelled([iso.get(text, text) for text in values.levels])
+    return replace(respelled, date_order=order)

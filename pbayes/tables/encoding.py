@@ -3,8 +3,11 @@
 import math
 import re
 import warnings
+import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
@@ -14,13 +17,21 @@ from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
 from pbayes.tables.amounts import are_amounts
 from pbayes.tables.frames import Frame
+from pbayes.tables.levels import (
+    MANY_LEVELS,
+    are_common,
+    by_likeness,
+    count_rows,
+    likeness,
+    with_lookalikes,
+)
 from pbayes.tables.names import column_name
 from pbayes.tables.times import Unit, unit_of
 from pbayes.tables.values import Values, is_plain_number, number
 
 Kind = Literal["nominal", "numeric", "ignore"]
 
-#: The code of a value that the column was not learned with.
+#: The code of a value that the column was not learned with, or that was too rare to be kept.
 UNSEEN = -1
 #: A column of numbers with no more distinct values than this is a flag, a code or a small count.
 FEW_VALUES = 10
@@ -56,9 +67,14 @@ class Column:
     has_gaps
         Whether a value was missing in training. None where that is not known.
     has_more_levels
-        Whether training saw more levels than a compact model has kept.
+        Whether training saw levels that are not kept: rare ones, or any that a compact model lacks.
     date_order
         How training wrote the numbers of its dates, such as "m/d/y". Empty if that did not matter.
+    zone
+        A zone that its times had in training, such as "UTC-07:00", or empty if they had none. None
+        where it holds no times, or that is not known.
+    ignores_case
+        Whether a value that is no level stands for the only level of the same `likeness`.
     """
 
     name: str
@@ -70,6 +86,8 @@ class Column:
     has_gaps: bool | None = field(default=None, compare=False)
     has_more_levels: bool = False
     date_order: str = ""
+    zone: str | None = None
+    ignores_case: bool = field(default=False, compare=False)
 
 
 def n_codes(column: Column) -> int:
@@ -81,6 +99,8 @@ def is_ordered(column: Column) -> bool:
     """Whether the codes, the last apart, stand for ascending numbers."""
     if column.kind == "numeric":
         return True
+    if column.has_more_levels:  # a threshold would cover those too
+        return False
     numbers = np.array([number(level) for level in column.levels])
     return bool(len(numbers) and np.isfinite(numbers).all() and (np.diff(numbers) > 0).all())
 
@@ -102,7 +122,16 @@ def _codes_of_distinct(column: Column, values: Values) -> NDArray[np.integer]:
         intervals = np.searchsorted(column.cuts, values.numbers, side="right")
         return np.where(np.isnan(values.numbers), UNSEEN, intervals)
     codes = {level: code for code, level in enumerate(column.levels)}
-    return np.array([codes.get(level, UNSEEN) for level in values.levels], dtype=np.intp)
+    return np.array([codes.get(level, UNSEEN) for level in as_levels(column, values)], np.intp)
+
+
+def as_levels(column: Column, values: Values) -> list[str]:
+    """Each distinct value of a nominal column as the level that it stands for, or as it is."""
+    known = set(column.levels)
+    if not column.ignores_case or known.issuperset(values.levels):
+        return values.levels
+    alike = by_likeness(column.levels)
+    return [text if text in known else alike.get(likeness(text), text) for text in values.levels]
 
 
 def learn_columns(
@@ -132,25 +161,44 @@ def learn_columns(
 
 
 def with_new_values(
-    column: Column, frame: Frame, weight: NDArray[np.float64], n_bins: int, kind: str | None
+    column: Column,
+    frame: Frame,
+    weight: NDArray[np.float64],
+    n_bins: int,
+    kind: str | None,
+    rare_rows: Counter[int],
 ) -> Column:
     """The column, with new levels added.
 
-    One that has had neither levels nor cuts is learned now, as the ``kind`` that the user set.
+    One that has had no value so far is learned now, as the ``kind`` that the user set.
+    ``rare_rows`` carries from batch to batch how many rows each value had that is not yet a level.
     """
     if column.kind == "ignore":
         return column
-    if (frame[column.name].codes < 0).any():
+    values = frame[column.name]
+    if (values.codes < 0).any():
         column = replace(column, has_gaps=True)
     if column.cuts:
         return column
-    if not column.levels:
+    if not (column.levels or column.has_more_levels):
         kind = "numeric" if column.kind == "numeric" else kind
-        return _learn_column(column.name, frame[column.name], weight, n_bins, kind)
-    levels = {*column.levels, *frame[column.name].levels}
-    if len(levels) == len(column.levels):
+        return _learn_column(column.name, values, weight, n_bins, kind)
+    known = set(column.levels)
+    new = [level for level in values.levels if level not in known]
+    if kind != "nominal" and (column.has_more_levels or len(known) + len(new) > MANY_LEVELS):
+        # Rows are counted under checksums, so that not even a pickle holds a rare value.
+        keys = [zlib.crc32(ascii((column.name, level)).encode()) for level in values.levels]
+        n_rows = count_rows(values, weight) + [rare_rows[key] for key in keys]
+        if len(rare_rows) > limits.MAX_LEVELS:
+            rare_rows.clear()
+        for key, count in zip(keys, n_rows.tolist(), strict=True):
+            rare_rows[key] = count
+        common = with_lookalikes([*known, *compress(values.levels, are_common(n_rows))], new)
+        column = replace(column, has_more_levels=column.has_more_levels or len(common) < len(new))
+        new = common
+    if not new:
         return column
-    return replace(column, levels=_sorted_levels(column.name, list(levels)), ordered=False)
+    return replace(column, levels=_sorted_levels(column.name, [*known, *new]), ordered=False)
 
 
 def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
@@ -195,10 +243,19 @@ def _learn_column(
     unit = unit_of(values.distinct) if isinstance(values.distinct, list) else ""
     has_gaps = bool(values.codes.min(initial=0) < 0)
     column = Column(name, "numeric", unit=unit, has_gaps=has_gaps, date_order=values.date_order)
+    if unit:
+        column = replace(column, zone=_zone(name, values))
     if (kind or _infer_kind(name, values, weight)) == "nominal":
-        levels = _sorted_levels(name, values.levels)
-        levels = tuple(values.levels) if values.ordered else levels
-        return replace(column, kind="nominal", levels=levels, ordered=values.ordered)
+        kept = values.levels if kind else _common_levels(name, values, weight)
+        levels = _sorted_levels(name, kept)
+        return replace(
+            column,
+            kind="nominal",
+            levels=tuple(kept) if values.ordered else levels,
+            ordered=values.ordered,
+            has_more_levels=len(kept) < len(values.levels),
+            ignores_case=True,
+        )
     if words := unseen_values(column, values):
         raise InputError(
             f"Column {name!r} is set to be numeric but holds {listed(words)}. Correct those "
@@ -209,6 +266,35 @@ def _learn_column(
     highest = [_NEARLY_INFINITE] if np.isposinf(values.numbers).any() else []
     cuts = {*lowest, *quantile_cuts(values.numbers, mass, n_bins), *highest}
     return replace(column, cuts=tuple(sorted(cuts)))
+
+
+def _zone(name: str, values: Values) -> str:
+    """One of the zones of a column of times, or empty if they have none."""
+    first, last = min(values.zones), max(values.zones)
+    if last and not first:
+        raise InputError(
+            f"Column {name!r} has times with a zone, such as {values.zones[last]!r}, and without "
+            f"one, such as {values.zones[first]!r}. Give all of them a zone, or none."
+        )
+    return first
+
+
+def _common_levels(name: str, values: Values, weight: NDArray[np.float64]) -> list[str]:
+    """All the values of a column with few. Of many, none that could single out a few rows."""
+    if len(values.levels) <= MANY_LEVELS:
+        return values.levels
+    n_rows = count_rows(values, weight)
+    is_common = are_common(n_rows)
+    if n_rows[is_common].sum() < n_rows.sum() / 2:
+        warnings.warn(
+            f"Left out most values of {name!r}: only a few rows hold each, as with names or "
+            "addresses. To learn and store them, set its type (column_types, or --nominal).",
+            PbayesWarning,
+            stacklevel=2,
+        )
+    if is_common.all():
+        return values.levels
+    return with_lookalikes(compress(values.levels, is_common), values.levels)
 
 
 def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> Kind:

@@ -1,5 +1,6 @@
 """Find a column by the name that a user gives it."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,11 +14,15 @@ def column_name(label: Any, names: Sequence[str]) -> str:
 
 
 def match_name(name: str, names: Sequence[str]) -> str | None:
-    """Find a name among others, or else the only one that differs in case and padding alone."""
+    """Find a name among others, or else the only one that reads the same but for its case."""
     if name in names:
         return name
-    alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
+    alike = [other for other in names if _as_read(other) == _as_read(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def _as_read(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def find_column(columns: Iterable[str], name: str, option: str) -> str:

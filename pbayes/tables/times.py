@@ -9,6 +9,7 @@ Unit = Literal["", "date", "duration"]
 
 _EPOCH, _DAY = datetime.datetime(1970, 1, 1), datetime.timedelta(days=1)
 _DATE = re.compile(r"\d{4}-\d\d(?P<day>-\d\d(?:[T ]\d\d:\d\d.*)?)?", re.ASCII)
+_ZONE = re.compile("[-+Z]")
 _DURATION = re.compile(
     r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)", re.ASCII
 )
@@ -31,6 +32,17 @@ def read_time(text: str) -> tuple[float, Unit] | None:
         since = moment.replace(tzinfo=None) - _EPOCH - (moment.utcoffset() or 0 * _DAY)
         return since / _DAY, "date"
     return None
+
+
+def zone_of(text: str) -> str:
+    """The zone of an ISO timestamp, or empty if the text has none.
+
+    >>> zone_of("2024-03-01 08:00:00-07:00"), zone_of("2024-03-01T08:00Z"), zone_of("2024-03-01")
+    ('UTC-07:00', 'UTC', '')
+    """
+    if not (_ZONE.search(text, len("2024-03-01")) and _DATE.fullmatch(text) and read_time(text)):
+        return ""
+    return datetime.datetime.fromisoformat(text).tzname() or ""
 
 
 def unit_of(texts: Iterable[str]) -> Unit:

@@ -6,7 +6,7 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pbayes._arrays import Floats, Integers
 from pbayes.tables.amounts import read_amount
 from pbayes.tables.numerals import is_plain
-from pbayes.tables.times import read_time
+from pbayes.tables.times import read_time, zone_of
 
 _ANY_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)", re.ASCII | re.I)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?", re.ASCII)
@@ -153,6 +153,16 @@ class Values:
     def row_numbers(self) -> Floats:
         """Each row's value as a number; NaN where it is missing or not a number."""
         return np.append(self.numbers, np.nan)[self.codes]
+
+    @cached_property
+    def zones(self) -> dict[str, str]:
+        """Each zone that the values have, with one of those values. No zone is the empty one."""
+        return {zone_of(level): level for level in self.levels}
+
+    def respelled(self, spellings: Sequence[str | None]) -> "Values":
+        """The column with a new spelling for each distinct value. Those spelled alike merge."""
+        merged = _merged_by_spelling(self.codes, spellings)
+        return replace(self, codes=merged.codes, distinct=merged.distinct)
 
     def spelling(self, code: int) -> str:
         """The spelling of one distinct value."""

@@ -181,8 +181,10 @@ class _Search:
         self.faults: list[_Fault] = []
         #: How many patches are tried, by the number of columns in their conditions.
         self.n_candidates: Counter[int] = Counter()
+        sizes = {positions: len(self._group(positions).conditions) for positions in self._all}
+        self._all = [positions for positions in self._all if sizes[positions]]
         for positions in self._all:
-            self.n_candidates[len(positions)] += n_targets * len(self._group(positions).conditions)
+            self.n_candidates[len(positions)] += n_targets * sizes[positions]
 
     def extend(self) -> bool:
         """Find and repair one more fault, if there is one."""

@@ -23,8 +23,9 @@ from pbayes.tables.frames import Frame
 
 def naive_bayes(train: TrainingSet, test: Frame) -> NDArray[np.float64]:
     """With Laplace's correction, and numeric columns in their intervals. Skips unseen values."""
-    model = CategoricalNB(min_categories=[n_codes(column) for column in train.used])
-    model.fit(train.codes.T, train.labels, train.weight)
+    sizes = np.array([n_codes(column) for column in train.used])
+    model = CategoricalNB(min_categories=sizes)  # with one more for the levels that are not kept
+    model.fit(np.where(train.codes.T < 0, sizes, train.codes.T), train.labels, train.weight)
     scores = np.tile(model.class_log_prior_, (test.n_rows, 1))
     for column, log_likelihood in zip(train.used, model.feature_log_prob_, strict=True):
         codes = encode(column, test[column.name])

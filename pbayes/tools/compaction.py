@@ -31,6 +31,7 @@ from pbayes.patches.compaction import Teacher, choose_patches, fit_patches
 from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
+from pbayes.tables.levels import with_lookalikes
 from pbayes.tools.scoring import distances
 from pbayes.tools.vocabulary import vocabulary
 
@@ -184,7 +185,7 @@ def _columns_in_use(
             return column
         named = {term.value for term in own if isinstance(term, Equals)}
         named.update(*(term.values for term in own if isinstance(term, In)))
-        levels = tuple(level for level in column.levels if level in named)
+        levels = tuple(with_lookalikes(named, column.levels))
         return replace(column, levels=levels, has_more_levels=True)
 
     return tuple(map(trimmed, columns))

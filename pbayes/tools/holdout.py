@@ -31,7 +31,8 @@ def hold_out(
         base = softmax(data.scores()[rows]) if needs_base else None
         return Part(data.frame.take(rows), data.classes[data.labels[rows]], data.weight[rows], base)
 
-    types = {column.name: column.kind for column in data.columns}
+    # To set a column to be nominal would bring back its rare levels.
+    types = {column.name: column.kind for column in data.columns if not column.has_more_levels}
     train, test = stratified_folds(data.labels, _N_FOLDS, seed)[0]
     estimator = clone(estimator).set_params(classes=data.classes, column_types=types)
     return estimator, part(train), part(test)

@@ -1,0 +1,87 @@
+"""Which of a column's values are common enough to be levels, and which others stand for them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._arrays import Floats
+from pbayes.tables.times import read_time
+from pbayes.tables.values import Values, simplified
+
+#: A column with more levels than this may name people, and so keeps only its common ones.
+MANY_LEVELS = 25
+#: The fewest rows of such a level: the usual smallest cell of a published table of counts.
+FEWEST_ROWS = 5
+#: The words that a database may turn into the booleans, as DuckDB does when it reads a CSV file.
+TRUTH_WORDS = {"true": ("true", "yes", "t"), "false": ("false", "no", "f")}
+
+
+def count_rows(values: Values, weight: Floats) -> Floats:
+    """How many rows hold each distinct value. Whole weights count rows, and others do not."""
+    counts = None if (weight % 1).any() else weight
+    return np.bincount(values.codes.astype(np.intp) + 1, counts, len(values.distinct) + 1)[1:]
+
+
+def are_common(n_rows: Floats) -> NDArray[np.bool_]:
+    """Whether each of a column's many levels is held by enough rows to be learned and stored.
+
+    Where most levels are rare, the others are probably the people who came most often, and so
+    they need twice the rows.
+
+    >>> are_common(np.array([1, 6, 30])), are_common(np.array([1, 2, 2, 6, 30]))
+    (array([False,  True,  True]), array([False, False, False, False,  True]))
+    """
+    are_most_rare = 2 * np.count_nonzero(n_rows < FEWEST_ROWS) > len(n_rows)
+    return n_rows >= FEWEST_ROWS * (2 if are_most_rare else 1)
+
+
+def with_lookalikes(chosen: Iterable[str], levels: Iterable[str]) -> list[str]:
+    """The levels that are chosen or look like one that is, so that none is taken for another."""
+    looks = {without_case(simplified(level)) for level in chosen}
+    return [level for level in levels if looks and without_case(simplified(level)) in looks]
+
+
+def likeness(level: str) -> Any:
+    """What the spellings of one level share: a time's amount, or else the text without its case.
+
+    >>> likeness("2024-03-01 12:00:00+01:00") == likeness("2024-03-01 11:00:00+00:00")
+    True
+    """
+    return read_time(level) or without_case(level)
+
+
+@lru_cache(maxsize=128)
+def by_likeness(levels: tuple[str, ...]) -> Mapping[Any, str]:
+    """The level that a value of each `likeness` stands for, where only one level is like it.
+
+    >>> by_likeness(("Red", "Yes", "red"))
+    {'yes': 'Yes', 'true': 'Yes'}
+    """
+    pairs = [(likeness(level), level) for level in levels]
+    for truth, words in TRUTH_WORDS.items():
+        if truth not in levels:
+            pairs += [(truth, level) for like, level in pairs if like in words]
+    counts = Counter(like for like, _ in pairs)
+    return {like: level for like, level in pairs if counts[like] == 1}
+
+
+def without_case(text: str) -> str:
+    """The text in lower case, letter by letter, so that a query can do exactly the same.
+
+    >>> without_case("Straße") == without_case("STRASSE"), without_case("İSTANBUL")
+    (True, 'istanbul')
+    """
+    return text.lower() if text.isascii() else text.translate(lower_case())
+
+
+@cache
+def lower_case() -> dict[int, str]:
+    """What `without_case` writes for each character that it changes, by its code point."""
+    # Only the first two planes of Unicode have letters with a case.
+    cased = (c for c in map(chr, range(0x20000)) if c.upper() != c.lower())
+    lower = {c: (c.upper() if len(c.upper()) == 1 else c).lower()[0] for c in cased}
+    return {ord(c): to for c, to in (lower | dict.fromkeys("ßẞ", "ss")).items() if c != to}
