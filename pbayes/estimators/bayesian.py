@@ -20,10 +20,11 @@ from pbayes.errors import InputError, check_integer
 from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.bayesian_diagnostics import disagreement, warn_of_doubts, watched_proba
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
-from pbayes.estimators.bayesian_posterior import list_posterior
+from pbayes.estimators.bayesian_posterior import list_kernel, list_posterior
 from pbayes.estimators.training import TrainingSet, row_labels, training_set
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.sampler.chains import Chains
+from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.likelihood import Likelihood
 from pbayes.tables.labels import encode_labels
 
@@ -160,6 +161,15 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self.disagreement_ = disagreement(proba, data.weight[chains.watched])
         warn_of_doubts(self.diagnostics_, self.disagreement_, self.n_sweeps)
         return self
+
+    def kernel(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> Kernel:
+        """Return the sampler that `fit` runs on these arguments, as pure JAX functions.
+
+        The estimator stays as it is. The loop is the caller's, so ``n_sweeps``, ``n_chains``,
+        ``n_draws``, ``spread`` and ``random_state`` play no part.
+        """
+        data = self._training_set(X, y, sample_weight, base_proba).merged()
+        return list_kernel(data, list_posterior(data, vars(self)), X, base_proba)
 
     def set_params(self, **params: Any) -> Self:
         """Change settings. A new ``spread`` holds at once, and the others from the next fit."""

@@ -11,8 +11,11 @@ from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.patches import count_targets
 from pbayes.sampler.design import ListDesign, make_design
+from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.model import ListPosterior
 from pbayes.sampler.settings import as_likelihood, as_list_prior
+from pbayes.tables.encoding import encode
+from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_labels, as_weights, match_labels
 
 #: Beyond this total weight, float32 cannot tell the likelihoods of two classifiers apart.
@@ -34,20 +37,34 @@ def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPoster
     n_rules = settings["n_patches"] or _most_rules(n_classes, data.weight.sum())
     _check_size(data, design, weight, n_rules * settings["n_chains"])
 
-    start = data.scores().T
     if data.start is not None and n_scores != count_targets(n_classes):
         raise InputError("base_proba needs a likelihood with a score for each class.")
     return ListPosterior(
         design=design,
         y=data.labels.astype(np.int32),
         weight=weight,
-        start=start[1:] - start[0] if n_classes == 2 and n_scores == 1 else start[:n_scores],
+        start=_by_list(data.scores(), n_scores),
         prior=as_list_prior(settings["prior"]),
         likelihood=likelihood,
         n_rules=n_rules,
         n_pairs=_N_PAIRS if design.effects.can_pair.any() else 0,
         n_parameters=n_parameters,
     )
+
+
+def list_kernel(data: TrainingSet, posterior: ListPosterior, X: Any, base_proba: Any) -> Kernel:
+    """Return the posterior's kernel, which scores all the rows of ``X`` in their own order."""
+    frame = as_frame(X)
+    codes = np.stack([encode(column, frame[column.name]) for column in data.used])
+    codes = posterior.design.with_pooled_levels(codes)
+    start = data.neutral_model()._start(frame, base_proba)
+    return Kernel(posterior, (codes, _by_list(start, len(posterior.start))))
+
+
+def _by_list(scores: Floats, n_scores: int) -> Floats:
+    """Return scores of rows by classes as those of the likelihood, lists by rows."""
+    start = scores.T
+    return start[1:] - start[0] if len(start) == 2 and n_scores == 1 else start[:n_scores]
 
 
 def _most_rules(n_classes: int, total_weight: float) -> int:

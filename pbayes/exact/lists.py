@@ -76,7 +76,7 @@ def sample_lists(posterior: ListPosterior) -> Lists:
         terms,
         is_on,
         theta,
-        _sample_effects(posterior),
+        *_sample_effects(posterior),
         *_sample_pairs(posterior),
         parameters=_each("parameters", dist.Normal(), posterior.n_parameters),
     )
@@ -91,20 +91,20 @@ def _each(name: str, distribution: dist.Distribution, *shape: int) -> Array:
 
 def _sample_rules(posterior: ListPosterior) -> tuple[Array, Array, Array]:
     prior, design = posterior.prior, posterior.design
-    shape, shares = (len(posterior.start), posterior.n_rules), jnp.asarray(design.has_terms, float)
+    shape, log_shares = (len(posterior.start), posterior.n_rules), jnp.zeros(len(design.codes))
+    concentration = numpyro.sample("concentration", prior.concentration)
     if (n_columns := design.has_terms.sum()) > 1:
-        concentration = numpyro.sample("concentration", prior.concentration)
         drawn = numpyro.sample("shares", dist.Dirichlet(jnp.full(n_columns, concentration)))
-        shares = shares.at[np.flatnonzero(design.has_terms)].set(drawn)
-    of_terms = term_probabilities(design.terms, shares, prior.empty_rate)
-    numpyro.deterministic("term_probability", of_terms := of_terms / of_terms.sum())
+        log_shares = log_shares.at[np.flatnonzero(design.has_terms)].set(jnp.log(drawn))
+    of_terms = term_probabilities(design.terms, log_shares, prior.empty_rate)
+    numpyro.deterministic("term_probability", of_terms)
     terms = _each("terms", dist.Categorical(of_terms), *shape, N_PLACES)
     is_on = _each("is_on", dist.Bernoulli(numpyro.sample("in_use", prior.in_use)), *shape)
     scale = numpyro.sample("scale", prior.scale)
     return terms, is_on > 0, scale * _each("theta_over_scale", prior.theta, *shape)
 
 
-def _sample_effects(posterior: ListPosterior) -> Array:
+def _sample_effects(posterior: ListPosterior) -> tuple[Array, Array]:
     prior, effects, n_lists = posterior.prior, posterior.design.effects, len(posterior.start)
     effect_scale = numpyro.sample("effect_scale", prior.effect_scale)
     tau = effect_scale * _each("column_scale", prior.column_scale, n_lists, len(effects.column))
@@ -118,15 +118,15 @@ def _sample_effects(posterior: ListPosterior) -> Array:
             steps = cells[:, :n_linked].at[:, 1:].divide(np.sqrt(n_linked - 1))
             cells = cells.at[:, :n_linked].set(steps.cumsum(axis=1))
         tables.append(tau[:, effect, None] * cells)
-    return jnp.hstack(tables)
+    return jnp.hstack(tables), tau
 
 
-def _sample_pairs(posterior: ListPosterior) -> tuple[Array, Array, Array, Array]:
+def _sample_pairs(posterior: ListPosterior) -> tuple[Array, ...]:
     prior, (terms, effects) = posterior.prior, (posterior.design.terms, posterior.design.effects)
     shape = (len(posterior.start), posterior.n_pairs)
     if not posterior.n_pairs:
         none = jnp.zeros(shape, int)
-        return none, none, none > 0, jnp.zeros((*shape, 1))
+        return none, none, none > 0, jnp.zeros((*shape, 1)), jnp.ones(shape)
     gate = _each("pair_gate", dist.Categorical(terms.gate_share), *shape)
     effect = _each(
         "pair_effect", dist.Categorical(effects.can_pair / effects.can_pair.sum()), *shape
@@ -136,4 +136,4 @@ def _sample_pairs(posterior: ListPosterior) -> tuple[Array, Array, Array, Array]
     normal = _each(
         "pair_levels", dist.Normal(), *shape, int(effects.n_cells[effects.can_pair].max())
     )
-    return gate, effect, is_on > 0, tau[..., None] * normal
+    return gate, effect, is_on > 0, tau[..., None] * normal, tau

@@ -1,15 +1,15 @@
-"""The average over whole classifiers. Read `pbayes.sampler.model` first.
+"""The posterior over whole lists of patches, and a Markov chain on it. Read it in this order.
 
-A sweep visits the lists in turn, with the others held fixed, and makes the `moves`:
+1. `model`: the prior, the scores and the log density, in plain JAX.
+2. `kernel`: one sweep of the `moves`, as pure functions of a `state` and the padded `data`.
+3. `warmup`: how the first sweeps are tempered.
+4. `chains`: the loop that ``fit`` runs.
 
-1. `tables`: each column of many levels or bins gets new effects, by a Newton proposal.
-2. `conditions`: each place of each rule is redrawn from its exact conditional.
-3. `thetas`: Hamiltonian Monte Carlo moves the θ of the rules and the small columns together.
-
-Then `stretch` and `scales` update what the prior learns. Public here is what a researcher replaces.
+The moves reach the rows through `rows.RowLayout`. The layout for a CPU is in `_fast`.
 """
 
+from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.likelihood import Likelihood, Softmax
 from pbayes.sampler.model import ListPrior
 
-__all__ = ["Likelihood", "ListPrior", "Softmax"]
+__all__ = ["Kernel", "Likelihood", "ListPrior", "Softmax"]

@@ -67,7 +67,7 @@ class Effects(NamedTuple):
     @property
     def first_cell(self) -> Integers:
         """Where each effect starts, when the cells of all stand in one row."""
-        return np.cumsum(self.n_cells) - self.n_cells
+        return self.n_cells.cumsum() - self.n_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +76,26 @@ class ListDesign:
 
     In the columns at the positions in ``pooled``, the levels that were too rare to be kept share a
     last code. It has a cell in the column's effect, and meets no term.
+    ``walk_shares`` has the share of the weight in each cell of a random walk, and zero for levels.
     """
 
     codes: Integers
     terms: Terms
     effects: Effects
+    walk_shares: Floats
     pooled: frozenset[int] = frozenset()
 
     @property
     def has_terms(self) -> NDArray[np.bool_]:
         """Which columns offer a term, and so have a share."""
         return np.bincount(self.terms.column, self.terms.share, len(self.codes)) > 0
+
+    def with_pooled_levels(self, codes: Integers) -> Integers:
+        """Return the codes of other rows, with the levels that were not kept pooled as here."""
+        codes = codes.astype(self.codes.dtype)
+        for column in self.pooled:
+            codes[column, codes[column] < 0] = self.codes[column].max()
+        return codes
 
     def meets(self, which: Integers | slice = slice(None)) -> NDArray[np.bool_]:
         """Whether each row meets each of these terms: terms by rows."""
@@ -109,7 +118,7 @@ def make_design(
         price or a tax bracket, may act unlike its neighbours, so it gets a θ beside the walk.
     """
     terms = [(0, 0, np.iinfo(np.int32).max, -1, 0.0, 0.0, 1.0)]
-    effects = []
+    effects, walk_shares = [], []
     pooled = frozenset(np.flatnonzero((codes < 0).any(axis=1)).tolist())
     if pooled:
         codes = codes.astype(np.min_scalar_type(-1 - max(map(n_codes, columns))))
@@ -136,9 +145,11 @@ def make_design(
         is_walk = column.kind == "numeric" and n_values > 1
         if is_walk:
             effects.append((position, n_cells, n_values, False))
+            walk_shares += list(mass[:n_cells] / total)
         if not is_walk or are_values[position]:
             can_pair = not is_walk and FEW_LEVELS < n_cells <= total / WEIGHT_PER_PAIR_LEVEL
             effects.append((position, n_cells, 0, can_pair))
+            walk_shares += [0.0] * n_cells
 
     table = np.array(terms).T
     gate_share = table[5] / (table[5].sum() or 1)
@@ -147,6 +158,7 @@ def make_design(
         codes,
         Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]]),
         Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),
+        np.array(walk_shares),
         pooled,
     )
 

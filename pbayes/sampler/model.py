@@ -1,4 +1,4 @@
-"""The model: a prior over whole classifiers, and the scores that one of them gives.
+"""The model: a prior over lists of patches, the scores that they give, and the log density.
 
 A likelihood reads one or more scores on each row. Each score has a list of its own::
 
@@ -28,17 +28,25 @@ With the names of `ListPrior` in capitals, the prior is::
 
     intercept ~ Normal(0, INTERCEPT_SCALE²),   and the likelihood's parameters ~ Normal(0, 1)
 
-`pbayes.exact.list_model` says the same in NumPyro.
+The sparse Dirichlet shares are those of Linero (2018), "Bayesian regression trees for
+high-dimensional prediction and variable selection". `pbayes.exact.list_model` says the same in
+NumPyro.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
+from jax.scipy.special import gammaln
+from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float, Int
+from numpy.typing import NDArray
 
-from pbayes._arrays import Floats, Integers
+from pbayes._arrays import Floats
 from pbayes._jax import pytree
 from pbayes.sampler.design import ListDesign
 from pbayes.sampler.likelihood import Likelihood
@@ -49,22 +57,24 @@ N_PLACES = 4
 
 @pytree
 class ListPrior:
-    """The default prior over classifiers. Pass the parts that are to differ.
+    """The default prior over lists. Pass the parts that are to differ.
 
     Attributes
     ----------
     theta
         The distribution of a rule's θ divided by ``scale``, on the whole real line.
     scale
-        That of the size of a typical rule.
+        The distribution of the scale that the θ of all rules share.
     in_use
-        That of the share of a list's ``n_patches`` rules that are in use.
+        The distribution of the probability that each of a list's ``n_patches`` rules is in use.
     concentration
-        That of the Dirichlet concentration of each column's share. Below 1 the shares are sparse.
+        The distribution of the Dirichlet concentration of the columns' shares among the terms of
+        rules. Below 1, a few columns take most of the terms.
     effect_scale, column_scale
-        That of the size of a typical column's effect, and that of one column's size divided by it.
+        The distributions of the two factors of an effect's standard deviation τ: one that all
+        effects share, and one for each.
     pair_scale
-        That of the size of a pair's effect.
+        The distribution of a pair's standard deviation τ.
     empty_rate, pair_rate
         The probability that a place in a rule is empty, and that a pair is in use.
     intercept_scale
@@ -93,10 +103,13 @@ class ListPosterior:
 
     Attributes
     ----------
-    y, weight
-        Each row's label, and the power to which its likelihood is raised.
+    y
+        Each row's outcome: integers or floats with the rows on the first axis, and any further
+        axes. Only the likelihood reads it.
+    weight
+        The power to which each row's likelihood is raised.
     start
-        The scores, lists by rows, to which those of a classifier are added.
+        The scores, lists by rows, to which those of the lists are added.
     n_rules, n_pairs
         The most rules and pairs that one list can have in use.
     n_parameters
@@ -104,7 +117,7 @@ class ListPosterior:
     """
 
     design: ListDesign
-    y: Integers
+    y: NDArray[Any]
     weight: Floats
     start: Floats
     prior: ListPrior
@@ -115,19 +128,19 @@ class ListPosterior:
 
 
 class Lists(NamedTuple):
-    """One classifier. Draws of many have further axes in front.
+    """The patches of every list, in one draw. Many draws have further axes in front.
 
     Attributes
     ----------
     terms, is_on, theta
         Each rule's terms (0 in an empty place), whether it is in use, and its θ.
-    effects
-        The θ of every cell of every effect, in the order of the design.
-    pair_gate, pair_effect, pair_is_on, pair_theta
-        Each pair's gate (a term), the effect whose column it splits by, whether it is in use, and
-        its θ for each code.
+    effects, effect_tau
+        The θ of every cell of every effect, in the order of the design, and each effect's τ.
+    pair_gate, pair_effect, pair_is_on, pair_theta, pair_tau
+        Each pair's gate (a term), the effect whose column it splits by, whether it is in use, its
+        θ for each code, and its τ.
     parameters
-        Those of the likelihood.
+        The parameters of the likelihood.
     """
 
     intercept: Float[Array, "*draws lists"]
@@ -135,31 +148,143 @@ class Lists(NamedTuple):
     is_on: Bool[Array, "*draws lists rules"]
     theta: Float[Array, "*draws lists rules"]
     effects: Float[Array, "*draws lists cells"]
+    effect_tau: Float[Array, "*draws lists effects"]
     pair_gate: Int[Array, "*draws lists pairs"]
     pair_effect: Int[Array, "*draws lists pairs"]
     pair_is_on: Bool[Array, "*draws lists pairs"]
     pair_theta: Float[Array, "*draws lists pairs codes"]
+    pair_tau: Float[Array, "*draws lists pairs"]
     parameters: Float[Array, "*draws parameters"]
 
 
-def term_probabilities(terms: Any, shares: Float[Array, "columns"], empty_rate: Any) -> Array:
-    """The probability of each term in one place, given the columns' shares."""
-    filled = (1 - empty_rate) * shares[terms.column] * terms.share
-    return filled.at[0].set(empty_rate)
+@pytree
+class Hyperparameters:
+    """The parts of the prior that all lists share. A column without terms has a log share of 0."""
+
+    scale: Float[Array, ""]
+    in_use: Float[Array, ""]
+    concentration: Float[Array, ""]
+    log_shares: Float[Array, "columns"]
+    effect_scale: Float[Array, ""]
 
 
-def scores(design: ListDesign, classifier: Lists) -> Float[Array, "lists rows"]:
-    """The scores of one classifier on the design's rows, as the formula above has them."""
-    meets = jnp.asarray(design.meets())
-    codes = jnp.asarray(design.codes[design.effects.column], int)
+def term_probabilities(terms: Any, log_shares: Float[Array, "columns"], empty_rate: Any) -> Array:
+    """Return the probability of each term in one place, given the columns' shares."""
+    column, share = jnp.asarray(terms.column), jnp.asarray(terms.share)
+    filled = (1 - empty_rate) * jnp.exp(log_shares)[column] * share
+    return filled.at[0].set(jnp.where(filled.any(), empty_rate, 1))
 
-    covers = meets[classifier.terms].all(axis=2) & classifier.is_on[..., None]
-    rules = (classifier.theta[..., None] * covers).sum(axis=1)
 
-    effects = classifier.effects[:, design.effects.first_cell[:, None] + codes].sum(axis=1)
+def scores(design: ListDesign, lists: Lists, codes: Any = None) -> Float[Array, "lists rows"]:
+    """Return the scores of the formula above, on the design's rows or on rows with other codes.
 
-    gates = (meets - design.terms.covered[:, None])[classifier.pair_gate]
-    by_row = jnp.take_along_axis(classifier.pair_theta, codes[classifier.pair_effect], axis=2)
-    pairs = (classifier.pair_is_on[..., None] * gates * by_row).sum(axis=1)
+    A code that the design's rows lack adds nothing as a level, and the walk's mean as a bin.
+    """
+    codes = jnp.asarray(design.codes if codes is None else codes)
+    terms, effects = jax.tree.map(jnp.asarray, (design.terms, design.effects))
+    first_cell, walk_shares = effects.first_cell, jnp.asarray(design.walk_shares)
+    effect_of_cell = np.repeat(np.arange(len(first_cell)), design.effects.n_cells)
 
-    return classifier.intercept[:, None] + rules + effects + pairs
+    def meets(term: Array) -> Array:
+        code = codes[terms.column[term]]
+        is_inside = (terms.low[term] <= code) & (code < terms.high[term])
+        return (term == 0) | (is_inside & (code != terms.without[term]))
+
+    def look_up(theta: Array, first: Any, effect: Array, otherwise: Any) -> Array:
+        code = codes[effects.column[effect]].astype(jnp.int32)
+        is_known = (code >= 0) & (code < effects.n_cells[effect])
+        return jnp.where(is_known, theta[first + code], otherwise)
+
+    def of_list(own: Lists) -> Array:
+        def of_rule(rule: Array) -> Array:
+            return own.is_on[rule] * own.theta[rule] * jax.vmap(meets)(own.terms[rule]).all(axis=0)
+
+        def of_effect(effect: Array) -> Array:
+            return look_up(own.effects, first_cell[effect], effect, means[effect])
+
+        def of_pair(pair: Array) -> Array:
+            gate, theta = own.pair_gate[pair], own.pair_is_on[pair] * own.pair_theta[pair]
+            return look_up(theta, 0, own.pair_effect[pair], 0) * (meets(gate) - terms.covered[gate])
+
+        means = jax.ops.segment_sum(own.effects * walk_shares, effect_of_cell, len(first_cell))
+        score = jnp.full(codes.shape[1], own.intercept, float)
+        score = _add_each(of_rule, len(own.theta), score)
+        score = _add_each(of_effect, len(first_cell), score)
+        return _add_each(of_pair, len(own.pair_gate), score)
+
+    return jax.vmap(of_list)(lists._replace(parameters=None))  # type: ignore[arg-type]
+
+
+def log_density(posterior: ListPosterior, lists: Lists, shared: Hyperparameters) -> Array:
+    """Return the log density of the model, which is the log posterior up to a constant.
+
+    It is a density of the θ, the τ and the hyperparameters as they stand, and not of their ratios
+    or logarithms. What an idle rule or pair holds changes no score, and is integrated out.
+    """
+    start, y, weight = map(jnp.asarray, (posterior.start, posterior.y, posterior.weight))
+    total = start + scores(posterior.design, lists)
+    by_row = posterior.likelihood.log_density(total, y, lists.parameters)
+    return (
+        jnp.sum(weight * by_row)
+        + _log_prior_of_rules(posterior.prior, posterior.design, lists, shared)
+        + _log_prior_of_effects(posterior.prior, posterior.design, lists, shared.effect_scale)
+        + _log_prior_of_pairs(posterior.prior, posterior.design, lists)
+        + norm.logpdf(lists.intercept, scale=posterior.prior.intercept_scale).sum()
+        + norm.logpdf(lists.parameters).sum()
+    )
+
+
+def _log_prior_of_rules(
+    prior: ListPrior, design: ListDesign, lists: Lists, shared: Hyperparameters
+) -> Array:
+    of_term = term_probabilities(design.terms, shared.log_shares, prior.empty_rate)
+    in_use = jnp.log(shared.in_use) + jnp.log(of_term[lists.terms]).sum(axis=-1)
+    in_use += prior.theta.log_prob(lists.theta / shared.scale) - jnp.log(shared.scale)
+    # The Dirichlet density is written out, since a sparse share may be too small for a float.
+    n_columns, alpha = max(design.has_terms.sum(), 1), shared.concentration
+    of_shares = gammaln(n_columns * alpha) - n_columns * gammaln(alpha)
+    of_shares += (alpha - 1) * shared.log_shares.sum()
+    return (
+        jnp.where(lists.is_on, in_use, jnp.log1p(-shared.in_use)).sum()
+        + prior.in_use.log_prob(shared.in_use)
+        + prior.scale.log_prob(shared.scale)
+        + prior.concentration.log_prob(alpha)
+        + of_shares
+    )
+
+
+def _log_prior_of_effects(
+    prior: ListPrior, design: ListDesign, lists: Lists, effect_scale: Array
+) -> Array:
+    effects = design.effects
+    effect = np.repeat(np.arange(len(effects.column)), effects.n_cells)
+    code = np.arange(len(effect)) - effects.first_cell[effect]
+    is_step = (code > 0) & (code < effects.n_linked[effect])
+    mean = is_step * jnp.roll(lists.effects, 1, axis=1)
+    deviation = (
+        lists.effect_tau[:, effect] / np.where(is_step, effects.n_linked[effect] - 1, 1) ** 0.5
+    )
+    of_taus = prior.column_scale.log_prob(lists.effect_tau / effect_scale) - jnp.log(effect_scale)
+    of_thetas = norm.logpdf(lists.effects, mean, deviation)
+    return prior.effect_scale.log_prob(effect_scale) + of_taus.sum() + of_thetas.sum()
+
+
+def _log_prior_of_pairs(prior: ListPrior, design: ListDesign, lists: Lists) -> Array | float:
+    if not lists.pair_is_on.size:
+        return 0.0
+    n_cells = jnp.asarray(design.effects.n_cells)[lists.pair_effect]
+    is_cell = jnp.arange(lists.pair_theta.shape[-1]) < n_cells[..., None]
+    in_use = (
+        jnp.log(prior.pair_rate / design.effects.can_pair.sum())
+        + jnp.log(jnp.asarray(design.terms.gate_share)[lists.pair_gate])
+        + prior.pair_scale.log_prob(lists.pair_tau)
+        + norm.logpdf(lists.pair_theta, scale=lists.pair_tau[..., None]).sum(axis=-1, where=is_cell)
+    )
+    return jnp.where(lists.pair_is_on, in_use, jnp.log1p(-prior.pair_rate)).sum()
+
+
+def _add_each(summand: Callable[[Array], Array], count: int, total: Array) -> Array:
+    """Return the total plus ``summand(i)`` for each i below the count, one in memory at a time."""
+    return (
+        jax.lax.fori_loop(0, count, lambda i, total: total + summand(i), total) if count else total
+    )

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import pytree
-from pbayes.sampler._fast.bits import Rows
-from pbayes.sampler._fast.problem import Problem
-from pbayes.sampler.model import N_PLACES
+from pbayes.sampler.data import ChainData, split_effects
+from pbayes.sampler.model import N_PLACES, Hyperparameters, ListPosterior, Lists
+from pbayes.sampler.rows import ByRow
 
 
 @pytree
@@ -22,7 +22,7 @@ class Rules:
 
 @pytree
 class Slots:
-    """A list's θ for each of the problem's `Tables`, and then its pairs, which are gated tables.
+    """A list's θ for each of the data's `Tables`, and then its pairs, which are gated tables.
 
     Attributes
     ----------
@@ -39,19 +39,19 @@ class Slots:
 
 @pytree
 class PatchList:
-    """All that makes one score. In a `State`, every array has a first axis over the lists.
+    """All that makes one score. In a `ChainState`, every array has a first axis over the lists.
 
     Attributes
     ----------
     levels, level_scale
-        The θ of the problem's `Levels`, and the scale τ of each of their effects.
+        The θ of the data's `Levels`, and the scale τ of each of their effects.
     score
         The list's score on each row.
     rule_score, slot_score
         The parts of it that come from the rules, and from the slots.
     curvature, step_size
         The tuning of Hamiltonian Monte Carlo, which is fixed after the warm-up: a running mean of
-        the log likelihood's curvature on each row, and the size of a leapfrog step.
+        the log likelihood's curvature on each row, for the mass matrix, and the step size.
     """
 
     intercept: Float[Array, ""]
@@ -59,50 +59,41 @@ class PatchList:
     levels: Float[Array, "levels"]
     level_scale: Float[Array, "effects"]
     slots: Slots
-    score: Rows
-    rule_score: Rows
-    slot_score: Rows
-    curvature: Rows
+    score: ByRow
+    rule_score: ByRow
+    slot_score: ByRow
+    curvature: ByRow
     step_size: Float[Array, ""]
 
 
 @pytree
-class Learned:
-    """The parts of the prior that all lists share and learn, named as in `sampler.model`."""
-
-    scale: Float[Array, ""]
-    in_use: Float[Array, ""]
-    concentration: Float[Array, ""]
-    shares: Float[Array, "columns"]
-    effect_scale: Float[Array, ""]
-
-
-@pytree
-class State:
-    """One classifier, with the likelihood's parameters and the tuned size of a step in each."""
+class ChainState:
+    """A chain's position, with the likelihood's parameters and the tuned step size of each."""
 
     lists: PatchList
-    learned: Learned
+    hyperparameters: Hyperparameters
     parameters: Float[Array, "parameters"]
     parameter_step: Float[Array, "parameters"]
 
 
-class Tally(NamedTuple):
-    """What happened in a move: how many changes were made, of how many that were tried."""
+class MoveCount(NamedTuple):
+    """How many changes a move accepted, and how many it proposed."""
 
-    made: Any
-    tried: Any
+    accepted: Any
+    proposed: Any
 
 
+MoveCounts = dict[str, MoveCount]
 FIRST_SCALE, FIRST_IN_USE = 0.3, 0.5
 
 
-def first_state(problem: Problem, n_rules: int, n_pairs: int, n_parameters: int) -> State:
-    """The classifier that changes nothing, in NumPy arrays. The first sweep draws its rules."""
-    n_lists, *rows = problem.start.shape
-    n_tables = len(problem.tables.n_cells)
+def first_state(posterior: ListPosterior, data: ChainData) -> ChainState:
+    """Return the state that changes no score, in NumPy arrays. The first sweep draws its rules."""
+    n_rules, n_pairs, n_parameters = posterior.n_rules, posterior.n_pairs, posterior.n_parameters
+    n_lists, *rows = data.start.shape
+    n_tables = len(data.tables.n_cells)
     n_slots = n_tables + n_pairs
-    has_terms: Any = np.asarray(problem.terms.has_terms, np.float32)
+    has_terms = np.asarray(data.terms.has_terms)
 
     def each(value: Any, *shape: int, dtype: type = np.float32) -> Any:
         return np.full((n_lists, *shape), value, dtype)
@@ -117,14 +108,14 @@ def first_state(problem: Problem, n_rules: int, n_pairs: int, n_parameters: int)
             is_on=each(False, n_rules, dtype=bool),
             theta=each(0, n_rules),
         ),
-        levels=each(0, len(problem.levels.effect)),
-        level_scale=each(FIRST_SCALE, len(problem.levels.n_cells)),
+        levels=each(0, len(data.levels.effect)),
+        level_scale=each(FIRST_SCALE, len(data.levels.n_cells)),
         slots=Slots(
             table=each(np.pad(np.arange(n_tables), (0, n_pairs)), n_slots, dtype=np.int32),
             gate=each(0, n_slots, dtype=np.int32),
-            is_on=each(np.pad(problem.tables.n_cells, (0, n_pairs)), n_slots, dtype=bool),
+            is_on=each(np.pad(data.tables.n_cells, (0, n_pairs)), n_slots, dtype=bool),
             scale=each(FIRST_SCALE, n_slots),
-            theta=each(0, n_slots, problem.tables.width),
+            theta=each(0, n_slots, data.tables.width),
         ),
         score=each(0, *rows),
         rule_score=each(0, *rows),
@@ -132,11 +123,44 @@ def first_state(problem: Problem, n_rules: int, n_pairs: int, n_parameters: int)
         curvature=each(0.5 / max(n_lists, 2), *rows),
         step_size=each(0.2),
     )
-    learned = Learned(
+    shared = Hyperparameters(
         scale=one(FIRST_SCALE),
         in_use=one(FIRST_IN_USE),
         concentration=one(1),
-        shares=has_terms / max(has_terms.sum(), 1),
+        log_shares=one(-np.log(max(has_terms.sum(), 1))) * has_terms,
         effect_scale=one(FIRST_SCALE),
     )
-    return State(lists, learned, one(0, n_parameters), one(0.5, n_parameters))
+    return ChainState(lists, shared, one(0, n_parameters), one(0.5, n_parameters))
+
+
+def lists_of(posterior: ListPosterior, state: ChainState) -> Lists:
+    """Return a state's patches as the model has them, in NumPy or JAX as the state is."""
+    effects, lists, slots = posterior.design.effects, state.lists, state.lists.slots
+    xp: Any = lists.intercept.__array_namespace__()
+    levels, tables = split_effects(posterior.design)
+    n_lists, n_slots, width = slots.theta.shape
+    pairs = slice(n_slots - posterior.n_pairs, None)
+
+    # Where each effect's τ and first θ lie, when those of the levels stand before the slots'.
+    tau, first = np.zeros((2, len(effects.column)), int)
+    tau[levels] = np.arange(len(levels))
+    tau[tables] = lists.level_scale.shape[1] + np.arange(len(tables))
+    first[levels] = effects.n_cells[levels].cumsum() - effects.n_cells[levels]
+    first[tables] = lists.levels.shape[1] + width * np.arange(len(tables))
+    cells = np.repeat(first - effects.first_cell, effects.n_cells) + np.arange(
+        effects.n_cells.sum()
+    )
+    return Lists(
+        intercept=lists.intercept,
+        terms=lists.rules.terms,
+        is_on=lists.rules.is_on,
+        theta=lists.rules.theta,
+        effects=xp.hstack([lists.levels, slots.theta.reshape(n_lists, -1)])[:, cells],
+        effect_tau=xp.hstack([lists.level_scale, slots.scale])[:, tau],
+        pair_gate=slots.gate[:, pairs],
+        pair_effect=xp.asarray(tables)[slots.table[:, pairs]],
+        pair_is_on=slots.is_on[:, pairs],
+        pair_theta=slots.theta[:, pairs, : effects.n_cells[effects.can_pair].max(initial=0)].copy(),
+        pair_tau=slots.scale[:, pairs],
+        parameters=state.parameters,
+    )

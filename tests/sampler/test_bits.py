@@ -1,10 +1,11 @@
 import numpy as np
 
-from pbayes.sampler._fast import bits
+from pbayes.sampler._fast.bits import BitLayout
 
 
 def test_both_sums_equal_plain_products():
-    rng, shape = np.random.default_rng(0), bits.layout(5000)
+    rng, bits = np.random.default_rng(0), BitLayout.for_rows(5000)
+    shape = bits.shape
     codes, values = rng.integers(-1, 5, shape), rng.normal(size=shape).astype(np.float32)
     sets, masks = bits.sets_by_code(codes, 5), codes == np.arange(5).reshape(-1, 1, 1, 1)
     theta = rng.normal(size=5).astype(np.float32)

@@ -8,8 +8,7 @@ from pbayes import BayesianPatchClassifier, InputError
 from pbayes.estimators import bayesian_posterior
 from pbayes.estimators.bayesian_draws import _Words
 from pbayes.exact.lists import posterior_of
-from pbayes.sampler._fast import bits
-from pbayes.sampler._fast.problem import make_problem
+from pbayes.sampler import Kernel
 
 
 def prepared(X, **settings):
@@ -52,8 +51,9 @@ def test_words_and_bits_both_mean_the_rows_of_the_definition():
     meets, terms = posterior.design.meets(), posterior.design.terms
     np.testing.assert_allclose(np.bincount(terms.column, terms.share), 1)
     np.testing.assert_allclose(terms.covered, meets.mean(axis=1))
-    for expected, rows in zip(meets, np.asarray(make_problem(posterior).terms.rows), strict=False):
-        np.testing.assert_array_equal(np.ravel(bits.members(rows))[:400], expected)
+    data = Kernel(posterior).data
+    for expected, rows in zip(meets, np.asarray(data.terms.rows), strict=False):
+        np.testing.assert_array_equal(np.ravel(data.layout.members(rows))[:400], expected)
     for pair in itertools.combinations_with_replacement(range(len(meets)), 2):
         condition = words.rule(pair)
         covered = np.zeros(400, bool) if condition is None else condition.covers(X)

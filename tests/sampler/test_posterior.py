@@ -1,6 +1,6 @@
 """The chains against enumeration, NUTS, importance sampling and simulation-based calibration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -18,8 +18,7 @@ from pbayes import BayesianPatchClassifier, InputError, exact
 from pbayes.estimators.bayesian_diagnostics import watched_proba
 from pbayes.exact.lists import bound_list_model, posterior_of
 from pbayes.exact.nuts import sample_chain
-from pbayes.sampler import ListPrior, Softmax, design, sweep
-from pbayes.sampler._fast import problem
+from pbayes.sampler import ListPrior, kernel
 from pbayes.sampler.chains import Chains
 
 pytestmark = pytest.mark.optimised
@@ -67,11 +66,11 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     model = handlers.condition(lambda: bound_list_model(posterior, 3, y), fixed)
     nuts, _ = jax.jit(lambda key: sample_chain(model, key, 300, 1200))(jax.random.key(0))
 
-    def keep(sets, fit, patches, *others):
+    def keep(data, likelihood, patches, *others):
         rules = replace(patches.rules, terms=jnp.asarray(terms), is_on=jnp.ones(3, bool))
         return replace(patches, rules=rules), {}
 
-    monkeypatch.setattr(sweep, "redraw_conditions", keep)
+    monkeypatch.setattr(kernel, "redraw_conditions", keep)
     draws = Chains(posterior, 0, 2, 100).run(600, 600)
 
     def summary(proba, scale, effect_scale):
@@ -84,41 +83,6 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     learned = draws.hyperparameters
     found = summary(watched_proba(draws, posterior, 3), learned.scale, learned.effect_scale)
     assert_matches(found, expected.mean(axis=0), error, 0.16)
-
-
-@dataclass(frozen=True)
-class LabelNoise:
-    def sizes(self, n_classes):
-        return 1, 1
-
-    def log_density(self, scores, y, parameters):
-        rate = jax.nn.sigmoid(parameters[0] - 2) / 2
-        clean = Softmax().log_density(scores, y, parameters)
-        return jnp.logaddexp(jnp.log(rate), jnp.log1p(-2 * rate) + clean)
-
-
-@pytest.fixture(scope="module")
-def whole():
-    """A small problem with every part: levels, a table, a walk with a gap, pairs, label noise."""
-    X = {"few": list("uv") * 6, "many": list("abc") * 4, "number": [*range(11), np.nan]}
-    prior = ListPrior(
-        theta=dist.StudentT(5.0),
-        effect_scale=dist.LogNormal(-0.5, 0.6),
-        pair_scale=dist.LogNormal(0.5, 0.4),
-        pair_rate=0.3,
-        intercept_scale=1.0,
-    )
-    estimator = BayesianPatchClassifier(
-        4, prior=prior, likelihood=LabelNoise(), n_bins=3, column_types={"number": "numeric"}
-    )
-    y = np.array([0, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1])
-    with pytest.MonkeyPatch.context() as limits:
-        limits.setattr(design, "FEW_LEVELS", 2)
-        limits.setattr(problem, "FEW_LEVELS", 2)
-        limits.setattr(design, "WEIGHT_PER_PAIR_LEVEL", 1)
-        posterior = replace(posterior_of(estimator, X, y, None, None)[1], n_pairs=2)
-        assert posterior.design.effects.can_pair.any()
-        yield posterior
 
 
 @pytest.fixture(scope="module")

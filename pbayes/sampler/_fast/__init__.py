@@ -1,1 +1,1 @@
-"""The tuned forms of the model's data and of its scores, tested against `sampler.model`."""
+"""The layout of rows that is tuned for a CPU."""

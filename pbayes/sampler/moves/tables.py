@@ -3,6 +3,10 @@
 A table's cells cover disjoint rows, so one histogram gives the slope and curvature of them all.
 With the prior these make a normal distribution near the table's posterior. A proposal is drawn from
 it and then accepted by the true likelihood, level by level where the levels are independent.
+
+See Gamerman (1997), "Sampling from the posterior distribution in generalized linear mixed models",
+and for a scale proposed with its θ, Knorr-Held and Rue (2002), "On block updating in Markov random
+field models for disease mapping".
 """
 
 from dataclasses import replace
@@ -14,21 +18,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import IN_BOUNDS
-from pbayes.sampler._fast import bits
-from pbayes.sampler._fast.problem import Problem
-from pbayes.sampler._fast.walks import Cells, Walk, posterior_walk, prior_walk
+from pbayes.sampler.data import ChainData
 from pbayes.sampler.moves import noise
-from pbayes.sampler.moves.fit import Fit
+from pbayes.sampler.moves.likelihood import ListLikelihood
 from pbayes.sampler.moves.scales import log_slot_prior
-from pbayes.sampler.state import PatchList, Slots, Tally
+from pbayes.sampler.moves.walks import Cells, Walk, posterior_walk, prior_walk
+from pbayes.sampler.rows import ByRow, RowLayout
+from pbayes.sampler.state import MoveCount, MoveCounts, PatchList, Slots
 
 #: How often a walk, and a table of levels, proposes a new scale together with its θ. Given many θ
 #: the scale could only creep. But so many levels seldom pass together, and fare better one by one.
 _RESCALE_WALK, _RESCALE_LEVELS = 0.6, 0.3
 #: The shortest and the longest such step, in the logarithm of the scale.
 _SCALE_STEPS = (0.1, 0.8)
-#: Where classes lie apart the normal shape is poor, so some proposals keep this much of the θ.
-_KEPT = 0.9
+#: Where the normal approximation is poor, only short steps pass. So this share of the proposals is
+#: autoregressive: they keep the whitened θ, times this correlation.
+_AUTOREGRESSIVE_RATE, _AUTOCORRELATION = 0.2, 0.9
 #: How many of a list's pairs a sweep tries to switch. In the warm-up it tries them all.
 _PAIRS_TRIED = 4
 
@@ -36,78 +41,83 @@ _PAIRS_TRIED = 4
 class _Table(NamedTuple):
     """The rows and cells of one slot. A row gets the θ of its cell, times its ``factor``."""
 
-    codes: Int[Array, "tiles 32 lanes"]
-    factor: bits.Rows
+    layout: RowLayout
+    codes: Int[Array, "*rows"]
+    factor: ByRow
     is_cell: Bool[Array, "cells"]
     n_linked: Int[Array, ""]
 
-    def by_row(self, theta: Cells) -> bits.Rows:
+    def by_row(self, theta: Cells) -> ByRow:
         return self.factor * theta.at[self.codes].get(**IN_BOUNDS)
 
     def by_cell(self, values: Array) -> Array:
-        zeros = jnp.zeros(len(self.is_cell), values.dtype)
-        sums = zeros.at[self.codes.ravel()].add(values.ravel(), **IN_BOUNDS)
+        sums = self.layout.sum_by_code(self.codes, values, len(self.is_cell))
         return jnp.where(self.is_cell, sums, 0)
 
     def prior(self, scale: Array) -> Walk:
         return prior_walk(scale, self.n_linked, len(self.is_cell))
 
-    def newton(self, fit: Fit, score: bits.Rows, theta: Cells, scale: Array) -> Walk:
-        """The posterior, if the log likelihood were quadratic about these θ and their score."""
-        slope, curvature = fit.slope_and_curvature(score)
+    def newton(self, likelihood: ListLikelihood, score: ByRow, theta: Cells, scale: Array) -> Walk:
+        """Return the posterior, if the log likelihood were quadratic about these θ."""
+        slope, curvature = likelihood.slope_and_curvature(score)
         # As one complex number, the two sums cost little more than one.
         sums = self.by_cell(jax.lax.complex(self.factor * slope, self.factor**2 * curvature))
         return posterior_walk(self.prior(scale), sums.real + sums.imag * theta, sums.imag)
 
 
-def _table(problem: Problem, table: Array, gate: Array) -> _Table:
-    tables = problem.tables
+def _table(data: ChainData, table: Array, gate: Array) -> _Table:
+    tables = data.tables
     # An effect has the empty term as its gate, and is not centred.
-    factor = bits.members(problem.terms[gate]) - (gate > 0) * problem.terms.covered[gate]
+    factor = data.layout.members(data.terms[gate]) - (gate > 0) * data.terms.covered[gate]
     is_cell = jnp.arange(tables.width) < tables.n_cells[table]
-    return _Table(tables.codes[table].astype(jnp.int32), factor, is_cell, tables.n_linked[table])
+    codes = tables.codes[table].astype(jnp.int32)
+    return _Table(data.layout, codes, factor, is_cell, tables.n_linked[table])
 
 
 def move_tables(
-    problem: Problem, fit: Fit, patches: PatchList, effect_scale: Float[Array, ""], key: Array
-) -> tuple[PatchList, dict[str, Tally]]:
-    """Move the θ and the scale of each slot in use, one slot after another."""
+    data: ChainData,
+    likelihood: ListLikelihood,
+    patches: PatchList,
+    effect_scale: Float[Array, ""],
+    key: Array,
+) -> tuple[PatchList, MoveCounts]:
+    """Return the list after a proposal of new θ, and perhaps a new scale, for each slot in use."""
     n_slots, width = patches.slots.theta.shape
-    n_tables = len(problem.tables.n_cells)
+    n_tables = len(data.tables.n_cells)
     for_cells, for_slot = noise.uniforms(key, (n_slots, 2, width), (n_slots, 4))
     visited = jnp.argsort(~patches.slots.is_on, stable=True)
 
     def visit(position: Array, carry: tuple) -> tuple:
         slots, intercept, score, slot_score, accepted = carry
         slot = visited[position]
-        table = _table(problem, slots.table[slot], slots.gate[slot])
+        table = _table(data, slots.table[slot], slots.gate[slot])
         theta, scale = slots.theta[slot], slots.scale[slot]
         for_normal, for_accept = for_cells[slot]
         for_kind, for_length, for_step, for_shift = for_slot[slot]
 
         is_walk = table.n_linked > 0
         rescales = for_kind < jnp.where(is_walk, _RESCALE_WALK, _RESCALE_LEVELS)
-        kept = jnp.where(for_kind > 0.8, _KEPT, 0)
+        rho = jnp.where(for_kind > 1 - _AUTOREGRESSIVE_RATE, _AUTOCORRELATION, 0)
         length = _SCALE_STEPS[0] * (_SCALE_STEPS[1] / _SCALE_STEPS[0]) ** for_length
         new_scale = scale * jnp.exp(jnp.where(rescales, length * noise.normal(for_step), 0))
 
         def log_proposal(walk: Walk, origin: Cells, target: Cells) -> Cells:
-            fresh = walk.whiten(target) - kept * walk.whiten(origin)
-            return (jnp.log(walk.precision) - fresh**2 / (1 - kept**2)) / 2
+            fresh = walk.whiten(target) - rho * walk.whiten(origin)
+            return (jnp.log(walk.precision) - fresh**2 / (1 - rho**2)) / 2
 
-        forth = table.newton(fit, score, theta, new_scale)
-        normal = kept * forth.whiten(theta) + jnp.sqrt(1 - kept**2) * noise.normal(for_normal)
-        new = jnp.where(table.is_cell, forth.colour(normal), 0)
+        forward = table.newton(likelihood, score, theta, new_scale)
+        normal = rho * forward.whiten(theta) + jnp.sqrt(1 - rho**2) * noise.normal(for_normal)
+        new = jnp.where(table.is_cell, forward.unwhiten(normal), 0)
         new_score = score + table.by_row(new - theta)
-        back = table.newton(fit, new_score, new, scale)
+        backward = table.newton(likelihood, new_score, new, scale)
 
-        log_ratio = table.by_cell(fit(new_score) - fit(score))
+        log_ratio = table.by_cell(likelihood(new_score) - likelihood(score))
         log_ratio += table.prior(new_scale).log_density(new) - table.prior(scale).log_density(theta)
-        log_ratio += log_proposal(back, new, theta) - log_proposal(forth, theta, new)
+        log_ratio += log_proposal(backward, new, theta) - log_proposal(forward, theta, new)
         log_ratio = jnp.where(table.is_cell, log_ratio, 0)
         is_pair = slot >= n_tables
         of_scales = log_slot_prior(
-            problem.prior, jnp.log(jnp.stack([scale, new_scale])), effect_scale, is_pair
+            data.prior, jnp.log(jnp.stack([scale, new_scale])), effect_scale, is_pair
         )
         is_whole_taken = jnp.log(for_accept[0]) < log_ratio.sum() + of_scales[1] - of_scales[0]
         is_taken = jnp.where(is_walk | rescales, is_whole_taken, jnp.log(for_accept) < log_ratio)
@@ -116,41 +126,45 @@ def move_tables(
         score += table.by_row(new - theta)
 
         # A constant can pass from a whole column to the intercept, unseen by the likelihood.
-        is_start = table.is_cell & (table.prior(scale).lean == 0)
-        intercept_precision = problem.prior.intercept_scale**-2
+        is_start = table.is_cell & (table.prior(scale).coefficient == 0)
+        intercept_precision = data.prior.intercept_scale**-2
         precision = is_start.sum() / scale**2 + intercept_precision
-        pull = jnp.sum(new * is_start) / scale**2 - intercept * intercept_precision
-        shift = pull / precision + noise.normal(for_shift) * jax.lax.rsqrt(precision)
+        information = jnp.sum(new * is_start) / scale**2 - intercept * intercept_precision
+        shift = information / precision + noise.normal(for_shift) * jax.lax.rsqrt(precision)
         shift = jnp.where(is_pair, 0, shift)
         new -= shift * table.is_cell
 
         slots = replace(
             slots, theta=slots.theta.at[slot].set(new), scale=slots.scale.at[slot].set(scale)
         )
-        accepted += jnp.sum(is_taken & table.is_cell) / table.is_cell.sum()
+        accepted += jnp.mean(is_taken, where=table.is_cell, dtype=jnp.float32)
         return slots, intercept + shift, score, slot_score + table.by_row(new), accepted
 
     n_on = patches.slots.is_on.sum()
-    start = (patches.slots, patches.intercept, patches.score, 0 * patches.score, jnp.zeros(()))
+    start = (patches.slots, patches.intercept, patches.score, 0 * patches.score, jnp.float32(0))
     slots, intercept, score, slot_score, accepted = jax.lax.fori_loop(0, n_on, visit, start)
     moved = replace(patches, slots=slots, intercept=intercept, score=score, slot_score=slot_score)
-    return moved, {"effects": Tally(accepted, n_on)}
+    return moved, {"effects": MoveCount(accepted, n_on)}
 
 
 def switch_pairs(
-    problem: Problem, fit: Fit, patches: PatchList, key: Array, tune: Bool[Array, ""]
-) -> tuple[PatchList, dict[str, Tally]]:
-    """Propose to drop pairs in use, and to bring in idle ones with a new gate and column."""
+    data: ChainData, likelihood: ListLikelihood, patches: PatchList, key: Array, adapt: Array | bool
+) -> tuple[PatchList, MoveCounts]:
+    """Return the list after proposals to drop pairs in use, and to bring in new ones.
+
+    This is a birth and death move: Green (1995), "Reversible jump Markov chain Monte Carlo
+    computation and Bayesian model determination".
+    """
     n_slots, width = patches.slots.theta.shape
-    n_tables, prior = len(problem.tables.n_cells), problem.prior
+    n_tables, prior = len(data.tables.n_cells), data.prior
     n_pairs = n_slots - n_tables
     key, scale_key = jax.random.split(key)
     for_normal, (for_gate, for_table, for_accept), for_first = noise.uniforms(
         key, (n_pairs, width), (3, n_pairs), ()
     )
-    new_gate = noise.choice(problem.terms.gate_share, for_gate)
-    new_table = noise.choice(problem.tables.pair_share, for_table)
-    new_scale = prior.pair_scale.sample(scale_key, (n_pairs,))
+    new_gate = noise.choice(data.terms.gate_share, for_gate)
+    new_table = noise.choice(data.tables.pair_share, for_table)
+    new_scale = prior.pair_scale.sample(scale_key, (n_pairs,)).astype(jnp.float32)
 
     def switch(index: Array, carry: tuple[Slots, Array]) -> tuple[Slots, Array]:
         slots, score = carry
@@ -161,15 +175,17 @@ def switch_pairs(
         )
         pair = jax.tree.map(partial(jnp.where, present.is_on), present, idle)
 
-        table = _table(problem, pair.table, pair.gate)
+        table = _table(data, pair.table, pair.gate)
         without = score - table.by_row(pair.theta)
-        proposal = table.newton(fit, without, 0 * pair.theta, pair.scale)
-        drawn = jnp.where(table.is_cell, proposal.colour(noise.normal(for_normal[index])), 0)
+        proposal = table.newton(likelihood, without, 0 * pair.theta, pair.scale)
+        drawn = jnp.where(table.is_cell, proposal.unwhiten(noise.normal(for_normal[index])), 0)
         theta = jnp.where(pair.is_on, pair.theta, drawn)
         with_pair = without + table.by_row(theta)
 
         by_cell = table.prior(pair.scale).log_density(theta) - proposal.log_density(theta)
-        log_odds = jnp.sum(fit(with_pair) - fit(without)) + jnp.sum(by_cell * table.is_cell)
+        log_odds = jnp.sum(likelihood(with_pair) - likelihood(without)) + jnp.sum(
+            by_cell * table.is_cell
+        )
         log_odds += jnp.log(prior.pair_rate) - jnp.log1p(-prior.pair_rate)
         is_switched = jnp.log(for_accept[index]) < jnp.where(pair.is_on, -log_odds, log_odds)
         is_on = pair.is_on ^ is_switched
@@ -177,8 +193,8 @@ def switch_pairs(
         slots = jax.tree.map(lambda whole, new: whole.at[slot].set(new), slots, pair)
         return slots, jnp.where(is_on, with_pair, without)
 
-    n_tried = jnp.where(tune, n_pairs, min(n_pairs, _PAIRS_TRIED))
+    n_tried = jnp.where(adapt, n_pairs, min(n_pairs, _PAIRS_TRIED))
     slots, score = jax.lax.fori_loop(0, n_tried, switch, (patches.slots, patches.score))
     slot_score = patches.slot_score + (score - patches.score)
-    tally = Tally((slots.is_on != patches.slots.is_on).sum(), n_tried)
-    return replace(patches, slots=slots, score=score, slot_score=slot_score), {"pairs": tally}
+    count = MoveCount((slots.is_on != patches.slots.is_on).sum(), n_tried)
+    return replace(patches, slots=slots, score=score, slot_score=slot_score), {"pairs": count}

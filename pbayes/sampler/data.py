@@ -1,8 +1,7 @@
-"""A design and its labels as the moves read them: padded, so that similar tables compile once."""
+"""A posterior's rows as the moves read them: padded, so that similar tables compile once."""
 
 import math
 import operator
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -13,17 +12,17 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._arrays import Integers, bucket, padded
 from pbayes._jax import IN_BOUNDS, pytree, static
-from pbayes.sampler._fast import bits
 from pbayes.sampler.design import FEW_LEVELS, ListDesign
 from pbayes.sampler.likelihood import Likelihood
 from pbayes.sampler.model import ListPosterior, ListPrior
+from pbayes.sampler.rows import ByRow, RowLayout
 
 
 @pytree
 class TermSets:
-    """The rows that meet each term, and the design's account of its prior."""
+    """The set of rows that meet each term, beside the design's `Terms` and their number."""
 
-    rows: bits.Sets
+    rows: Array
     column: Int[Array, "terms"]
     share: Float[Array, "terms"]
     gate_share: Float[Array, "terms"]
@@ -35,7 +34,7 @@ class TermSets:
         return self.rows.at[terms].get(**IN_BOUNDS)
 
     def meeting_all(self, terms: Int[Array, "*rules places"]) -> Array:
-        """The rows that meet all the terms of each rule."""
+        """Return the set of rows that meet all the terms of each rule."""
         return reduce(operator.and_, (self[term] for term in jnp.unstack(terms, axis=-1)))
 
 
@@ -46,12 +45,12 @@ class Levels:
     Attributes
     ----------
     rows, effect
-        The rows in each cell, and its effect's position among these effects.
+        The set of rows in each cell, and its effect's position among these effects.
     n_cells
         For each of these effects. It is zero for padding, of which there is always some.
     """
 
-    rows: bits.Sets
+    rows: Array
     effect: Int[Array, "levels"]
     n_cells: Int[Array, "effects"]
 
@@ -72,7 +71,7 @@ class Tables:
         No table has more cells.
     """
 
-    codes: Int[Array, "tables tiles 32 lanes"]
+    codes: Int[Array, "tables *rows"]
     n_cells: Int[Array, "tables"]
     n_linked: Int[Array, "tables"]
     pair_share: Float[Array, "tables"]
@@ -80,68 +79,62 @@ class Tables:
 
 
 @pytree
-class Problem:
-    """Everything that a sweep reads and does not change. Padding rows have no weight."""
+class ChainData:
+    """Everything that a sweep reads and does not change.
+
+    A padding row is a copy of the last row with no weight, so the likelihood is defined on it.
+    """
 
     terms: TermSets
     levels: Levels
     tables: Tables
     y: Array
-    weight: bits.Rows
-    start: Float[Array, "lists tiles 32 lanes"]
+    weight: ByRow
+    start: Float[Array, "lists *rows"]
     prior: ListPrior
     likelihood: Likelihood = static()
+    layout: RowLayout = static()
 
 
-@dataclass(frozen=True)
-class Split:
-    """Which of a design's effects are `Levels`, and which are `Tables`."""
-
-    levels: Integers
-    tables: Integers
-
-
-def split_effects(design: ListDesign) -> Split:
-    """Send each effect to the move that is cheaper for it."""
+def split_effects(design: ListDesign) -> tuple[Integers, Integers]:
+    """Return which effects are `Levels` and which are `Tables`, by the move that is cheaper."""
     is_small = (design.effects.n_linked == 0) & (design.effects.n_cells <= FEW_LEVELS)
-    return Split(np.flatnonzero(is_small), np.flatnonzero(~is_small))
+    return np.flatnonzero(is_small), np.flatnonzero(~is_small)
 
 
-def make_problem(posterior: ListPosterior) -> Problem:
-    """Lay out the arrays, and put them on the device."""
-    design, split = posterior.design, split_effects(posterior.design)
-    shape = bits.layout(len(posterior.y))
-
-    def laid_out(values: Any, dtype: Any, fill: float = 0) -> Any:
-        whole = padded(values, *values.shape[:-1], math.prod(shape), fill=fill, dtype=dtype)
-        return whole.reshape(*values.shape[:-1], *shape)
-
-    codes = laid_out(design.codes, design.codes.dtype, fill=-1)
-    problem = Problem(
-        terms=_term_sets(design, codes),
-        levels=_levels(design, codes, split.levels),
-        tables=_tables(design, codes, split.tables),
-        y=laid_out(posterior.y, posterior.y.dtype),
-        weight=laid_out(posterior.weight, np.float32),
-        start=laid_out(posterior.start, np.float32),
+def chain_data(posterior: ListPosterior, layout: RowLayout) -> ChainData:
+    """Return the posterior's arrays in a layout, on the default device."""
+    design, y = posterior.design, posterior.y
+    position = np.arange(math.prod(layout.shape)).reshape(layout.shape)
+    row = np.minimum(position, len(y) - 1)
+    codes = design.codes.take(row, axis=1)
+    levels, tables = split_effects(design)
+    is_int32 = y.dtype.kind != "f" and np.array_equal(y, y.astype(np.int32))
+    data = ChainData(
+        terms=_term_sets(design, layout, codes),
+        levels=_levels(design, layout, codes, levels),
+        tables=_tables(design, codes, tables),
+        y=y[row].astype(np.int32 if is_int32 else np.float32),
+        weight=np.where(position == row, posterior.weight[row], 0).astype(np.float32),
+        start=posterior.start.take(row, axis=1).astype(np.float32),
         prior=posterior.prior,
         likelihood=posterior.likelihood,
+        layout=layout,
     )
-    return jax.device_put(problem)
+    return jax.device_put(data)
 
 
-def _term_sets(design: ListDesign, codes: Integers) -> TermSets:
+def _term_sets(design: ListDesign, layout: RowLayout, codes: Integers) -> TermSets:
     terms, size = design.terms, bucket(len(design.terms.share), 128)
-    rows: Any = np.zeros((size, *codes.shape[1::2]), np.uint32)
-    rows[0] = ~rows[0]
+    rows = layout.sets_by_code(np.zeros(layout.shape, int), size)  # term 0 holds on every row
     for column in np.flatnonzero(design.has_terms):
         own = np.flatnonzero((terms.column == column) & (terms.share > 0))
         low, high, without = terms.low[own], terms.high[own], terms.without[own]
         # Codes that no term tells apart share a set, or a column of ids would need too many.
         ends = np.unique(np.concatenate([low, high, without, without + 1]))
-        stretch = np.searchsorted(ends, np.arange(-1, codes[column].max() + 1), side="right")
+        interval = np.searchsorted(ends, np.arange(-1, codes[column].max() + 1), side="right")
         below = np.bitwise_or.accumulate(
-            bits.sets_by_code(stretch[codes[column].astype(np.intp) + 1], len(ends) + 1)
+            layout.sets_by_code(interval[codes[column].astype(np.intp) + 1], len(ends) + 1)
         )
         low, high, first, end = np.searchsorted(ends, [low, high, without, without + 1])
         rows[own] = (below[high] ^ below[low]) & ~(below[end] ^ below[first])
@@ -156,11 +149,11 @@ def _term_sets(design: ListDesign, codes: Integers) -> TermSets:
     )
 
 
-def _levels(design: ListDesign, codes: Integers, which: Integers) -> Levels:
+def _levels(design: ListDesign, layout: RowLayout, codes: Integers, which: Integers) -> Levels:
     column, n_cells = design.effects.column[which], design.effects.n_cells[which]
-    none = np.zeros((0, *codes.shape[1::2]), np.uint32)
-    rows = np.concatenate([none, *map(bits.sets_by_code, codes[column], n_cells)])
-    size = bucket(len(rows), 64, shortest_step=bits.WORD)
+    none = layout.sets_by_code(np.zeros(layout.shape, int), 1)[:0]
+    rows = np.concatenate([none, *map(layout.sets_by_code, codes[column], n_cells)])
+    size = bucket(len(rows), 64, shortest_step=32)
     effect = np.repeat(np.arange(len(which)), n_cells)
     return Levels(
         rows=padded(rows, size),

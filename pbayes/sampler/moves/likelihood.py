@@ -1,0 +1,54 @@
+"""The likelihood as the moves see it: by row, weighted, and always finite.
+
+Moves subtract the log likelihoods of two states row by row, before they sum, since float32 cannot
+spare the digits of a total.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from pbayes.sampler.data import ChainData
+from pbayes.sampler.likelihood import Conditional
+from pbayes.sampler.rows import ByRow
+
+#: What stands for a log likelihood that is NaN, infinite or beyond this size. No move accepts such
+#: a proposal, and unlike minus infinity it can be subtracted from itself or multiplied by zero.
+IMPOSSIBLE = -1e30
+
+
+class ListLikelihood(NamedTuple):
+    """The log likelihood as a function of one list's score, with the other lists held fixed."""
+
+    log_density: Conditional
+    start: ByRow
+    weight: ByRow
+
+    def __call__(self, score: ByRow) -> ByRow:
+        """Return each row's part of the log likelihood."""
+        return _finite(self._weighted(score), IMPOSSIBLE)
+
+    def slope(self, score: ByRow) -> ByRow:
+        """Return its derivative. A row depends on its own score alone, so one pass gives all."""
+        slope = jax.jvp(self._weighted, (score,), (jnp.ones_like(score),))[1]
+        return _finite(slope, 0)
+
+    def slope_and_curvature(self, score: ByRow) -> tuple[ByRow, ByRow]:
+        """Return the derivative, and how fast it falls, or zero where it rises."""
+        slope, change = jax.jvp(self.slope, (score,), (jnp.ones_like(score),))
+        return slope, jnp.maximum(-_finite(change, 0), 0)
+
+    def _weighted(self, score: ByRow) -> ByRow:
+        return self.weight * self.log_density(self.start + score)
+
+
+def row_log_likelihoods(data: ChainData, scores: Array, parameters: Array) -> ByRow:
+    """Return each row's part of the log likelihood, given the scores of all lists."""
+    log_density = data.likelihood.log_density(data.start + scores, data.y, parameters)
+    return _finite(data.weight * log_density, IMPOSSIBLE)
+
+
+def _finite(values: Array, otherwise: float) -> Array:
+    return jnp.where(jnp.abs(values) < -IMPOSSIBLE, values, otherwise).astype(jnp.float32)

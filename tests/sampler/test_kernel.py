@@ -1,0 +1,177 @@
+"""The kernel's pure functions, and the definition in `sampler.model` to which they are held."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpyro import handlers
+from numpyro.infer.util import log_density
+from scipy import special
+
+from pbayes import BayesianPatchClassifier
+from pbayes.exact.lists import bound_list_model, sample_lists
+from pbayes.sampler import Kernel, kernel, model
+from pbayes.sampler.chains import Chains
+from pbayes.sampler.state import lists_of
+
+MOVES = ["move_tables", "switch_pairs", "redraw_conditions", "move_thetas"]
+MOVES_OF_ALL_LISTS = ["stretch", "move_parameters", "redraw_hyperparameters"]
+
+
+@dataclass(frozen=True)
+class Masks:
+    """The plainest layout: rows in a line, and a mask for each set."""
+
+    shape: tuple[int]
+
+    def sets_by_code(self, codes, n_codes):
+        return codes == np.arange(n_codes)[:, None]
+
+    def members(self, rows):
+        return rows
+
+    def sum_by_set(self, sets, values):
+        return sets @ values
+
+    def sum_by_row(self, sets, values):
+        return values @ sets
+
+    def sum_by_code(self, codes, values, n_codes):
+        return jax.ops.segment_sum(values, codes, n_codes)
+
+
+def test_every_move_keeps_its_cached_scores_true_to_the_definition(whole, monkeypatch):
+    seen = []
+
+    def spy(name, move, *arguments):
+        result = move(*arguments)
+        moved = result[0] if isinstance(result, tuple) else result
+        lists = jax.tree.map(lambda x: x[None], moved) if name in MOVES else moved.lists
+        jax.debug.callback(lambda lists: seen.append((name, lists)), lists)
+        return result
+
+    for name in MOVES + MOVES_OF_ALL_LISTS:
+        monkeypatch.setattr(kernel, name, partial(spy, name, getattr(kernel, name)))
+    sampler, key = Kernel(whole), jax.random.key(0)
+    step, state = jax.jit(partial(kernel.transition, sampler.data)), sampler.init(key)
+    for own in jax.random.split(key, 30):
+        state, info = jax.block_until_ready(step(own, state))
+    jax.effects_barrier()
+
+    scores = jax.jit(partial(model.scores, whole.design))
+    assert {name for name, _ in seen} == {*MOVES, *MOVES_OF_ALL_LISTS}
+    assert any(cached.slots.is_on[0, -2:].any() for _, cached in seen)
+    for name, cached in seen:
+        lists = lists_of(whole, replace(state, lists=jax.tree.map(np.asarray, cached)))
+        no_rules = lists._replace(is_on=0 * lists.is_on > 0)
+        expected = [scores(lists), scores(lists) - scores(no_rules)]
+        found = [np.ravel(part)[None, :12] for part in (cached.score, cached.rule_score)]
+        np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=name)
+        only_slots = replace(cached, levels=0 * cached.levels, intercept=0 * cached.intercept)
+        only_slots = lists_of(whole, replace(state, lists=jax.tree.map(np.asarray, only_slots)))
+        expected = scores(only_slots._replace(is_on=no_rules.is_on))
+        np.testing.assert_allclose(cached.slot_score.ravel()[:12], expected[0], atol=1e-4)
+
+    without_data = Kernel(replace(whole, weight=0 * whole.weight))
+    log_likelihood = sampler.log_density(state) - without_data.log_density(state)
+    assert info.log_likelihood == pytest.approx(float(log_likelihood), abs=1e-3)
+
+
+def test_the_numpyro_model_has_the_definitions_density(whole):
+    """Its sites are ratios and steps, and it draws idle patches too. Both are allowed for."""
+    posterior = replace(whole, weight=np.linspace(0.5, 3, 12), start=np.linspace(-1, 1, 12)[None])
+    effects = posterior.design.effects
+
+    def both(key):
+        with handlers.trace() as prior, handlers.seed(rng_seed=key):
+            lists = sample_lists(posterior)
+        value = {name: site["value"] for name, site in prior.items() if site["type"] == "sample"}
+        joint, _ = log_density(bound_list_model, (posterior, 2, posterior.y), {}, value)
+
+        def each(name):
+            return prior[name]["fn"].base_dist.log_prob(value[name])
+
+        of_rules = each("terms").sum(axis=-1) + each("theta_over_scale")
+        of_pairs = each("pair_gate") + each("pair_effect") + each("pair_scale")
+        of_pairs += each("pair_levels").sum(axis=-1)
+        idle = of_rules.sum(where=~lists.is_on) + of_pairs.sum(where=~lists.pair_is_on)
+        n_steps = np.maximum(effects.n_linked - 1, 1)
+        log_jacobian = (
+            lists.is_on.sum() * jnp.log(value["scale"])
+            + lists.effect_tau.size * jnp.log(value["effect_scale"])
+            + jnp.sum(effects.n_cells * jnp.log(lists.effect_tau) - n_steps * np.log(n_steps) / 2)
+            + 3 * jnp.log(lists.pair_tau).sum(where=lists.pair_is_on)
+        )
+        shared = {
+            name: value[name] for name in ("scale", "in_use", "concentration", "effect_scale")
+        }
+        shared = model.Hyperparameters(**shared, log_shares=jnp.log(value["shares"]))
+        return model.log_density(posterior, lists, shared), joint - idle - log_jacobian
+
+    with jax.enable_x64(True):
+        found, expected = jax.jit(jax.vmap(both))(jax.random.split(jax.random.key(0), 20))
+    assert np.ptp(expected) > 10
+    np.testing.assert_allclose(found, expected, rtol=1e-5, equal_nan=False)
+
+
+def test_another_layout_gives_the_same_chain_with_x64_and_a_legacy_key(whole):
+    def run(sampler, key):
+        state = sampler.init(key)
+        for own in jax.random.split(key, 2):
+            state, _ = sampler.step(own, state)
+        assert {leaf.dtype.name for leaf in jax.tree.leaves(state)} == {"float32", "int32", "bool"}
+        return sampler.scores(state)
+
+    with jax.enable_x64(True):
+        in_bits = run(Kernel(whole), jax.random.key(3))
+        in_masks = run(Kernel(whole, layout=Masks((12,))), jax.random.PRNGKey(3))
+    assert np.ptp(in_bits) > 0.1
+    np.testing.assert_allclose(in_masks, in_bits, atol=1e-3)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_every_function_can_be_traced_in_a_batch_of_chains(x64):
+    X, y = {"x": np.arange(30.0), "word": list("abc") * 10}, [0, 1, 2] * 10
+    sampler = BayesianPatchClassifier().kernel(X, y)
+
+    def chain(key):
+        state, _ = sampler.step(key, sampler.warm_up(key, sampler.init(key), 5))
+        return sampler.scores(state), sampler.log_density(state)
+
+    with jax.enable_x64(x64):
+        lowered = jax.jit(jax.vmap(chain)).lower(jax.random.split(jax.random.PRNGKey(0)))
+    assert [result.shape for result in lowered.out_info] == [(2, 30, 3), (2,)]
+
+
+@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
+def test_scores_are_those_of_the_fitted_model_on_every_row_of_the_table(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"word": rng.choice(list("abc"), 60), "number": rng.normal(size=60)})
+    y = (X["word"] == "a") ^ (X["number"] > 0.5)
+    X, y = pd.concat([X, X[:20]], ignore_index=True), np.append(y, y[:20])
+    weight, base = np.ones(80), np.tile([0.2, 0.7], 40)
+    # Rows of no weight hold a level and a gap that the others lack.
+    weight[[3, 4, 5]], X.loc[3, "word"], X.loc[4, "number"] = 0, "new", np.nan
+    base = np.stack([1 - base, base], axis=1)
+    estimator = BayesianPatchClassifier(n_sweeps=9, n_chains=1, n_draws=1, random_state=0)
+
+    states, draw = [], Chains._draw
+    monkeypatch.setattr(Chains, "_draw", lambda *own: states.append(own[1]) or draw(*own))
+    expected = estimator.fit(X, y, weight, base).predict_proba(X, base)[:, 1]
+    scores = estimator.kernel(X, y, weight, base).scores(jax.device_put(states[0]))
+    np.testing.assert_allclose(special.expit(scores), expected[:, None], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
+def test_the_threads_of_a_fit_use_the_callers_device(whole):
+    seen, device = [], jax.devices()[-1]
+    chains = Chains(whole, 0, 2, 0)
+    advance = chains._advance
+    chains._advance = lambda *own: seen.append(jax.config.jax_default_device) or advance(*own)
+    with jax.default_device(device):
+        chains.run(1, 1)
+    assert seen == [device, device]
