@@ -13,7 +13,7 @@ from pbayes._arrays import Floats, bucket, padded
 from pbayes.crowds.answers import Answers
 from pbayes.crowds.labels import label_codes
 from pbayes.crowds.priors import ERRS, HABITS, KNOWS
-from pbayes.crowds.rounds import MOST_ROUNDS, Counts, Crowd, settle
+from pbayes.crowds.rounds import Batches, Counts, run_rounds
 from pbayes.errors import InputError
 from pbayes.model.patches import INTERVAL_MASS
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: The most answers times classes, and the most cells in all confusion matrices.
 _MOST_CELLS = 100_000_000
+#: About how many such cells are worked on at a time.
+_CELLS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,38 +118,66 @@ def check_answers(answers: Any) -> None:
 
 def infer_from_codes(answers: Answers, labels: NDArray[np.int32]) -> Inference:
     """`infer`, given each item's known class as a position, or -1."""
-    n_items, n_voters, n_classes = answers.shape
-    is_possible = (labels[:, None] < 0) | (labels[:, None] == np.arange(n_classes))
-    size = bucket(len(answers), 2048, steps=8)
-    crowd = Crowd(
-        item=padded(answers.item, size, fill=n_items),
-        voter=padded(answers.voter, size, fill=n_voters),
-        answer=padded(answers.answer, size),
-        is_possible=padded(is_possible, bucket(n_items + 1, 2048, steps=4)),
-    )
-    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
-        found = settle(crowd, bucket(n_voters + 1, 256))
-    proba, shared, counts, n_rounds = jax.tree.map(lambda leaf: np.asarray(leaf, float), found)
-    counts = Counts(*(each[:n_voters] for each in counts))
+    _, n_voters, n_classes = answers.shape
+    batches = _in_batches(answers, labels)
+    # Small crowds are padded to share a compilation, unless each voter's matrix is large.
+    smallest = min(_CELLS_AT_ONCE // n_classes**2, 256)
+    with jax.enable_x64(False):
+        found = run_rounds(batches, bucket(n_voters + 1, smallest))
+    proba, shared, counts, converged = jax.device_get(found)
+    proba = proba[batches.is_possible.any(axis=2)].astype(float)
+    proba /= proba.sum(axis=1, keepdims=True)
+    shared = jax.tree.map(lambda leaf: leaf.astype(float), shared)
+
+    confusion, variance = np.empty((2, n_voters, n_classes, n_classes))
+    accuracy_variance = np.empty(n_voters)
+    for part in _slices(n_voters, _CELLS_AT_ONCE // n_classes**2):
+        own = Counts(*(each[part].astype(float) for each in counts))
+        confusion[part], variance[part], accuracy_variance[part] = _moments(shared, own)
+    accuracy = np.einsum("jkk->jk", confusion) @ shared.frequencies
     return Inference(
         items=answers.items,
         classes=answers.classes,
-        proba=proba[:n_items] / proba[:n_items].sum(axis=1, keepdims=True),
+        proba=proba,
+        voters=_voters_frame(answers, accuracy, accuracy_variance),
+        confusion=confusion,
+        frequencies=shared.frequencies,
         strength=float(shared.strength),
-        converged=bool(n_rounds < MOST_ROUNDS),
-        **_of_voters(answers, shared, counts),
+        converged=converged,
+        _variance=variance,
     )
 
 
-def _of_voters(answers: Answers, shared: Any, counts: Any) -> dict[str, Any]:
-    """The means of the confusion matrices and accuracies, with the doubt in each row and style."""
-    import pandas as pd
+def _in_batches(answers: Answers, labels: NDArray[np.int32]) -> Batches:
+    """Cut the items into runs with about equally many answers, and pad those to one shape."""
+    n_items, n_voters, n_classes = answers.shape
+    rows_so_far = np.cumsum(np.bincount(answers.item, minlength=n_items) + 1)
+    n_batches = -(-rows_so_far[-1] * n_classes // _CELLS_AT_ONCE)
+    batch_of_item = (rows_so_far - 1) * n_batches // rows_so_far[-1]
+    batch_of_answer = batch_of_item[answers.item]
+    size = bucket(np.bincount(batch_of_answer).max(), 2048, steps=8)
+    most_items = bucket(np.bincount(batch_of_item).max() + 1, 2048, steps=4)
 
+    def batch(number: int) -> Batches:
+        (items,), inside = np.nonzero(batch_of_item == number), batch_of_answer == number
+        known = labels[items, None]
+        return Batches(
+            item=padded(answers.item[inside] - items[0], size, fill=len(items), dtype=np.int32),
+            voter=padded(answers.voter[inside], size, fill=n_voters),
+            answer=padded(answers.answer[inside], size),
+            is_possible=padded((known < 0) | (known == np.arange(n_classes)), most_items),
+        )
+
+    return jax.tree.map(lambda *parts: np.stack(parts), *map(batch, np.unique(batch_of_item)))
+
+
+def _moments(shared: Any, counts: Any) -> tuple[Floats, Floats, Floats]:
+    """For some voters, the mean and variance of each matrix, and the variance of each accuracy."""
     own_ways = np.hstack([counts.by_way[..., :2].sum(axis=1), counts.by_way[..., 2]])
     style = shared.style_strength * shared.usual_style + own_ways
     style_total = style.sum(axis=1)[:, None, None]
     knows, errs = style[:, KNOWS, None, None], style[:, ERRS, None, None]
-    expected = knows * np.eye(len(answers.classes)) + errs * shared.errors
+    expected = knows * np.eye(len(shared.errors)) + errs * shared.errors
     expected = (expected + style[:, None, HABITS]) / style_total
 
     by_truth, strength = counts.by_truth.transpose(0, 2, 1), shared.strength
@@ -156,26 +186,31 @@ def _of_voters(answers: Answers, shared: Any, counts: Any) -> dict[str, Any]:
     of_row = confusion * (1 - confusion) / (total + 1)
     of_style = (strength / total) ** 2 * expected * (1 - expected) / (style_total + 1)
 
-    frequencies = shared.frequencies
-    right, of_rows, of_styles = (np.einsum("jkk->jk", x) for x in (confusion, of_row, of_style))
-    accuracy = right @ frequencies
     # The rows vary apart, and the style moves them together.
-    variance = of_rows @ frequencies**2 + (of_styles**0.5 @ frequencies) ** 2
+    of_rows, of_styles = (np.einsum("jkk->jk", x) for x in (of_row, of_style))
+    of_accuracy = of_rows @ shared.frequencies**2 + (of_styles**0.5 @ shared.frequencies) ** 2
+    return confusion, of_row + of_style, of_accuracy
+
+
+def _voters_frame(answers: Answers, accuracy: Floats, variance: Floats) -> "pd.DataFrame":
+    import pandas as pd
+
     lower, upper = _interval(accuracy, variance)
     answered = np.bincount(answers.voter, minlength=len(accuracy))
     columns = {"answered": answered, "accuracy": accuracy, "lower": lower, "upper": upper}
-    index = pd.Index(answers.voters, name="voter", tupleize_cols=False)
-    return {
-        "voters": pd.DataFrame(columns, index),
-        "confusion": confusion,
-        "frequencies": frequencies,
-        "_variance": of_row + of_style,
-    }
+    return pd.DataFrame(columns, pd.Index(answers.voters, name="voter", tupleize_cols=False))
 
 
-def _interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """The central interval of the Beta distribution that has these moments."""
-    mean = np.clip(mean, 1e-9, 1 - 1e-9)
-    count = np.clip(mean * (1 - mean) / np.maximum(variance, 1e-18) - 1, 0.1, 1e9)
-    a, b = count * mean, count * (1 - mean)
-    return betaincinv(a, b, (1 - INTERVAL_MASS) / 2), betaincinv(a, b, (1 + INTERVAL_MASS) / 2)
+def _interval(means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The ends of the central intervals of the Beta distributions that have these moments."""
+    ends, tails = np.empty((2, means.size)), [[(1 - INTERVAL_MASS) / 2], [(1 + INTERVAL_MASS) / 2]]
+    for part in _slices(means.size, 2**15):  # SciPy's loop cannot be interrupted
+        mean = np.clip(means.flat[part], 1e-9, 1 - 1e-9)
+        count = np.clip(mean * (1 - mean) / np.maximum(variances.flat[part], 1e-18) - 1, 0.1, 1e9)
+        ends[:, part] = betaincinv(count * mean, count * (1 - mean), tails)
+    return ends[0].reshape(means.shape), ends[1].reshape(means.shape)
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

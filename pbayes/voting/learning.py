@@ -119,8 +119,7 @@ def learn(
 
     generator = np.random.default_rng(as_seed(random_state))
     size = min(shape[0], _ENSEMBLES_PER_STEP)
-    batches = np.array([generator.choice(shape[0], size, replace=False) for _ in range(n_steps)])
-    data = ballots.opinions.reshape(shape), ballots.labels.reshape(shape[:2])
+    opinions, labels = ballots.opinions.reshape(shape), ballots.labels.reshape(shape[:2])
     n_clusters, classes = check_clusters(n_clusters), ballots.classes
     optimizer = optimizer or optax.adam(0.03)
 
@@ -145,20 +144,19 @@ def learn(
         return 1 - n_hits / jnp.maximum(jnp.sum(~jnp.isnan(labels)), 1)
 
     @jax.jit
-    def descend(parameters: Any, data: tuple[Array, Array], batches: Array) -> tuple[Any, Array]:
-        def step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
-            parameters, memory = carry
-            loss, gradient = jax.value_and_grad(error)(parameters, data[0][batch], data[1][batch])
-            updates, memory = optimizer.update(gradient, memory, parameters)
-            return (optax.apply_updates(parameters, updates), memory), loss
+    def step(parameters: Any, state: Any, opinions: Array, labels: Array) -> tuple[Any, Any, Array]:
+        loss, gradient = jax.value_and_grad(error)(parameters, opinions, labels)
+        updates, state = optimizer.update(gradient, state, parameters)
+        return optax.apply_updates(parameters, updates), state, loss
 
-        start = parameters, optimizer.init(parameters)
-        (parameters, _), loss = jax.lax.scan(step, start, batches)
-        return parameters, loss
-
-    parameters, loss = descend(_start(shape[2]), data, batches)
-    rule, ordering = _settings(parameters)
-    return Learned(rule, ordering, loss)
+    # The loop is Python's, so that it can be interrupted.
+    parameters, losses = _start(shape[2]), []
+    state = optimizer.init(parameters)
+    for _ in range(n_steps):
+        batch = generator.choice(shape[0], size, replace=False)
+        parameters, state, loss = step(parameters, state, opinions[batch], labels[batch])
+        losses.append(jax.block_until_ready(loss))
+    return Learned(*_settings(parameters), jnp.array(losses))
 
 
 def _start(n_voters: int) -> dict[str, Array]:

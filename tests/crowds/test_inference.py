@@ -10,6 +10,7 @@ from numpyro.infer import Predictive
 from scipy.special import softmax
 
 from pbayes import InputError, PbayesWarning, exact, voting
+from pbayes.crowds import inference, rounds
 
 pytestmark = pytest.mark.optimised
 
@@ -58,6 +59,46 @@ def test_classes_keep_their_names_unless_labels_show_that_most_voters_swap_them(
     found = voting.infer(crowd, dict(enumerate(truth[:40])))
     assert np.mean(found.decisions[40:] == truth[40:]) > 0.85
     np.testing.assert_array_equal(found.proba[:40], np.eye(3)[truth[:40]])
+
+
+def test_batches_of_items_give_what_one_batch_gives(monkeypatch):
+    crowd, truth, _ = planted(400, 8, 5)
+    shuffle = np.random.default_rng(0).permutation(len(crowd))
+    silent_items = np.where(crowd.item % 50 == 0, np.nan, crowd.answer)
+    crowd = voting.answers(crowd.item[shuffle], crowd.voter[shuffle], silent_items[shuffle])
+    labels = dict(enumerate(truth[:40]))
+    whole = voting.infer(crowd, labels)
+    monkeypatch.setattr(inference, "_CELLS_AT_ONCE", 1000)
+    batched = voting.infer(crowd, labels)
+    np.testing.assert_allclose(batched.proba, whole.proba, atol=1e-4)
+    np.testing.assert_allclose(batched.confusion_interval, whole.confusion_interval, atol=1e-4)
+    pd.testing.assert_frame_equal(batched.voters, whole.voters, atol=1e-4)
+
+
+def test_a_round_with_a_thousand_classes_takes_little_memory(monkeypatch):
+    def measure(batches, n_voters):
+        state = jax.eval_shape(rounds._start, batches)
+        use = rounds._round.lower(state, batches, 1.0, n_voters).compile().memory_analysis()
+        assert use.temp_size_in_bytes < 200e6  # an array of all answers by classes takes 120 MB
+        raise StopIteration
+
+    monkeypatch.setattr(inference, "run_rounds", measure)
+    item, voter = np.divmod(np.arange(30_000), 3)
+    with pytest.raises(StopIteration):
+        voting.infer(voting.answers(item, voter, item % 1000))
+
+
+def test_an_interrupt_ends_the_rounds(monkeypatch):
+    one_round, n_rounds = rounds._round, itertools.count()
+
+    def interrupted_in_the_third(*arguments):
+        if next(n_rounds) == 2:
+            raise KeyboardInterrupt
+        return one_round(*arguments)
+
+    monkeypatch.setattr(rounds, "_round", interrupted_in_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        voting.infer(planted(400, 8, 5)[0])
 
 
 def test_any_ids_repeats_silence_and_every_form_of_labels():

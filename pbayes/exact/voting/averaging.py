@@ -120,12 +120,12 @@ def average(
         (draws, means), diagnostics = sample_until_converged(
             rounds, most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_ROUNDS
         )
-    by_chain, confusion = (mean.mean(axis=1) for mean in means)
+    by_chain = means["probability"].mean(axis=1)
     return CrowdAverage(
         items=answers.items,
         classes=answers.classes,
         proba=by_chain.mean(axis=0),
-        confusion=confusion.mean(axis=0),
+        confusion=means["confusion"].mean(axis=(0, 1)),
         model=model,
         diagnostics=diagnostics,
         _by_chain=by_chain,
@@ -153,26 +153,36 @@ def _rounds(model: Any, answers: Answers, rough: Inference, seed: int) -> Iterat
     )
     watched = watched_rows(len(rough.items))
 
-    def step(state: Any, _: None) -> tuple[Any, Any]:
-        state = kernel.sample(state, (), {})
-        return state, (kernel.postprocess_fn((), {})(state.z), state.diverging)
-
     @jax.jit
+    def step(state: Any, means: Any) -> tuple[Any, Any, Any]:
+        state = kernel.sample(state, (), {})
+        sites = kernel.postprocess_fn((), {})(state.z)
+        right = jax.numpy.diagonal(sites["confusion"], axis1=1, axis2=2)
+        draw = {name: sites[name] for name in _KEPT_SITES}
+        draw["accuracy"] = right @ sites["frequencies"]
+        means = {name: mean + sites[name] / DRAWS_PER_ROUND for name, mean in means.items()}
+        of_likeliest = sites["probability"][watched, rough.proba[watched].argmax(axis=1)]
+        return state, means, (draw, of_likeliest, state.diverging)
+
     def advance(state: Any) -> tuple[Any, Any]:
-        state, (sites, is_divergent) = jax.lax.scan(step, state, length=DRAWS_PER_ROUND)
-        right = jax.numpy.diagonal(sites["confusion"], axis1=2, axis2=3)
-        draws = {name: sites[name] for name in _KEPT_SITES}
-        draws["accuracy"] = (right * sites["frequencies"][:, None]).sum(axis=2)
-        means = [sites[name].mean(axis=0, keepdims=True) for name in ("probability", "confusion")]
-        of_likeliest = sites["probability"][:, watched, rough.proba[watched].argmax(axis=1)]
+        """One round of one chain. The loop is Python's, so that it can be interrupted."""
+        means = {"probability": np.zeros((1, *rough.proba.shape)), "confusion": 0 * counts[None]}
+        records = []
+        for _ in range(DRAWS_PER_ROUND):
+            state, means, record = step(state, means)
+            records.append(jax.device_get(record))
+        draws, of_likeliest, is_divergent = _stacked(records)
         return state, ((draws, means), of_likeliest, is_divergent.sum())
 
     begin = jax.jit(lambda key: kernel.init(key, _WARMUP_ROUNDS * DRAWS_PER_ROUND, None, (), {}))
-    states = [begin(key) for key in jax.random.split(jax.random.key(seed), N_CHAINS)]
+    states: Any = [begin(key) for key in jax.random.split(jax.random.key(seed), N_CHAINS)]
     for _ in range(_WARMUP_ROUNDS):
         states = [advance(state)[0] for state in states]
     while True:
-        results = [advance(state) for state in states]
-        states = [state for state, _ in results]
-        kept, proba, divergences = jax.tree.map(lambda *x: np.stack(x), *(x for _, x in results))
+        states, results = zip(*map(advance, states), strict=True)
+        kept, proba, divergences = _stacked(results)
         yield Round(kept, proba, int(divergences.sum()))
+
+
+def _stacked(trees: Any) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
