@@ -36,6 +36,7 @@ from pbayes.tables.labels import (
     warn_of_other_order,
     warn_unless_counts,
 )
+from pbayes.tables.probabilities import with_index_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,7 @@ def training_set(
 ) -> TrainingSet:
     """Learn the encoding and the classes from the rows of positive weight, and apply them."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
-    whole, declared = as_frame(X), classes
+    whole, declared = with_index_of(y, as_frame(X)), classes
     whole = with_dates(whole, column_types)
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     classes = find_classes(labels if classes is None else as_labels(classes))
@@ -206,7 +207,7 @@ def next_batch(
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
-    whole = align(X, model.columns, model.named)
+    whole = with_index_of(y, align(X, model.columns, model.named))
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
     start = model._start(whole, base_proba)[kept]

@@ -17,6 +17,7 @@ from numpyro.infer.autoguide import AutoGuide, AutoLaplaceApproximation
 from scipy.special import softmax
 
 from pbayes._arrays import Floats
+from pbayes._jax import computing
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_choice, check_integer, listed
 from pbayes.exact import gaussians
@@ -102,7 +103,7 @@ def approximate(
         method = method(posterior.joint.model)
     name = method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
 
-    with jax.enable_x64(True):
+    with computing(float64=True):
         joint = jax.device_put(posterior.joint)
         fit_key, importance_key = jax.random.split(jax.random.key(as_seed(random_state)))
         if not isinstance(method, str):

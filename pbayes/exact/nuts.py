@@ -17,6 +17,7 @@ from numpyro.infer import NUTS
 
 from pbayes._arrays import Floats
 from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
+from pbayes._jax import computing
 from pbayes.errors import InputError
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.posterior import JointModel, JointPosterior
@@ -60,7 +61,7 @@ def sample_joint_posterior(
     guess = posterior.sequential.patches.theta
     max_draws = max_draws or min(_MOST_DRAWS, _MOST_VALUES // len(guess))
     round_size = N_CHAINS * DRAWS_PER_ROUND
-    with jax.enable_x64(True):
+    with computing(float64=True):
         (sites, statistics), diagnostics = sample_until_converged(
             _rounds(posterior.joint, guess, seed),
             most_rounds=max_draws // round_size,

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pbayes._arviz import to_arviz
-from pbayes._jax import pytree
+from pbayes._jax import computing, pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError
 from pbayes.exact.nuts import sample_chain
@@ -107,7 +107,7 @@ def sample_patches(
         raise InputError("n_chains, n_warmup and n_draws must be at least 1.")
     prior, seed = as_patch_priors(prior, len(q)), as_seed(random_state)
     if not can_vary_by_patch(prior):
-        with jax.enable_x64(True):
+        with computing(float64=True):
             table = jax.device_get(tabulate(prior))
         prior = prior if table.is_log_concave else table
     patches = [
@@ -123,7 +123,7 @@ def sample_patches(
         wanted, waiting = waiting[:width], waiting[width:]
         filled = np.resize(wanted, width)
         batch = jax.tree.map(lambda *a: np.stack(a), *(patches[i].padded(size) for i in filled))
-        with jax.enable_x64(True):
+        with computing(float64=True):
             found = _sample(batch, filled, seed, prior, n_chains, n_warmup, n_draws)
             for name, values in jax.device_get(found).items():
                 getattr(draws, name)[..., wanted] = values[..., : len(wanted)]

@@ -19,12 +19,12 @@ class Bernoulli(dist.BernoulliLogits):
     """NumPyro's distribution, with logarithms that are several times quicker on a CPU."""
 
     def log_prob(self, value: Array) -> Array:
-        """The log probability of each outcome."""
+        """Return the log probability of each outcome."""
         return log_sigmoids(jnp.where(value, self.logits, -self.logits))[0]
 
 
 def sample_theta(prior: Prior) -> Array:
-    """Sites ``alpha`` and ``theta``: one is drawn from the prior, and the other follows."""
+    """Return θ. Of the sites ``alpha`` and ``theta``, one is drawn and the other follows."""
     if isinstance(prior, Quantiles):  # see `through_quantiles`
         theta = prior.theta_at(numpyro.sample("normal_score", dist.Normal()))
         numpyro.deterministic("alpha", jax.nn.sigmoid(theta))
@@ -47,7 +47,7 @@ def is_hierarchical(prior: Any) -> bool:
 
 
 def sample_thetas(prior: Any, n_patches: int) -> Array:
-    """`sample_theta` in the plate ``patches``, after the sites of a hierarchical prior."""
+    """Return θ from `sample_theta` in the plate ``patches``, after a hierarchy's own sites."""
     if is_hierarchical(prior):
         prior = prior(n_patches)
         if isinstance(prior, jax.Array | np.ndarray):

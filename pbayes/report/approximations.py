@@ -35,7 +35,7 @@ _SMALLEST_KL = 1e-12
 
 
 def approximations_report(result: Comparison, source: str) -> Report:
-    """A comparison on the rows of the file ``source``."""
+    """Return the report of a comparison on the rows of the file ``source``."""
     about = (
         f"{source}: {counted(len(result.model.patches), 'patch')}, learned from "
         f"{counted(result.n_train, 'row')} and compared on {result.n_test:,} others."

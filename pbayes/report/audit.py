@@ -13,7 +13,7 @@ from pbayes.tools.auditing import Audit
 def audit_report(
     result: Audit, source: str, X: Any, y: Any, proba: Any, level: float, top: int
 ) -> Report:
-    """The audit of ``proba`` on the rows of the file ``source``, with these settings."""
+    """Return the report of an audit of ``proba`` on the rows of the file ``source``."""
     repair = result.repair
 
     def before_and_after() -> Section:

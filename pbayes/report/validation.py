@@ -31,7 +31,7 @@ _GAP_FORMATS = {
 
 
 def validation_report(result: Validation, source: str, n_rows: int) -> Report:
-    """A validation on the rows of the file ``source``."""
+    """Return the report of a validation on the rows of the file ``source``."""
     model = result.model
     about = (
         f"{source}: {counted(n_rows, 'row')}, {len(model.classes)} classes, "

@@ -6,6 +6,7 @@ speaks, and what could be read in two ways is refused.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product, takewhile
 from typing import Any
 
@@ -19,6 +20,8 @@ from pbayes.tables.values import simplified, spell
 #: A given probability of zero counts as this, since its logarithm is needed.
 SMALLEST_PROBABILITY = 1e-6
 
+#: These in the name of a single column hint that it is not that of the second, positive class.
+_NEGATIVES = ("0", "false", "no", "not", "negative")
 _PROBABILITY = r"(?:probability|proba|prob)"
 _OPENING = rf"(?:(?:pred|predicted)[_ .]{_PROBABILITY}|{_PROBABILITY}|\.pred|p)"
 _USUAL_NAME = re.compile(
@@ -45,21 +48,29 @@ def read_probabilities(given: Any, rows: Frame, classes: Sequence[Any] | Any, wh
         proba = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold probabilities only: {error}") from None
-    names = _column_names(given)
+    # Arrow has column_names, where pandas and Polars have columns.
+    names = list(getattr(given, "column_names", getattr(given, "columns", [])))
     if len(classes) == 2 and proba.shape in ((rows.n_rows,), (rows.n_rows, 1)):
-        is_first = names is not None and _names_first_class(names[0], classes, what)
+        name = names[0] if names else getattr(given, "name", None)
+        is_unnamed = name is None or (names == [0] and find_class(0, classes) is None)
+        is_first = not is_unnamed and _names_first_class(name, classes, what)
         proba = np.column_stack([proba, 1 - proba] if is_first else [1 - proba, proba])
     elif proba.shape != (rows.n_rows, len(classes)):
         raise InputError(
             f"{what} has shape {proba.shape}. It needs one row for each of the {rows.n_rows:,} "
             f"rows, and one column for each of the classes {listed(classes)}."
         )
-    elif names is not None:
+    elif names:
         proba = proba[:, _column_order(names, classes, what)]
     _check_rows_add_up(proba)
     if rows.index is not None and hasattr(given, "iloc"):
         proba = proba[_row_order(given.index, rows.index, what)]
     return proba
+
+
+def with_index_of(y: Any, rows: Frame) -> Frame:
+    """Return the rows under the index of their labels ``y``, if they have none of their own."""
+    return replace(rows, index=y.index) if rows.index is None and hasattr(y, "iloc") else rows
 
 
 def label_in_name(name: Any) -> str | None:
@@ -126,14 +137,6 @@ def _words(label: Any) -> str:
     return " " + " ".join(re.findall(r"[^\W\d_]+|\d+", _spell_loosely(label))) + " "
 
 
-def _column_names(given: Any) -> list[Any] | None:
-    """The names in a frame or series of pandas, Polars or Arrow. An array has none."""
-    names = getattr(given, "column_names", getattr(given, "columns", None))
-    if names is not None:
-        return list(names)
-    return None if getattr(given, "name", None) is None else [given.name]
-
-
 def _column_order(names: list[Any], classes: Sequence[Any], what: str) -> list[int]:
     """The column of each class. Columns that are merely numbered from 0 stay as they are."""
     positions = list(range(len(names)))
@@ -150,12 +153,12 @@ def _column_order(names: list[Any], classes: Sequence[Any], what: str) -> list[i
 
 def _names_first_class(name: Any, classes: Sequence[Any], what: str) -> bool:
     """Whether a single column is that of the first of two classes, and not of the second."""
-    is_number = not isinstance(name, str | bool | np.bool_)
-    if not (is_number and name == 0):  # which is also what pandas calls a column without a name
+    # pandas also numbers the columns of an array, so 0 and 1 may be positions.
+    if isinstance(name, bool | np.bool_) or name not in (0, 1):
         for label in (name, label_in_name(name)):
             if (position := find_class(label, classes)) is not None:
                 return position == 0
-    if _words(classes[0]) in _words(name):
+    if any(_words(hint) in _words(name) for hint in (classes[0], *_NEGATIVES)):
         raise InputError(
             f"The one column of {what} is named {listed([name])}, which may or may not mean the "
             f"class {listed(classes[:1])}. Name it 'p_{classes[0]}' or 'p_{classes[1]}'."

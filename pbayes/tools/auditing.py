@@ -30,7 +30,7 @@ from pbayes.patches.priors import BetaPrior
 from pbayes.tables.encoding import encode
 from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_labels, find_classes
-from pbayes.tables.probabilities import read_probabilities
+from pbayes.tables.probabilities import read_probabilities, with_index_of
 from pbayes.tools.scoring import log_losses
 
 Positions = tuple[int, ...]
@@ -97,7 +97,7 @@ def audit(
     n_bins: int = 6,
     column_types: Mapping[str, str] | None = None,
 ) -> Audit:
-    """List the subgroups where a model is wrong, with the patches that repair it.
+    """Return the subgroups where a model is wrong, with the patches that repair it.
 
     Parameters
     ----------
@@ -125,7 +125,7 @@ def audit(
     degree = check_integer("degree", degree, 1, 2)
     max_findings = check_integer("max_findings", max_findings, 1)
     n_bins = check_integer("n_bins", n_bins, 2, 1000)
-    rows = as_frame(X)
+    rows = with_index_of(y, as_frame(X))
     order = find_classes(row_labels(y, rows.n_rows)) if classes is None else as_labels(classes)
     if len(order) > 1:  # A single class is refused below, in better words.
         proba = read_probabilities(proba, rows, order, "proba")
@@ -187,7 +187,7 @@ class _Search:
             self.n_candidates[len(positions)] += n_targets * sizes[positions]
 
     def extend(self) -> bool:
-        """Find and repair one more fault, if there is one."""
+        """Find and repair one more fault, and return whether there was one."""
         # Groups that showed a fault last time are tried before all are searched again.
         found = self._faults(self._suspects) or self._faults(self._all)
         self._suspects = list(found)
@@ -206,7 +206,7 @@ class _Search:
         self._sequence.shift(covered, fault.target, sign * fault.summary.theta)
 
     def _refitted(self, fault: _Fault) -> _Fault:
-        """The fault with its repair sized given all the others. Its evidence stays as found."""
+        """Return the fault with its repair sized given the others. Its evidence stays as found."""
         self._shift(fault, -1)
         [tried] = self._try([fault.condition.covers(self._data.frame) - 1])
         summary = Summary(*(float(values[fault.target, 0]) for values in tried))
@@ -222,7 +222,7 @@ class _Search:
         return next(observed_groups(self._data, positions, len(positions)))
 
     def _faults(self, groups: list[Positions]) -> dict[Positions, _Fault]:
-        """The best candidate of each group, where it passes the threshold."""
+        """Return the best candidate of each group, where it passes the threshold."""
         tried = self._try(self._group(positions).cell for positions in groups)
         faults = {}
         for positions, summary in zip(groups, tried, strict=True):

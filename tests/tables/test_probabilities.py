@@ -49,6 +49,7 @@ def test_columns_are_matched_by_name_in_any_style(style, case):
 
 @pytest.mark.parametrize("classes", [["a", "b", "c"], [1, 2, 3], [-1, 0, 1]])
 def test_numbered_columns_are_taken_by_position(classes):
+    np.testing.assert_allclose(read(pd.DataFrame(P), ["no", "yes"]), BOTH)
     for given in (pd.DataFrame(THREE), pl.DataFrame(THREE)):
         np.testing.assert_array_equal(read(given, classes), THREE)
 
@@ -66,6 +67,9 @@ def test_classes_that_differ_only_in_case_are_told_apart():
         (pd.Series(P, name="chance of No"), ["no", "yes"]),
         (pd.Series(P, name="P(y=no)"), ["no", "yes"]),
         (pd.DataFrame(BOTH)[0], [0, 1]),
+        (pd.DataFrame(BOTH)[0], ["no", "yes"]),
+        (pd.DataFrame(BOTH)[1], [1, 2]),
+        (pd.Series(P, name="p_no"), [False, True]),
         (pd.Series(P, name="p0"), [0, 1]),
     ],
 )
@@ -102,7 +106,9 @@ def test_fit_prediction_and_audit_heed_names_and_index():
     given = pd.DataFrame({".pred_Yes": p, ".pred_No": 1 - p}, index=X.index).sort_index()
     plain, named = (pbayes.PatchClassifier().fit(X, y, base_proba=base) for base in (p, given))
     np.testing.assert_allclose(named.predict_proba(X, given), plain.predict_proba(X, p))
-    assert pbayes.audit(X, y, given).log_loss == pytest.approx(pbayes.audit(X, y, p).log_loss)
+    expected = pytest.approx(pbayes.audit(X, y, p).log_loss)
+    assert pbayes.audit(X, y, given).log_loss == expected
+    assert pbayes.audit(X.to_numpy(), pd.Series(y, X.index), given).log_loss == expected
 
 
 def test_a_file_is_paired_by_its_names_and_a_shared_id():

@@ -84,7 +84,7 @@ def validate(
     random_state: Any = 0,
     progress: Callable[[str], None] | None = None,
 ) -> Validation:
-    """Fit a clone of a `PatchClassifier`, and compare each patch with its exact average.
+    """Fit a clone of a `PatchClassifier`, and return how near each patch is to its exact average.
 
     Parameters
     ----------
@@ -164,7 +164,7 @@ def _compare(fitted: PatchClassifier, data: TrainingSet, tolerance: float) -> pd
 
 
 def _choose(patches: pd.DataFrame, count: int, seed: int) -> dict[int, str]:
-    """The patches to cross-check, each with the reason why."""
+    """Return the patches to cross-check, each with the reason why."""
     ranked = patches.sort_values(["flagged", "gap"], ascending=False, kind="stable").index
     if count >= len(ranked):
         return dict.fromkeys(range(len(ranked)), "all")

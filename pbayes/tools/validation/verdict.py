@@ -12,7 +12,7 @@ _BANDS |= {300: "300 to 999", 1000: "1,000 or more"}
 
 
 def by_estimate(patches: pd.DataFrame, tolerance: float) -> pd.DataFrame:
-    """The distance from the exact average, for the fitted θ and each built-in estimate."""
+    """Return the distance from the exact average, for the fitted θ and each built-in estimate."""
     summary = {}
     for name, suffix in [("fitted", ""), *((name, f"_{name}") for name in ESTIMATES)]:
         kl, gap = patches[f"kl{suffix}"], patches[f"gap{suffix}"]
@@ -27,7 +27,7 @@ def by_estimate(patches: pd.DataFrame, tolerance: float) -> pd.DataFrame:
 
 
 def by_support(patches: pd.DataFrame) -> pd.DataFrame:
-    """The fitted θ's gaps, in bands of the number of covered rows."""
+    """Return the fitted θ's gaps, in bands of the number of covered rows."""
     band = pd.cut(patches["support"], [*_BANDS, np.inf], right=False, labels=[*_BANDS.values()])
     return patches.groupby(band.rename("covered_rows"), observed=True).agg(
         patches=("gap", "size"),
@@ -40,7 +40,7 @@ def by_support(patches: pd.DataFrame) -> pd.DataFrame:
 def verdict(
     patches: pd.DataFrame, checks: pd.DataFrame, joint: JointComparison | None, tolerance: float
 ) -> str:
-    """One paragraph to a line: where it is safe, where not, whose fault, and the cross-checks."""
+    """Return a line each on where it is safe, where not, whose fault that is, and the checks."""
     lines = [*_safety(patches, tolerance), _estimate(patches), _cross_checks(checks)]
     return "\n".join(lines + ([] if joint is None else _whole_classifier(joint)))
 
