@@ -5,7 +5,7 @@ is reported, with the option that overrides it.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain, islice, pairwise
 from statistics import median_high, mode
 
@@ -63,18 +63,23 @@ def grid_frames(
             sample[0][0],
         )
 
-    if has_header and _starts_with_units(sample[1:]):
+    may_leave_out = has_header and source.options.skip_rows != 0
+    has_units = may_leave_out and _starts_with_units(sample[1:], source.options.markers)
+    if has_units:
         source.warn(
-            f"this row ({listed(_texts(sample[1]), 3)}) has no numbers where the others do, but "
-            "is read as data. If it gives units or notes, delete it.",
+            f"this row ({listed(_texts(sample[1]), 3)}) has words where the others have numbers, "
+            f"so it is left out as units or notes. To keep it, pass {option('skip_rows', 0)}.",
             sample[1][0],
         )
 
-    body: Iterable[Row] = chain(ahead[has_header:], filled)
+    start = has_header + has_units
+    body: Iterable[Row] = chain(ahead[start:], filled)
     if has_header and len(kept) > 1:
         body = _without_repeats(body, top, source)
+    if may_leave_out and len(kept) > 1:
+        body = _without_total(body, kept[0], source)
     if sep is not None:
-        body = _checked_widths(body, sample[has_header:], (sample[0][0], top), kept[-1] + 1, source)
+        body = _checked_widths(body, sample[start:], (sample[0][0], top), kept[-1] + 1, source)
     body = _in_columns(body, kept, source)
     return typed_frames(names, batched(body, len(kept), source, request), sep, source, request)
 
@@ -155,13 +160,13 @@ def _is_header(row: Row, below: list[Row], width: int) -> bool:
     return any(map(_is_numeric, _columns(below, width)))
 
 
-def _starts_with_units(rows: list[Row]) -> bool:
+def _starts_with_units(rows: list[Row], markers: Container[str]) -> bool:
     """Whether the first row has only new words, and stands over several columns of numbers."""
     if len(rows) < 3 or any(kind_of(text) in NUMBERS for text in _texts(rows[0])):
         return False
     cells = [cell.strip() for cell in rows[0][1]]
     below = zip(cells, _columns(rows[1:], len(cells)), strict=True)
-    pairs = [(cell, column) for cell, column in below if cell not in ("", "?")]
+    pairs = [(cell, column) for cell, column in below if _is_word(cell, markers)]
     is_new = not any(cell in column for cell, column in pairs)
     return is_new and sum(_is_numeric(column) for _, column in pairs) > 1
 
@@ -225,10 +230,28 @@ def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> 
             source.warn("the header comes again. Its copies are left out.", line)
 
 
+def _without_total(rows: Iterable[Row], first: int, source: Source) -> Iterator[Row]:
+    """Drop the last row if it is the only one to start with "Total"."""
+    held, has_recurred = None, False
+    for line, cells in rows:
+        if held:
+            yield held
+            held, has_recurred = None, True
+        if not has_recurred and "".join(cells[first : first + 1]).strip(" :").lower() in _TOTALS:
+            held = line, cells
+        else:
+            yield line, cells
+    if held:
+        source.warn(
+            f"the last row ({listed(_texts(held), 3)}) is left out as a sum of the others. "
+            f"To keep it, pass {option('skip_rows', 0)}.",
+            held[0],
+        )
+
+
 def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterator[Row]:
     """Keep the columns that are in use, with empty cells where a row ends early."""
     width, in_use = kept[-1] + 1, set(kept)
-    line, cells = 0, [""]
     for line, cells in rows:
         if not len(cells) == len(kept) == width:
             if stray := [c for i, c in enumerate(cells) if i not in in_use and c.strip()]:
@@ -239,12 +262,6 @@ def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterato
                 )
             cells = [cells[i] if i < len(cells) else "" for i in kept]
         yield line, cells
-    if cells[0].strip().rstrip(":").lower() in _TOTALS:
-        source.warn(
-            f"the last row starts with {cells[0].strip()!r}, and is read as data. "
-            "If it sums up the others, delete it.",
-            line,
-        )
 
 
 def _checked_widths(
@@ -258,14 +275,14 @@ def _checked_widths(
     columns = _columns([row for row in sample if len(row[1]) >= usual], usual)
     numeric = [i for i, column in enumerate(columns) if _is_numeric(column)]
     lengths: Counter[int] = Counter()
-    first_short = None
+    first_short, markers = None, source.options.markers
     for line, cells in rows:
         length = len(cells)
         if length < width:
             first_short = first_short or (line, cells)
             is_cut = isinstance(cells, UnendedCells) and length < min(lengths, default=width)
             is_shifted = length < usual and any(
-                _is_word(cells[i].strip(), source) for i in numeric if i < length
+                _is_word(cells[i].strip(), markers) for i in numeric if i < length
             )
             if is_cut or is_shifted or length == 1 < width - 1:
                 raise _ragged((line, cells), top, source)
@@ -284,8 +301,8 @@ def _checked_widths(
         )
 
 
-def _is_word(text: str, source: Source) -> bool:
-    return text not in source.options.markers and kind_of(text) is Kind.TEXT
+def _is_word(text: str, markers: Container[str]) -> bool:
+    return text not in markers and kind_of(text) is Kind.TEXT
 
 
 def _ragged(row: Row, top: Row, source: Source) -> InputError:

@@ -1,8 +1,9 @@
 """What a user can say about a file, and how a message asks for it."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pbayes.errors import InputError, listed
 
@@ -23,12 +24,15 @@ class ReadOptions:
     header: bool | None = None
     skip_rows: int | None = None
     sheet: str | int | None = None
-    missing: tuple[str, ...] | None = None
+    missing: Any = None  # one marker or several, which are kept as a tuple of texts
     date_order: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.sep, str):
             object.__setattr__(self, "sep", _SEPARATOR_NAMES.get(self.sep, self.sep))
+        if (given := self.missing) is not None:
+            is_several = isinstance(given, Iterable) and not isinstance(given, str)
+            object.__setattr__(self, "missing", tuple(map(str, given if is_several else [given])))
         sep, skipped = self.sep, self.skip_rows
         for name, is_valid, wanted in [
             ("format", self.format in get_args(Format), f"one of {listed(get_args(Format))}"),

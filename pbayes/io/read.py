@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Container, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -88,26 +87,10 @@ def read_table(
     >>> read_table("tic-tac-toe").shape
     (958, 10)
     """
-    options = read_options(
-        missing,
-        format=format,
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        header=header,
-        skip_rows=skip_rows,
-        sheet=sheet,
-        date_order=date_order,
+    options = ReadOptions(
+        format, sep, decimal, encoding, header, skip_rows, sheet, missing, date_order
     )
     return read_whole(source, options)
-
-
-def read_options(missing: Any = None, **others: Any) -> ReadOptions:
-    """The options of `read_table`, in which ``missing`` may be one text or several."""
-    if missing is not None:
-        is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
-        missing = tuple(map(str, missing)) if is_several else (str(missing),)
-    return ReadOptions(**others, missing=missing)
 
 
 def read_whole(

@@ -206,7 +206,7 @@ def test_text_stays_text_in_the_terminal_the_csv_and_the_report(vote):
         (lambda t: t.assign(label=None), "neither score the vote nor teach it"),
         (lambda t: t.assign(ann=t["ann"].replace("cat", "NA")), "'NA' counts as a class"),
         (lambda t: t.assign(ann=t["ann"].str.upper()), "count as different classes"),
-        (lambda t: t.assign(ann="x"), "No other column has any value of 'ann'"),
+        (lambda t: t.assign(ann="x"), "No other column has most of the values of 'ann'"),
     ],
 )
 def test_likely_mistakes_are_warned_of(vote, change, message):

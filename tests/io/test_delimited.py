@@ -200,8 +200,6 @@ def test_an_unnamed_column_may_start_late(header, early):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN + "Total,,1237.75,\n", "line 5: the last row starts with 'Total'"),
-        ("a,b,c\nkg,cm,\n1,2,x\n3,4,y\n", "line 2: .*units"),
         ("a,b\n1,x\n2,x\n3,x\n4,x\nca. 5,x\n", "line 6: 'ca. 5' makes column 'a' text.*--missing"),
         ('a,b\n"1,234",x\n', "line 2: '1,234' is read as 1234.*--decimal"),
         ('a,b\n"1,2",x\n', r"line 2: '1,2' is read as 1\.2.*--decimal"),
@@ -212,6 +210,23 @@ def test_an_unnamed_column_may_start_late(header, early):
 def test_a_doubtful_row_is_kept_with_a_warning(text, message):
     with pytest.warns(PbayesWarning, match=message):
         assert len(read(text)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,c\nx,1,2\ny,3,4\nTotal:,4,6\n", "line 4: the last row .* is left out"),
+        ("a,b,c\n,kg,cm\nx,1,2\ny,3,4\n", "line 2: .*left out as units"),
+    ],
+)
+def test_totals_and_units_are_left_out_with_a_warning(text, message):
+    with pytest.warns(PbayesWarning, match=message):
+        assert read(text).to_numpy().tolist() == [["x", 1, 2], ["y", 3, 4]]
+    assert len(read(text, skip_rows=0)) == 3
+
+
+def test_records_that_resemble_totals_or_units_are_kept():
+    assert len(read("loss,a,b\nsome,NA,NA\ntotal,1,2\nnone,3,4\ntotal,5,6\n")) == 4
 
 
 def test_an_open_quote_is_not_followed_to_the_end_of_the_file():

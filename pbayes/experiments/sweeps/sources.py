@@ -17,7 +17,7 @@ from pbayes.errors import InputError, listed
 from pbayes.experiments.sweeps.choices import at_key, check_keys, is_list
 from pbayes.io.builtin import BUILT_IN
 from pbayes.io.options import ReadOptions
-from pbayes.io.read import read_options, read_whole
+from pbayes.io.read import read_whole
 from pbayes.tables.dates import with_dates
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.labels import labelled_rows
@@ -140,7 +140,7 @@ def _read(
     path = folder.absolute() / Path(table).expanduser()
     source = table if table in BUILT_IN and not path.is_file() else path
     name = Path(path.name.removesuffix(".gz")).stem
-    return read_whole(source, read_options(**options), ids), name
+    return read_whole(source, ReadOptions(**options), ids), name
 
 
 def _texts(given: Any) -> list[str]:

@@ -106,10 +106,10 @@ def read_opinions(
     rest = [name for name in frame.names if name not in roles]
     if label is None:
         label = next((name for name in rest if name.casefold() == "label"), None)
-    if not voters:
+    are_guessed = not voters
+    if are_guessed:
         voters, guessed = _guess_voters(frame, [name for name in rest if name != label], label)
         ids = [*ids, *guessed]
-        _check_shared_classes(frame, voters, label)
     if len(set(voters)) < 2:
         raise InputError(
             f"A vote needs at least 2 voters, and the table has {listed(voters) or 'none'}. Give "
@@ -118,7 +118,9 @@ def read_opinions(
         )
 
     named = {level for name in voters for level in frame[name].levels}
-    _check_classes(frame, voters, label, named)
+    if not named:
+        raise InputError("Every opinion is missing. At least one voter must name a class.")
+    _check_classes(frame, voters, label, are_guessed)
     return OpinionTable(
         {name: _spelled(frame[name]) for name in voters},
         {name: _as_written(table[name]) for name in ids},
@@ -166,41 +168,30 @@ def _is_called_id(name: str) -> bool:
     return name.casefold() in _ID_NAMES or name.casefold().endswith("_id")
 
 
-def _check_shared_classes(frame: Frame, voters: Sequence[str], label: str | None) -> None:
-    """Refuse to take columns for voters if they do not choose among the same classes."""
-    names = [*voters, *filter(None, [label])]
+def _check_classes(
+    frame: Frame, voters: Sequence[str], label: str | None, are_guessed: bool
+) -> None:
+    """Refuse guessed voters who do not name the same classes, and warn of one who stands apart."""
+    names = {*voters, *filter(None, [label])}
     n_columns_with = Counter(level for name in names for level in frame[name].levels)
+    own = {level for level, count in n_columns_with.items() if count == 1}
 
-    def is_apart(values: Values) -> bool:
-        is_own = np.array([n_columns_with[level] == 1 for level in values.levels])
-        return bool(is_own[values.codes[values.codes >= 0]].mean() > 0.5)
+    def own_share(values: Values) -> float:
+        is_own = np.array([level in own for level in values.levels])
+        return float(is_own[values.codes[values.codes >= 0]].mean())
 
-    heard = [name for name in voters if frame[name].levels]
-    apart = [name for name in heard if is_apart(frame[name])]
-    n_own = sum(n_columns_with[level] == 1 for name in apart for level in frame[name].levels)
-    n_shared = sum(count > 1 for count in n_columns_with.values())
-    is_senseless = 2 * len(apart) >= len(heard) or n_own > n_shared
-    if is_senseless and len(heard) > 1 and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
-        raise InputError(
-            f"The columns do not look like voters who name the same classes: they have "
-            f"{len(n_columns_with):,} values, and no other column has most of those in "
-            f"{listed(apart)}. {_IF_LONG} If each voter has a column, name each with --voter."
-        )
-
-
-def _check_classes(frame: Frame, voters: Sequence[str], label: str | None, named: set[str]) -> None:
-    if not named:
-        raise InputError("Every opinion is missing. At least one voter must name a class.")
-    truths = set() if label is None else set(frame[label].levels)
-    said = {name: frame[name].levels for name in voters}
-    n_columns_with = Counter(level for name in voters for level in said[name]) + Counter(truths)
-    shared = {level for level, count in n_columns_with.items() if count > 1}
-    apart = [name for name in voters if said[name] and shared.isdisjoint(said[name])]
-    if apart and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
-        _warn(
-            f"No other column has any value of {listed(apart)}. Spell the classes alike, or "
-            "choose the voters with --voter."
-        )
+    shares = {name: own_share(frame[name]) for name in voters if frame[name].levels}
+    apart = [name for name, share in shares.items() if share > 0.5]
+    if apart and len(shares) > 1 and frame.n_rows >= _FEWEST_ROWS_TO_GUESS:
+        n_foreign = sum(level in own for name in apart for level in frame[name].levels)
+        cause = f"No other column has most of the values of {listed(apart)}"
+        is_senseless = 2 * len(apart) >= len(shares) or n_foreign > len(n_columns_with) - len(own)
+        if are_guessed and is_senseless:
+            raise InputError(
+                f"{cause}, so these do not look like voters who name the same classes. {_IF_LONG} "
+                "If each voter has a column, name each with --voter."
+            )
+        _warn(f"{cause}. Spell the classes alike, or choose the voters with --voter.")
     warn_of_doubtful_classes(n_columns_with)
 
 
