@@ -19,8 +19,8 @@ from .model.effects import Contributions as Contributions
 from .model.effects import Effect as Effect
 from .model.effects import Interaction as Interaction
 from .model.explanations import RowExplanation as RowExplanation
-from .model.explanations import Rule as Rule
 from .model.fitted import PatchModel as PatchModel
+from .model.rules import Rule as Rule
 from .model.scorecard import Scorecard as Scorecard
 from .model.storage import load as load
 from .report.sweep import sweep as sweep

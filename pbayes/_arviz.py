@@ -8,8 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from pbayes._arrays import Floats, Integers
-
 
 def arviz() -> ModuleType:
     """ArviZ, which is slow to import and greets its importer with a warning."""
@@ -35,14 +33,3 @@ def to_arviz(
     if arviz().__version__.startswith("0."):
         return arviz().from_dict(**arrays, coords=coords, dims=dims)
     return arviz().from_dict(arrays, coords=coords, dims=dims)
-
-
-def predictive_groups(proba: Floats, labels: Integers) -> dict[str, Any]:
-    """The groups for ``loo`` and predictive checks, from chains by draws by rows by classes."""
-    of_truth = proba[:, :, np.arange(len(labels)), labels]
-    uniform = np.random.default_rng(0).random((*of_truth.shape, 1))
-    return {
-        "log_likelihood": {"y": np.log(np.maximum(of_truth, np.finfo(float).tiny))},
-        "observed_data": {"y": labels},
-        "posterior_predictive": {"y": (proba.cumsum(axis=-1)[..., :-1] < uniform).sum(axis=-1)},
-    }

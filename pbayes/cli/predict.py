@@ -106,18 +106,14 @@ def base_proba(model: "PatchModel", table: "pd.DataFrame", options: list[str] | 
 
 def _predictions(model: "PatchModel", frame: "Frame", base: Any, interval: bool) -> dict[str, Any]:
     """The columns of the output by their headers, for rows that are aligned with the model."""
-    start = model._start(frame, base)
-    if interval:
-        proba, lower, upper = model._proba_and_interval(frame, start)
-        tables = {"p": proba, "lower": lower, "upper": upper}
-    else:
-        tables = {"p": model._proba(frame, start)}
-    labels = [csv_cell(str(label)) for label in model.classes]
-    columns = {"prediction": [labels[best] for best in tables["p"].argmax(axis=1).tolist()]}
-    for prefix, table in tables.items():
-        for label, column in zip(model.classes, table.T.tolist(), strict=True):
-            columns[f"{prefix}_{label}"] = column
-    return columns
+    start = model.outcome.start(base, frame)
+    expected, *ends = (
+        model._expected_and_interval(frame, start) if interval else [model._expected(frame, start)]
+    )
+    return {
+        name: column.tolist() if column.dtype.kind in "if" else [csv_cell(str(x)) for x in column]
+        for name, column in model.outcome.table(expected, ends).items()
+    }
 
 
 def _texts(column: "pd.Series") -> list[str]:

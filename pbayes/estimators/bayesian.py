@@ -13,20 +13,22 @@ from rich.console import Console
 from rich.progress import Progress
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes._arviz import predictive_groups, to_arviz
+from pbayes._arviz import to_arviz
 from pbayes._convergence import diagnose
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
+from pbayes.estimators.arviz_export import TrainingWeights, draws_to_arviz
 from pbayes.estimators.base import BasePatchClassifier
-from pbayes.estimators.bayesian_diagnostics import disagreement, warn_of_doubts, watched_proba
+from pbayes.estimators.bayesian_diagnostics import disagreement, on_watched_rows, warn_of_doubts
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
+from pbayes.estimators.bayesian_outcome import with_class_weight, with_likelihood
 from pbayes.estimators.bayesian_posterior import list_kernel, list_posterior
 from pbayes.estimators.training import TrainingSet, row_labels, training_set
 from pbayes.model.patches import INTERVAL_MASS
+from pbayes.outcomes.likelihood import Likelihood
 from pbayes.sampler.chains import Chains
 from pbayes.sampler.kernel import Kernel
-from pbayes.sampler.likelihood import Likelihood
-from pbayes.tables.labels import encode_labels
+from pbayes.tables.labels import as_weights, declared_order
 
 
 class BayesianPatchClassifier(BasePatchClassifier):
@@ -59,10 +61,11 @@ class BayesianPatchClassifier(BasePatchClassifier):
     likelihood
         A `pbayes.sampler.Likelihood`, in place of the softmax.
     class_weight
-        A factor on the weight of each class's rows: a dict by class, or "balanced" to give all
-        classes the same total. The probabilities are then those of a world with such shares.
+        A factor on the odds of each class: a dict by class, or "balanced" for even shares. The
+        probabilities are then those of a world with such shares. The fit itself stays the same.
     classes
-        All the classes, where ``y`` may lack some. ``classes_`` holds them sorted.
+        All the classes, where ``y`` may lack some. ``classes_`` holds them sorted. An ordinal
+        likelihood gets them in the order given here, or else in that of an ordered ``y``.
     n_bins
         A numeric column offers a threshold between each two of this many quantile intervals.
     column_types
@@ -155,8 +158,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
         self._adopt(replace(model_from_draws(draws, posterior, whole), spread=float(self.spread)))
         self._trace = trace_of(draws, posterior)
 
-        proba = watched_proba(draws, posterior, len(data.classes))
-        of_truth = proba[:, :, np.arange(len(chains.watched)), data.labels[chains.watched]]
+        self._weights = TrainingWeights.of(y, sample_weight)
+
+        proba, of_truth = on_watched_rows(draws, posterior, data, chains.watched)
         self.diagnostics_ = replace(diagnose(of_truth), acceptance=chains.acceptance)
         self.disagreement_ = disagreement(proba, data.weight[chains.watched])
         warn_of_doubts(self.diagnostics_, self.disagreement_, self.n_sweeps)
@@ -179,7 +183,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
 
     def _training_set(self, X: Any, y: Any, sample_weight: Any, base_proba: Any) -> TrainingSet:
         self._check_settings()
-        return training_set(
+        data = training_set(
             X,
             y,
             sample_weight,
@@ -188,6 +192,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
             column_types=self.column_types,
             classes=self.classes,
         )
+        order = declared_order(y) if self.classes is None else self.classes
+        data = with_likelihood(data, self.likelihood, order)
+        return with_class_weight(data, self.class_weight, self.classes is not None)
 
     def _check_settings(self) -> None:
         check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
@@ -205,7 +212,9 @@ class BayesianPatchClassifier(BasePatchClassifier):
         frame = self._aligned(X)
         return self.model_.predict_interval(frame, base_proba, mass)
 
-    def to_arviz(self, X: Any = None, base_proba: Any = None, *, y: Any = None) -> Any:
+    def to_arviz(
+        self, X: Any = None, base_proba: Any = None, *, y: Any = None, sample_weight: Any = None
+    ) -> Any:
         """The draws as ArviZ's ``InferenceData`` (0.x) or ``DataTree`` (1.x).
 
         Patches have no fixed identity across draws, so the variables describe whole classifiers:
@@ -214,24 +223,20 @@ class BayesianPatchClassifier(BasePatchClassifier):
 
         With ``y`` come the log likelihood, the observed data and the posterior predictive,
         with classes as their positions in ``classes_``. For ``az.loo``, give the training rows.
+        They keep the weights that they were fitted with, unless ``sample_weight`` gives others.
+        A row whose weight counts several cases is repeated.
         """
         check_is_fitted(self)
         if X is None:
             if y is not None:
                 raise InputError("y is given without X. Give both.")
             return to_arviz(self._trace)
-        frame, start = self.model_._inputs(self._aligned(X), base_proba)
-        proba = np.empty((self._trace["scale"].size, *start.shape))
-        for rows, part in self.model_._proba_by_draw(frame, start):
-            proba[:, rows] = part
-        proba = proba.reshape(*self._trace["scale"].shape, *start.shape)
-        labels = None if y is None else encode_labels(row_labels(y, frame.n_rows), self.classes_)
-        return to_arviz(
-            self._trace | {"probability": proba},
-            coords={"class": self.classes_},
-            dims={"probability": ["row", "class"], "y": ["row"]},
-            **({} if labels is None else predictive_groups(proba, labels)),
-        )
+        frame, start = self.model_._inputs(self._aligned(X, y=y), base_proba)
+        labels = None if y is None else self.model_.outcome.encode(row_labels(y, frame.n_rows))
+        if sample_weight is None and y is not None and self._weights:
+            sample_weight = self._weights.if_those_of(y)
+        weight = as_weights(sample_weight, frame.n_rows)
+        return draws_to_arviz(self.model_, self._trace, (frame, start), labels, weight)
 
 
 def _checked_spread(spread: Any) -> float:

@@ -4,11 +4,10 @@ import warnings
 
 import numpy as np
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
 from pbayes._convergence import Diagnostics
 from pbayes.errors import PbayesWarning
-from pbayes.estimators.bayesian_draws import link_of
-from pbayes.model.scores import softmax
+from pbayes.estimators.training import TrainingSet
 from pbayes.sampler.chains import ChainDraws
 from pbayes.sampler.model import ListPosterior
 
@@ -16,12 +15,17 @@ from pbayes.sampler.model import ListPosterior
 WARNING_R_HAT, WARNING_DISAGREEMENT = 1.2, 0.1
 
 
-def watched_proba(draws: ChainDraws, posterior: ListPosterior, n_classes: int) -> Floats:
-    """The probabilities on the watched rows, as chains by draws by rows by classes."""
-    scores = np.moveaxis(np.concatenate(draws.watched), 1, -1).astype(float)
-    scores = np.pad(scores, ((0, 0), (0, 0), (n_classes - scores.shape[-1], 0)))
-    link = link_of(posterior, np.concatenate(draws.lists.parameters)) or softmax
-    return link(scores).reshape(*draws.watched.shape[:2], -1, n_classes)
+def on_watched_rows(
+    draws: ChainDraws, posterior: ListPosterior, data: TrainingSet, rows: Integers
+) -> tuple[Floats, Floats]:
+    """The expected outcomes on the watched rows, and the densities of their actual ones.
+
+    Both are by chain, draw and row, and the first has a last axis of outputs.
+    """
+    outcome, parameters = data.outcome, np.asarray(draws.lists.parameters, float)
+    sampled = np.moveaxis(draws.watched - posterior.start[:, rows], -2, -1)
+    of_rows = data.scores()[rows], outcome.scores_of(sampled), parameters
+    return outcome.expected(*of_rows), np.exp(outcome.log_density(*of_rows, data.labels[rows]))
 
 
 def disagreement(proba: Floats, weight: Floats) -> float:

@@ -14,7 +14,6 @@ from pbayes.model.conditions import And, AtLeast, Condition, conjunction, from_c
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import summarise_draws
 from pbayes.sampler.chains import ChainDraws
-from pbayes.sampler.likelihood import Link, Softmax
 from pbayes.sampler.model import ListPosterior, Lists
 from pbayes.tables.encoding import Column
 
@@ -53,7 +52,7 @@ def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: Training
         n_draws,
         np.concatenate([part.draw for part in parts]),
         np.concatenate([part.condition + offsets[i] for i, part in enumerate(parts)]),
-        np.concatenate([part.score for part in parts]) + len(data.classes) - n_scores,
+        np.concatenate([part.score for part in parts]) + len(data.outcome.names) - n_scores,
         np.concatenate([part.theta for part in parts]),
     )
     return replace(
@@ -61,7 +60,7 @@ def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: Training
         conditions=conditions,
         patches=patches,
         draws=table,
-        link=link_of(posterior, drawn.parameters),
+        parameters=np.asarray(drawn.parameters, float),
     )
 
 
@@ -73,13 +72,6 @@ def trace_of(draws: ChainDraws, posterior: ListPosterior) -> dict[str, Any]:
         "training_loss": -draws.log_likelihood / posterior.weight.sum(),
     }
     return trace | ({"parameters": draws.lists.parameters} if posterior.n_parameters else {})
-
-
-def link_of(posterior: ListPosterior, parameters: Floats) -> Link | None:
-    """What turns the draws' scores into probabilities, or None for the softmax."""
-    if type(posterior.likelihood) is Softmax:
-        return None
-    return Link(posterior.likelihood, parameters, len(posterior.start))
 
 
 class _Words:

@@ -2,21 +2,19 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pbayes._arrays import Floats
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
-from pbayes.model.patches import count_targets
 from pbayes.sampler.design import ListDesign, make_design
 from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.model import ListPosterior
-from pbayes.sampler.settings import as_likelihood, as_list_prior
+from pbayes.sampler.settings import as_list_prior
 from pbayes.tables.encoding import encode
 from pbayes.tables.frames import as_frame
-from pbayes.tables.labels import as_labels, as_weights, match_labels
 
 #: Beyond this total weight, float32 cannot tell the likelihoods of two classifiers apart.
 MAX_WEIGHT = 1e8
@@ -30,46 +28,37 @@ _N_PAIRS = 32
 
 def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPosterior:
     """The posterior of these rows, under a `BayesianPatchClassifier`'s settings."""
-    n_classes = len(data.classes)
-    likelihood, n_scores, n_parameters = as_likelihood(settings["likelihood"], n_classes)
+    outcome = data.outcome
     design = make_design(data.used, data.codes, data.weight, _recurring_values(data))
-    weight = data.weight * _class_weights(settings["class_weight"], data)[data.labels]
-    n_rules = settings["n_patches"] or _most_rules(n_classes, data.weight.sum())
-    _check_size(data, design, weight, n_rules * settings["n_chains"])
-
-    if data.start is not None and n_scores != count_targets(n_classes):
-        raise InputError("base_proba needs a likelihood with a score for each class.")
+    n_rules = settings["n_patches"] or _most_rules(outcome.n_outputs, data.weight.sum())
+    _check_size(data, design, n_rules * settings["n_chains"])
+    likelihood, y = outcome.observed(data.labels, data.scores())
     return ListPosterior(
         design=design,
-        y=data.labels.astype(np.int32),
-        weight=weight,
-        start=_by_list(data.scores(), n_scores),
+        y=y,
+        weight=data.weight,
+        start=outcome.start_of_lists(data.scores()),
         prior=as_list_prior(settings["prior"]),
         likelihood=likelihood,
+        distribution=partial(outcome.distribution, data.scores()),
         n_rules=n_rules,
         n_pairs=_N_PAIRS if design.effects.can_pair.any() else 0,
-        n_parameters=n_parameters,
+        n_parameters=outcome.n_parameters,
     )
 
 
-def list_kernel(data: TrainingSet, posterior: ListPosterior, X: Any, base_proba: Any) -> Kernel:
+def list_kernel(data: TrainingSet, posterior: ListPosterior, X: Any, base: Any) -> Kernel:
     """Return the posterior's kernel, which scores all the rows of ``X`` in their own order."""
     frame = as_frame(X)
     codes = np.stack([encode(column, frame[column.name]) for column in data.used])
     codes = posterior.design.with_pooled_levels(codes)
-    start = data.neutral_model()._start(frame, base_proba)
-    return Kernel(posterior, (codes, _by_list(start, len(posterior.start))))
+    start = data.outcome.start(base, frame)
+    return Kernel(posterior, (codes, data.outcome.start_of_lists(start)))
 
 
-def _by_list(scores: Floats, n_scores: int) -> Floats:
-    """Return scores of rows by classes as those of the likelihood, lists by rows."""
-    start = scores.T
-    return start[1:] - start[0] if len(start) == 2 and n_scores == 1 else start[:n_scores]
-
-
-def _most_rules(n_classes: int, total_weight: float) -> int:
+def _most_rules(n_outputs: int, total_weight: float) -> int:
     """The room in each list. How much of it is used is learned."""
-    return max((128 if total_weight < 4000 else 512) // n_classes, 24)
+    return max((128 if total_weight < 4000 else 512) // max(n_outputs, 2), 24)
 
 
 def _recurring_values(data: TrainingSet) -> list[bool]:
@@ -80,31 +69,8 @@ def _recurring_values(data: TrainingSet) -> list[bool]:
     ]
 
 
-def _class_weights(class_weight: Any, data: TrainingSet) -> Floats:
-    """The factor on the weight of each class's rows."""
-    factors = np.ones(len(data.classes))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(data.labels, data.weight, len(factors))
-        return np.divide(totals[totals > 0].mean(), totals, out=factors, where=totals > 0)
-    if isinstance(class_weight, Mapping) and class_weight:
-        positions, unknown = match_labels(as_labels(list(class_weight)), data.classes)
-        if unknown:
-            raise InputError(
-                f"class_weight names {listed(unknown)}, but the classes are {listed(data.classes)}."
-            )
-        try:
-            factors[positions] = list(class_weight.values())
-            return as_weights(factors, len(factors))
-        except (TypeError, ValueError):
-            raise InputError("class_weight must hold numbers from 0 up, not all zero.") from None
-    if class_weight not in (None, {}):
-        raise InputError(
-            f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
-        )
-    return factors
-
-
-def _check_size(data: TrainingSet, design: ListDesign, weight: Floats, n_rules: int) -> None:
+def _check_size(data: TrainingSet, design: ListDesign, n_rules: int) -> None:
+    weight = data.weight
     if weight.sum() > MAX_WEIGHT:
         raise InputError(
             f"The weights add up to {weight.sum():.3g}, and the limit is {MAX_WEIGHT:,.0f}. They "

@@ -15,7 +15,7 @@ from pbayes._seeds import as_seed
 from pbayes.errors import InputError, listed
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, Condition, from_codes, terms
-from pbayes.model.patches import count_targets
+from pbayes.outcomes.classes import count_targets
 from pbayes.tables import limits
 from pbayes.tables.encoding import n_codes
 from pbayes.tables.values import number_keys

@@ -10,7 +10,7 @@ from pbayes.errors import InputError
 from pbayes.model.conditions import terms
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
-from pbayes.model.patches import count_targets
+from pbayes.outcomes.classes import count_targets
 from pbayes.patches._fast.sequence import padded_rows
 from pbayes.patches.design import Design, Stage
 from pbayes.patches.estimates import PointEstimate

@@ -8,7 +8,7 @@ import numpy as np
 
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.fitted import PatchModel
-from pbayes.model.scores import class_logit
+from pbayes.outcomes.classes import class_logit
 from pbayes.patches.likelihood import Rows
 
 

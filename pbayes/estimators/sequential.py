@@ -20,7 +20,8 @@ from pbayes.estimators.training import TrainingSet, next_batch, row_labels, trai
 from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import count_targets, join_patches, make_patches
+from pbayes.model.patches import join_patches, make_patches
+from pbayes.outcomes.classes import count_targets
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.narrow import is_plainly_weak
 from pbayes.patches._fast.sequence import PatchSequence

@@ -16,7 +16,8 @@ from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import join_patches
 from pbayes.model.profile import Background
 from pbayes.model.schema import align
-from pbayes.model.scores import base_scores
+from pbayes.outcomes.base import Outcome
+from pbayes.outcomes.classes import Classes
 from pbayes.tables import limits
 from pbayes.tables.dates import with_dates
 from pbayes.tables.encoding import (
@@ -31,7 +32,6 @@ from pbayes.tables.frames import Frame, as_array, as_frame
 from pbayes.tables.labels import (
     as_labels,
     as_weights,
-    encode_labels,
     find_classes,
     warn_of_other_order,
     warn_unless_counts,
@@ -49,25 +49,33 @@ class TrainingSet:
         The rows' own values.
     columns
         Every column of the table, the ignored ones too.
+    outcome
+        What is to be predicted.
     codes
         For each column in `used`, the code of each row. A level too rare to be kept is -1, and so
         is text in a numeric column, which only a later batch can bring.
     labels
-        Positions in `classes`.
+        Each row's outcome, encoded: for classes, a position in `classes`.
     start
-        Rows-by-classes scores to start from, or None for the neutral classifier.
+        What the rows start from, if the caller gave a base.
     target
         The name that ``y`` came with, if any.
     """
 
     frame: Frame
     columns: tuple[Column, ...]
-    classes: NDArray[Any]
+    outcome: Outcome
     codes: NDArray[np.integer]
-    labels: NDArray[np.integer]
+    labels: NDArray[Any]
     weight: NDArray[np.float64]
     start: NDArray[np.float64] | None
     target: str | None = None
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The class labels, where the outcome is a class."""
+        assert isinstance(self.outcome, Classes)
+        return self.outcome.classes
 
     @property
     def used(self) -> list[Column]:
@@ -90,19 +98,18 @@ class TrainingSet:
         return table, np.cumsum(sizes) - sizes
 
     def scores(self) -> NDArray[np.float64]:
-        """A copy of the scores to start from, with zeros for the neutral classifier."""
-        zeros = np.zeros((len(self.labels), len(self.classes)))
-        return zeros if self.start is None else zeros + self.start
+        """A copy of what the rows start from, with or without a base."""
+        return self.outcome.start(None, self.frame) if self.start is None else self.start.copy()
 
     def neutral_model(self) -> PatchModel:
         """The model for this table before it has any patch."""
+        assert isinstance(self.outcome, Classes)
         return PatchModel(
-            classes=self.classes,
+            outcome=self.outcome,
             columns=self.columns,
             named=self.frame.named,
             conditions=(),
             patches=join_patches([]),
-            needs_base=self.start is not None,
             target=self.target,
             background=Background({c.name: self.frame[c.name] for c in self.used}, self.weight),
         )
@@ -188,10 +195,11 @@ def training_set(
             PbayesWarning,
             stacklevel=2,
         )
-    start = None if base_proba is None else base_scores(base_proba, whole, classes)[kept]
+    outcome = Classes(classes=classes, needs_base=base_proba is not None)
+    start = None if base_proba is None else outcome.start(base_proba, whole)[kept]
     columns = learn_columns(frame, weight, n_bins, column_types)
     name = getattr(y, "name", None)
-    data = _encoded(frame, columns, classes, labels, weight, start)
+    data = _encoded(frame, columns, outcome, labels, weight, start)
     return replace(data, target=name if isinstance(name, str) and name else None)
 
 
@@ -210,13 +218,13 @@ def next_batch(
     whole = with_index_of(y, align(X, model.columns, model.named))
     frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
     check_size(frame.n_rows, len(model.classes))
-    start = model._start(whole, base_proba)[kept]
+    start = model.outcome.start(base_proba, whole)[kept]
     kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
     counts = Counter[int]() if rare_rows is None else rare_rows
     columns = tuple(
         with_new_values(c, frame, weight, n_bins, kinds.get(c.name), counts) for c in model.columns
     )
-    return _encoded(frame, columns, model.classes, labels, weight, start)
+    return _encoded(frame, columns, model.outcome, labels, weight, start)
 
 
 def row_labels(y: Any, n_rows: int) -> NDArray[Any]:
@@ -265,7 +273,7 @@ def _weighted_rows(
 def _encoded(
     frame: Frame,
     columns: tuple[Column, ...],
-    classes: NDArray[Any],
+    outcome: Outcome,
     labels: NDArray[Any],
     weight: NDArray[np.float64],
     start: NDArray[np.float64] | None,
@@ -276,6 +284,4 @@ def _encoded(
     codes = np.empty((len(used), frame.n_rows), np.min_scalar_type(-max(map(n_codes, used))))
     for position, column in enumerate(used):
         codes[position] = encode(column, frame[column.name])
-    return TrainingSet(
-        frame, columns, classes, codes, encode_labels(labels, classes), weight, start
-    )
+    return TrainingSet(frame, columns, outcome, codes, outcome.encode(labels), weight, start)

@@ -17,7 +17,6 @@ from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.exact.lists import posterior_of, sample_lists
-from pbayes.sampler.likelihood import log_probabilities
 from pbayes.sampler.model import N_PLACES, ListPosterior, scores
 
 _MOST_TERMS = 12
@@ -82,7 +81,7 @@ def enumerate_lists(
         list(itertools.product(range(len(covers)), repeat=shape[0] * shape[1])), (-1, *shape)
     )
 
-    at_point = partial(_at_point, posterior, len(data.classes), covers, cover_of_terms, lists)
+    at_point = partial(_at_point, posterior, data.labels, covers, cover_of_terms, lists)
 
     @jax.jit
     def batch(key: Array) -> tuple[Array, list[Array]]:
@@ -119,7 +118,7 @@ def _covers(posterior: ListPosterior) -> tuple[NDArray[np.bool_], NDArray[np.int
 
 def _at_point(
     posterior: ListPosterior,
-    n_classes: int,
+    y: Any,
     covers: Any,
     cover_of_terms: Any,
     lists: Any,
@@ -137,11 +136,11 @@ def _at_point(
     without_rules = classifier._replace(is_on=jnp.zeros_like(classifier.is_on))
     total = scores(posterior.design, without_rules) + posterior.start
     total = total[:, None] + jnp.einsum("sr,lsrn->sln", classifier.theta, covers[lists] * 1.0)
-    log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
-    of_labels = log_proba[:, np.arange(len(posterior.y)), posterior.y] @ posterior.weight
+    distribution = posterior.distribution(total, classifier.parameters)
+    of_labels = distribution.log_prob(y) @ posterior.weight
     log_mass = jnp.log(of_cover)[lists].sum(axis=(1, 2)) + of_labels
 
     mass = jax.nn.softmax(log_mass)
-    proba = jnp.tensordot(mass, jnp.exp(log_proba), 1)
+    proba = jnp.tensordot(mass, distribution.probs, 1)
     by_cover = jnp.tensordot(mass, np.eye(len(covers))[lists].mean(axis=2), 1)
     return jax.nn.logsumexp(log_mass), [proba, by_cover, sites["scale"]["value"]]

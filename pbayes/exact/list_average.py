@@ -11,7 +11,7 @@ import numpy as np
 from pbayes._arrays import Floats
 from pbayes._convergence import Diagnostics, Round, sample_until_converged
 from pbayes.estimators.bayesian import BayesianPatchClassifier
-from pbayes.estimators.bayesian_diagnostics import watched_proba
+from pbayes.estimators.bayesian_diagnostics import on_watched_rows
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.exact.draws import PosteriorDraws
@@ -32,14 +32,13 @@ def sample_list_posterior(
     """Return the draws, their diagnostics and the NumPyro model, given the arguments of ``fit``."""
     whole, as_given = posterior_of(estimator, *rows)
     data = whole.merged()
-    posterior, n_classes = list_posterior(data, vars(estimator)), len(data.classes)
+    posterior = list_posterior(data, vars(estimator))
     chains = Chains(posterior, seed, _N_CHAINS, _N_WARMUP)
-    watched = np.arange(len(chains.watched)), data.labels[chains.watched]
 
     def rounds() -> Iterator[Round]:
         for _ in itertools.count():
             draws = chains.run(_SWEEPS_PER_DRAW * _DRAWS_PER_ROUND, _DRAWS_PER_ROUND)
-            yield Round(draws, watched_proba(draws, posterior, n_classes)[:, :, *watched])
+            yield Round(draws, on_watched_rows(draws, posterior, data, chains.watched)[1])
 
     size = len(posterior.start) * (posterior.n_rules + posterior.design.effects.n_cells.sum())
     round_size = _N_CHAINS * _DRAWS_PER_ROUND
@@ -53,10 +52,10 @@ def sample_list_posterior(
         _proba_given=_proba_given,
         _variables=trace_of(draws, posterior),
     )
-    model = partial(bound_list_model, as_given, n_classes, y=whole.labels)
+    model = partial(bound_list_model, as_given, y=whole.labels)
     return sampled, replace(diagnostics, acceptance=chains.acceptance), model
 
 
 def _proba_given(fitted: PatchModel, X: Any, base_proba: Any) -> Iterator[Floats]:
-    for _, proba in fitted._proba_by_draw(*fitted._inputs(X, base_proba)):
+    for _, proba in fitted._expected_by_draw(*fitted._inputs(X, base_proba)):
         yield proba.reshape(_N_CHAINS, -1, *proba.shape[1:])

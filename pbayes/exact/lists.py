@@ -13,7 +13,6 @@ from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.estimators.training import TrainingSet
 from pbayes.exact.sites import observe
-from pbayes.sampler.likelihood import log_probabilities
 from pbayes.sampler.model import N_PLACES, ListPosterior, Lists, scores, term_probabilities
 from pbayes.tables.frames import as_frame
 
@@ -41,7 +40,7 @@ def list_model(
     ((5, 3), (5, 3, 2))
     """
     data, posterior = posterior_of(estimator, X, y, sample_weight, base_proba)
-    bound_list_model(posterior, len(data.classes), None if y is None else data.labels)
+    bound_list_model(posterior, None if y is None else data.labels)
 
 
 def posterior_of(
@@ -58,13 +57,11 @@ def posterior_of(
     return data, list_posterior(data, settings)
 
 
-def bound_list_model(posterior: ListPosterior, n_classes: int, y: Any) -> None:
+def bound_list_model(posterior: ListPosterior, y: Any) -> None:
     """The model itself."""
     classifier = sample_lists(posterior)
     total = scores(posterior.design, classifier) + posterior.start
-    log_proba = log_probabilities(posterior.likelihood, total, classifier.parameters, n_classes)
-    numpyro.deterministic("probability", jnp.exp(log_proba))
-    observe(dist.Categorical(logits=log_proba), y, posterior.weight)
+    observe(posterior.distribution(total, classifier.parameters), y, posterior.weight)
 
 
 def sample_lists(posterior: ListPosterior) -> Lists:

@@ -29,7 +29,7 @@ from pbayes.exact.sites import is_hierarchical
 from pbayes.model.conditions import terms
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import softmax
 from pbayes.patches.priors import as_prior
 from pbayes.tables import limits
 

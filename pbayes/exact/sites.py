@@ -74,5 +74,5 @@ def observe(distribution: Any, outcomes: Any, weight: Any) -> None:
         numpyro.handlers.mask(mask=weight > 0),
         numpyro.handlers.scale(scale=jnp.where(weight > 0, weight, 1)),
     ):
-        observed = None if outcomes is None else jnp.asarray(outcomes, int)
+        observed = None if outcomes is None else jnp.asarray(outcomes)
         numpyro.sample("y", distribution, obs=observed)

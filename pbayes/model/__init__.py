@@ -2,10 +2,9 @@
 
 Each module imports only from the groups before its own:
 
-1. `conditions`, `families` and `matching` say what is true of a row. `schema` and `scores` check
-   what a caller passes in.
+1. `conditions`, `families` and `matching` say what is true of a row. `schema` checks a new table.
 2. `patches`, `profile` and `contents` hold a model's data.
-3. `scorer`, `explanations`, `shapley`, `effects`, `sql`, `scorecard`, `estimator` and `saving` are
-   functions of that data.
-4. `fitted` is the public `PatchModel`, and `storage` loads one from its file.
+3. `scorer`, `shapley`, `effects`, `rules`, `explanations`, `sql`, `scorecard`, `estimator` and
+   `saving` are functions of that data. What the scores mean, they ask of the model's outcome.
+4. `score_model` puts those together, `fitted` is the public `PatchModel`, and `storage` loads one.
 """

@@ -31,7 +31,8 @@ class Effect:
 
     Arrays have an entry for each level or interval, and a last one for a gap if training had any.
     An effect on a class is its score less the mean score of the others, which for two classes is
-    the log odds. It is centred, so that its mean over the rows is zero.
+    the log odds. That on any other score is the score itself. It is centred, so that its mean over
+    the rows is zero.
 
     Attributes
     ----------
@@ -44,7 +45,7 @@ class Effect:
     share
         The share of the rows that each has.
     effect, lower, upper
-        Levels by classes, with a 90% credible band. A compact model has no band.
+        Levels by scores, with a 90% credible band. A compact model has no band.
     """
 
     column: Column
@@ -73,11 +74,13 @@ class Contributions:
     Attributes
     ----------
     values
-        Rows by ``columns`` by ``classes``.
+        Rows by ``columns`` by scores.
     baseline
-        Each class's mean score on the background rows.
+        The mean of each score on the background rows.
     base
-        Rows by classes: the log of another model's probabilities, if this one corrects it, or zero.
+        Rows by scores: what the rows start from, such as the log of ``base_proba``, or zero.
+    classes
+        The name of each score, which for a classifier is usually its class.
     """
 
     values: Floats
@@ -87,19 +90,12 @@ class Contributions:
     classes: Any
 
 
-def against_the_rest(scores: Floats) -> Floats:
-    """Along the last axis, each class's score less the mean of the others."""
-    n_classes = scores.shape[-1]
-    return (n_classes * scores - scores.sum(axis=-1, keepdims=True)) / (n_classes - 1)
-
-
 class Explainer:
     """A model's conditions by column, and all that follows from them and a `Profile`."""
 
-    def __init__(self, model: ModelContents) -> None:
+    def __init__(self, model: ModelContents[Any]) -> None:
         self._model, self.conjunctions = model, Conjunctions(model.conditions, model.columns)
-        self._theta = np.zeros((len(model.conditions), len(model.classes)))
-        np.add.at(self._theta, (model.patches.condition, model.patches.target), model.patches.theta)
+        self._theta = model._theta
         thresholds = defaultdict(set)
         for term in (term for part in self.conjunctions.parts for term in terms(part)):
             if isinstance(term, Below | AtLeast):
@@ -120,7 +116,7 @@ class Explainer:
         n_rows = np.clip(300_000_000 // max(len(frequencies), 1), 50, _MOST_EXPLAINED)
         frame, weight = background.sample(int(n_rows))
         values = self.values(frame, frequencies)
-        importance = np.abs(against_the_rest(values)).mean(axis=2).T @ weight / weight.sum()
+        importance = self._model.outcome.size(values).T @ weight / weight.sum()
         strength = self._pair_strength(*background.sample(int(n_rows) // 4), frequencies)
         pairs = sorted(strength, key=lambda pair: -strength[pair])[:_MOST_PAIRS]
         return Profile(
@@ -141,15 +137,14 @@ class Explainer:
             and list(map(len, profile.shares)) == n_cells
             and list(map(len, profile.centres)) == n_centres
             and len(profile.importance) == len(self.columns)
-            and len(profile.pairs) == len(profile.pair_strength)
         )
 
     def baseline(self, frequencies: Floats) -> Floats:
-        """Each class's mean score."""
+        """The mean of each score."""
         return self.conjunctions.mean(frequencies, self._theta)
 
     def values(self, frame: Frame, frequencies: Floats) -> Floats:
-        """The Shapley values, as rows by columns by classes."""
+        """The Shapley values, as rows by columns by scores."""
         values = np.zeros((frame.n_rows, len(self.columns), self._theta.shape[1]))
         for rows, (column,), part in self.conjunctions.split(frame, frequencies, self._theta):
             values[rows, column] += part
@@ -160,33 +155,24 @@ class Explainer:
         for rows, pair, part in self.conjunctions.split(frame, frequencies, self._theta, order=2):
             sums[pair][rows] += part
         return {
-            pair: float(np.average(np.abs(against_the_rest(values)).mean(axis=1), weights=weight))
+            pair: float(np.average(self._model.outcome.size(values), weights=weight))
             for pair, values in sums.items()
         }
 
     def effect(self, position: int, profile: Profile) -> Effect:
         """The effect of the column at this position."""
         column, share = self.columns[position], profile.shares[position]
-        distinct: Any = list(column.levels)
-        values: list[Any] = list(column.levels)
-        if column.kind == "numeric":
-            distinct, values = np.array([-np.inf, *column.cuts]), profile.centres[position].tolist()
+        is_numeric = column.kind == "numeric"
+        values = profile.centres[position].tolist() if is_numeric else list(column.levels)
         conditions: list[Any] = [from_codes(column, [code]) for code in range(n_codes(column))]
-        # After the gap comes a value that no condition names.
-        codes = np.append(np.arange(len(distinct)), [-1, len(distinct)])
-        distinct = np.append(distinct, np.nan) if column.kind == "numeric" else [*distinct, ""]
-        cells = Frame((column.name,), True, len(codes), lambda _: Values(codes, distinct))
+        is_kept = (np.arange(len(share)) < len(values)) | (share > 0)
 
-        mean, scorer = self._scorers(position, profile.frequencies)
-        is_kept = (np.arange(len(codes)) < len(values)) | (share > 0)
+        def centred(effect: Floats) -> Floats:
+            return (effect - (share @ effect)[..., None, :])[..., is_kept, :]
 
-        def centred(scores: Floats) -> Floats:
-            scores = against_the_rest(scores)
-            return (scores - (share @ scores)[..., None, :])[..., is_kept, :]
-
+        mean, by_draw = self.partial_dependence(position, profile.frequencies)
         lower = upper = None
-        if scorer is not None:
-            by_draw = np.concatenate([scores for _, scores in scorer.by_draw(cells)], axis=1)
+        if by_draw is not None:
             levels = [(1 - INTERVAL_MASS) / 2, (1 + INTERVAL_MASS) / 2]
             lower, upper = np.quantile(centred(by_draw), levels, axis=0)
         return Effect(
@@ -195,10 +181,29 @@ class Explainer:
             conditions=tuple(compress([*conditions, None], is_kept)),
             values=tuple(compress([*values, None, "(other)"], is_kept)),
             share=share[is_kept],
-            effect=centred(mean(cells)),
+            effect=centred(mean),
             lower=lower,
             upper=upper,
         )
+
+    def partial_dependence(
+        self, position: int, frequencies: Floats
+    ) -> tuple[Floats, Floats | None]:
+        """A column's effect up to a constant, as cells by scores, and the same by draw if any.
+
+        The cells are its levels or intervals, then a gap, and then a value that no condition names.
+        """
+        column, contrast = self.columns[position], self._model.outcome.contrast
+        distinct: Any = [*column.levels, ""]
+        if column.kind == "numeric":
+            distinct = np.array([-np.inf, *column.cuts, np.nan])
+        codes = np.insert(np.arange(len(distinct)), -1, -1)
+        cells = Frame((column.name,), True, len(codes), lambda _: Values(codes, distinct))
+        mean, of_draws = self._scorers(position, frequencies)
+        if of_draws is None:
+            return contrast(mean(cells)), None
+        by_draw = np.concatenate([scores for _, scores in of_draws.by_draw(cells)], axis=1)
+        return contrast(mean(cells)), contrast(by_draw)
 
     def _scorers(self, position: int, frequencies: Floats) -> tuple[Scorer, Scorer | None]:
         """The model on one column, with the others averaged out: its mean, and any draws."""
@@ -221,7 +226,7 @@ class Explainer:
                 patch=patch[entries],
                 theta=theta[entries] * factor[patch[entries]],
             )
-            return Scorer(conditions, reduced, draws, len(model.classes))
+            return Scorer(conditions, reduced, draws, model._n_scores)
 
         mean = scorer([0, len(kept)], kept, patches.theta[kept])
         if model.draws is not None:

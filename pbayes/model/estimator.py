@@ -1,4 +1,4 @@
-"""What lets a fitted model stand wherever scikit-learn expects a fitted classifier."""
+"""What lets a fitted model stand wherever scikit-learn expects a fitted estimator."""
 
 from typing import Any, Self
 
@@ -6,19 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes.errors import InputError
-from pbayes.model.contents import ModelContents
+from pbayes.model.contents import ModelContents, SomeOutcome
 
 
-class FrozenClassifier(ModelContents):
-    """Like scikit-learn's ``FrozenEstimator``, it is its own clone, and ``fit`` changes nothing.
+class FrozenEstimator(ModelContents[SomeOutcome]):
+    """Like scikit-learn's class of this name, it is its own clone, and ``fit`` changes nothing.
 
     Only the fields are frozen, as a pipeline sets attributes of its own on its steps.
     """
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The class labels."""
-        return self.classes
 
     @property
     def n_features_in_(self) -> int:
@@ -53,11 +48,10 @@ class FrozenClassifier(ModelContents):
         return True
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+        from sklearn.utils import InputTags, Tags, TargetTags
 
         return Tags(
-            estimator_type="classifier",
+            estimator_type=None,
             target_tags=TargetTags(required=False),
-            classifier_tags=ClassifierTags(),
             input_tags=InputTags(allow_nan=True, categorical=True, string=True),
         )

@@ -24,9 +24,9 @@ class Patches:
     condition
         A position in the model's ``conditions``.
     target
-        A position in the model's ``classes``.
+        A position among the model's scores, which for a classifier are its ``classes``.
     theta
-        What the patch adds to the score of its class: logit α. In an average over classifiers,
+        What the patch adds to that score, which for a class is logit α. In an average,
         the mean over all draws, with zero for those that lack the patch.
     lower, upper
         The central 90% credible interval of θ, given that the patch is present.
@@ -53,10 +53,14 @@ class Patches:
     def __len__(self) -> int:
         return len(self.theta)
 
+    def as_one_draw(self) -> "Draws":
+        """All the patches as a single list."""
+        return Draws(start=np.array([0, len(self)]), patch=np.arange(len(self)), theta=self.theta)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Draws:
-    """Whole classifiers from a posterior, as a sparse draws-by-patches table of θ.
+    """Whole lists of patches from a posterior, as a sparse draws-by-patches table of θ.
 
     Attributes
     ----------
@@ -74,11 +78,6 @@ class Draws:
 
     def __len__(self) -> int:
         return len(self.start) - 1
-
-
-def count_targets(n_classes: int) -> int:
-    """How many patches a condition gets: one for each class, but with two classes one in all."""
-    return 1 if n_classes == 2 else n_classes
 
 
 def make_patches(condition: ArrayLike, target: ArrayLike, **summaries: ArrayLike) -> Patches:
@@ -113,10 +112,10 @@ def summarise_draws(
         The conditions that occur, and the weight of the rows that meet each. Conditions that are
         equal are merged.
     n_draws
-        How many classifiers were drawn.
+        How many lists were drawn.
     draw, condition, target, theta
         One entry for each patch of each draw, in any order. Entries of one draw with the same
-        condition and class are added up.
+        condition and score are added up.
     """
     distinct: dict[Condition, int] = {}
     merged = np.array([distinct.setdefault(c, len(distinct)) for c in conditions], np.intp)

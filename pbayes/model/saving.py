@@ -9,39 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._files import atomic_write
-from pbayes.errors import InputError
 from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, number_terms
 from pbayes.model.contents import ModelContents
 from pbayes.model.profile import Profile
-from pbayes.tables.values import spell
 
 FORMAT = "pbayes-model"
-VERSION = 2
+VERSION = 3
 
-_TERM_NAMES = {Equals: "equals", In: "in", Below: "below", AtLeast: "at_least", Missing: "missing"}
+TERM_KINDS = {"equals": Equals, "in": In, "below": Below, "at_least": AtLeast, "missing": Missing}
+_TERM_NAMES = {kind: name for name, kind in TERM_KINDS.items()}
 
 
-def save(model: ModelContents, profile: Profile | None, path: str | os.PathLike[str]) -> None:
+def save(model: ModelContents[Any], profile: Profile | None, path: str | os.PathLike[str]) -> None:
     """Write a model, with one line for each top-level key."""
-    if model.link is not None:
-        raise InputError(
-            "This model predicts through your own likelihood, and a model file holds no code. "
-            "Save pbayes.compact(model, X).model, which imitates it, or pickle the estimator."
-        )
     terms, conditions = number_terms(model.conditions)
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "classes": [_plain_label(label) for label in model.classes],
+        "outcome": model.outcome.record(),
         "target": model.target,
         "missing": model.missing,
         "named": model.named,
-        "needs_base": model.needs_base,
         "columns": [_as_dict(column) for column in model.columns],
         "terms": [{"is": _TERM_NAMES[type(term)], **_as_dict(term)} for term in terms],
         "conditions": conditions,
         "patches": _as_dict(model.patches),
         "draws": None if model.draws is None else _as_dict(model.draws),
+        "parameters": model.parameters if model.parameters.size else None,
         "spread": model.spread,
         "profile": profile and _as_dict(profile) | {"pairs": profile.pairs.ravel()},
     }
@@ -60,9 +54,3 @@ def _as_dict(record: Any) -> dict[str, Any]:
 def _as_list(array: NDArray[Any]) -> list[Any] | None:
     """An array as JSON. A summary that the model lacks is all NaN, and is written as null."""
     return None if len(array) and np.isnan(array).all() else array.tolist()
-
-
-def _plain_label(label: Any) -> Any:
-    if isinstance(label, np.number | np.bool_):
-        return label.item()
-    return label if isinstance(label, str | int | float) else spell(label)

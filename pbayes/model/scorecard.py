@@ -10,7 +10,7 @@ from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.model.conditions import Condition, terms
 from pbayes.model.contents import ModelContents
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import softmax
 
 _MOST_LINES = 1000
 
@@ -55,7 +55,7 @@ class Scorecard:
         return "\n".join([*lines, reading, loss])
 
 
-def make_scorecard(model: ModelContents, points_to_double: float, met: Any) -> Scorecard:
+def make_scorecard(model: ModelContents[Any], points_to_double: float, met: Any) -> Scorecard:
     """Round the patches. ``met`` is None, or says which conditions some rows meet."""
     if model.draws is not None or model.needs_base or len(model.patches) > _MOST_LINES:
         raise InputError(
@@ -64,9 +64,8 @@ def make_scorecard(model: ModelContents, points_to_double: float, met: Any) -> S
         )
     if not 0 < points_to_double < 1e9:
         raise InputError(f"points_to_double must be a positive number, not {points_to_double!r}.")
-    theta = np.zeros((len(model.conditions), len(model.classes)))
-    np.add.at(theta, (model.patches.condition, model.patches.target), model.patches.theta)
-    theta = theta - theta[:, :1] if len(model.classes) == 2 else theta
+    theta = model._theta
+    theta = theta - theta[:, :1] if model.outcome.opposite(0) else theta
     unit = math.log(2) / points_to_double
     points = np.rint(theta / unit).astype(int)
 
@@ -76,7 +75,7 @@ def make_scorecard(model: ModelContents, points_to_double: float, met: Any) -> S
     gaps: Floats | None = None
     if met is not None:
         gaps = np.abs(softmax(met.T @ (unit * points)) - softmax(met.T @ theta)).max(axis=1)
-    labels = model.classes.tolist()
+    labels = model.outcome.names.tolist()
     lines = [(model.conditions[i], labels[c], int(points[i, c])) for i, c in np.argwhere(points)]
     return Scorecard(
         lines=tuple(sorted(lines, key=lambda line: (bool(terms(line[0])), -abs(line[2])))),

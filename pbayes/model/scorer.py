@@ -1,4 +1,4 @@
-"""Add up the θ of the patches that fire on each row, in one classifier or in many."""
+"""Add up the θ of the patches that fire on each row, in one list or in many."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +32,7 @@ class _Lookup(NamedTuple):
     find
         Finds each row's column of the table.
     outputs
-        The table's rows, as places in the flattened draws by classes.
+        The table's rows, as places in the flattened draws by scores.
     """
 
     find: "_Finder"
@@ -41,7 +41,7 @@ class _Lookup(NamedTuple):
 
 
 class Scorer:
-    """The scores of the classifiers in ``draws``.
+    """The scores of the lists in ``draws``.
 
     A row meets at most one of the equalities on a column or a pair of columns, and a run of the
     thresholds on a column. Such a group is looked up, at a cost that does not grow with its size.
@@ -49,9 +49,9 @@ class Scorer:
     """
 
     def __init__(
-        self, conditions: Sequence[Condition], patches: Patches, draws: Draws, n_classes: int
+        self, conditions: Sequence[Condition], patches: Patches, draws: Draws, n_scores: int
     ) -> None:
-        self._shape = (len(draws), n_classes)
+        self._shape = (len(draws), n_scores)
         groups = _groups(conditions)
         group_of, place = np.full((2, len(conditions)), len(groups))
         for number, members in enumerate(groups.values()):
@@ -61,7 +61,7 @@ class Scorer:
         place[others] = np.arange(len(others))
 
         condition, target = patches.condition[draws.patch], patches.target[draws.patch]
-        output = np.repeat(np.arange(len(draws)), np.diff(draws.start)) * n_classes + target
+        output = np.repeat(np.arange(len(draws)), np.diff(draws.start)) * n_scores + target
         by_group = np.argsort(group_of[condition], kind="stable")
         ends = np.searchsorted(group_of[condition][by_group], np.arange(1, len(groups) + 1))
         *looked_up, masked = np.split(by_group, ends)
@@ -77,22 +77,22 @@ class Scorer:
             self._lookups.append(_Lookup(_Finder(group, list(members)), outputs, table))
 
         self._masks = Masks([conditions[position] for position in others.tolist()])
-        self._blocks = []  # for each draw, the masks that it uses and their effects on the classes
+        self._blocks = []  # for each draw, the masks that it uses and their effects on the scores
         for first, end in pairwise(np.searchsorted(masked, draws.start)):
             own = masked[first:end]
             used, column = np.unique(place[condition[own]], return_inverse=True)
-            effects = _summed(target[own], column, draws.theta[own], n_classes, len(used))
+            effects = _summed(target[own], column, draws.theta[own], n_scores, len(used))
             self._blocks.append((used, effects))
 
     def __call__(self, frame: Frame) -> Floats:
-        """The first classifier's scores, as rows by classes."""
+        """The first list's scores, as rows by scores."""
         scores = np.empty((frame.n_rows, self._shape[1]))
         for rows, by_draw in self.by_draw(frame):
             scores[rows] = by_draw[0]
         return scores
 
     def by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
-        """Slices of the rows, each with its draws-by-rows-by-classes scores."""
+        """Slices of the rows, each with its draws-by-rows-by-scores scores."""
         finders = [lookup.find(frame) for lookup in self._lookups]
         widest = max([self._shape[0] * self._shape[1], *(len(used) for used, _ in self._blocks)])
         for rows, mask in self._masks.chunks(frame, width=widest):

@@ -108,7 +108,7 @@ class Conjunctions:
         return found.clip(0, 1).round(12)
 
     def mean(self, frequencies: Floats, theta: Floats) -> Floats:
-        """Each class's mean score on the background, given θ as conditions by classes."""
+        """The mean of each score on the background, given θ as conditions by scores."""
         each = (
             block.frequencies(frequencies)[:, -1] @ theta[block.conditions] for block in self.blocks
         )
@@ -117,7 +117,7 @@ class Conjunctions:
     def split(
         self, frame: Frame, frequencies: Floats, theta: Floats, order: int = 1
     ) -> Iterator[tuple[slice, tuple[int, ...], Floats]]:
-        """Some rows, a column, and a part of its Shapley values there, as rows by classes.
+        """Some rows, a column, and a part of its Shapley values there, as rows by scores.
 
         With ``order`` 2 it gives pairs of columns, and their Shapley interaction values.
         """

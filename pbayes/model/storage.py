@@ -1,205 +1,254 @@
-"""Load a model from the file that `saving` wrote, checking every part before it is used."""
+"""Load a model from the file that `saving` wrote. pydantic checks it against the records below."""
 
 import os
-import sys
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, get_args
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+import pydantic
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from pbayes._arrays import Floats, Integers
 from pbayes._files import read_document
 from pbayes.errors import InputError
-from pbayes.model.conditions import AtLeast, Below, Equals, In, Missing, Term, conjunction
+from pbayes.model.conditions import Term, conjunction
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import Draws, Patches
+from pbayes.model.patches import Draws, make_patches
 from pbayes.model.profile import Profile
-from pbayes.model.saving import FORMAT, VERSION
+from pbayes.model.saving import FORMAT, TERM_KINDS, VERSION
+from pbayes.outcomes.classes import Classes
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
 from pbayes.tables.times import Unit
 from pbayes.tables.values import spell
 
-_LARGEST = 1e100  # any sum of such numbers is still finite
-#: What version 1 did not say of a column.
-_IN_VERSION_1 = {"unit": "", "ordered": False, "has_gaps": None, "has_more_levels": False}
+_Number = Annotated[float, Field(ge=-1e100, le=1e100)]  # any sum of such numbers is still finite
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Position = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-def load(path: str | os.PathLike[str]) -> PatchModel:
-    """Read a model that ``save`` wrote. It runs no code from the file, and needs only NumPy.
+def load(path: str | os.PathLike[str], *, likelihood: Any = None) -> PatchModel:
+    """Return the model that ``save`` wrote. It runs no code from the file, and needs no JAX.
+
+    Parameters
+    ----------
+    likelihood
+        For a model that was fitted with a likelihood of your own, that likelihood.
 
     Raises
     ------
     InputError
-        If the file is not a model, is damaged, or has a newer format than this release knows.
+        If the file is not a model, is damaged, has a newer format than this release knows, or
+        needs another likelihood than the one given.
     """
     remedy = "Restore it, or make one with 'pbayes fit' or save()."
     document = read_document(path, FORMAT, VERSION, "a model file", remedy)
+    if document["version"] < 3:  # which knew no other outcome
+        document["outcome"] = {key: document.get(key) for key in ("classes", "needs_base")}
+        document["outcome"]["kind"] = "classes"
     try:
-        return _model(document)
-    except InputError as error:
-        raise InputError(f"{path} is damaged: {str(error).rstrip('.')}. {remedy}") from None
+        return _File.model_validate(document).model(likelihood)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except _DamageError as error:
+        problem = str(error)
+    raise InputError(f"{path} is damaged: {problem.rstrip('.')}. {remedy}")
+
+
+class _DamageError(ValueError):
+    """The parts of a file do not fit together."""
 
 
 def _require(holds: Any, problem: str) -> None:
     if not holds:
-        raise InputError(problem)
+        raise _DamageError(problem)
 
 
-def _get(record: Any, key: str, *kinds: type) -> Any:
-    """The value under a key, which must have one of these types."""
-    _require(type(record) is dict and key in record, f"{key!r} is absent")
-    _require(type(record[key]) in kinds, f"{key!r} has the wrong type")
-    return record[key]
+def _positions(positions: list[int], count: int, name: str) -> Any:
+    """The positions as an array, which must lie among ``count`` things."""
+    _require(max(positions, default=-1) < count, f"{name!r} refers to nothing")
+    return np.array(positions, np.intp)
 
 
-def _items(record: Any, key: str, *kinds: type) -> list[Any]:
-    items = _get(record, key, list)
-    _require(set(map(type, items)) <= set(kinds), f"{key!r} holds an item of the wrong type")
-    return items
+class _Record(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(allow_inf_nan=False)
 
 
-def _numbers(record: Any, key: str, largest: float = _LARGEST) -> Floats:
-    items = _items(record, key, int, float)
-    _require(all(abs(item) <= largest for item in items), f"{key!r} holds a number out of range")
-    return np.array(items, np.float64)
+class _Likelihood(_Record):
+    name: str
+    values: list[float]
+
+    def require(self, likelihood: Any) -> None:
+        """Refuse to go on without a likelihood."""
+        if likelihood is None:
+            raise InputError(
+                f"This model was fitted with a likelihood of your own, {self.name!r}, and a file "
+                "holds no code. In Python, pass it: pbayes.load(path, likelihood=...)."
+            )
+
+    def recognise(self, values: list[float]) -> None:
+        """Refuse a likelihood whose fingerprint is not the saved one."""
+        if len(values) != len(self.values) or not np.allclose(values, self.values, 1e-5, 1e-6):
+            raise InputError(
+                f"The likelihood gives other values than {self.name!r} gave when this model was "
+                "fitted with it. Pass that one, with the same settings."
+            )
 
 
-def _positions(record: Any, key: str, count: int) -> Integers:
-    """A list of positions among ``count`` things."""
-    items = _items(record, key, int)
-    _require(not items or 0 <= min(items) <= max(items) < count, f"{key!r} refers to nothing")
-    return np.array(items, np.intp)
-
-
-def _model(document: dict[str, Any]) -> PatchModel:
-    classes = _classes(document)
-    columns = tuple(map(_column, _items(document, "columns", dict)))
-    _require(len({c.name for c in columns}) == len(columns) > 0, "columns are repeated or absent")
-    usable = {column.name for column in columns if column.kind != "ignore"}
-    known = [_term(record, usable) for record in _items(document, "terms", dict)]
-    conditions = tuple(
-        conjunction(known[i] for i in _positions({"conditions": parts}, "conditions", len(known)))
-        for parts in _items(document, "conditions", list)
+class _Classes(_Record):
+    kind: Literal["classes"]
+    needs_base: bool
+    classes: list[StrictStr | StrictBool | StrictInt | StrictFloat] = Field(
+        min_length=2, max_length=limits.MAX_CLASSES
     )
-    patches = _patches(_get(document, "patches", dict), len(conditions), len(classes))
-    draws = _get(document, "draws", dict, type(None))
-    missing = _get(document, "missing", list, type(None))
-    spread = _get({"spread": 1} | document, "spread", int, float)
-    _require(0 <= spread <= 1, "the spread is out of range")
-    model = PatchModel(
-        classes=classes,
-        columns=columns,
-        target=_get(document, "target", str, type(None)),
-        missing=None if missing is None else tuple(_items(document, "missing", str)),
-        named=_get(document, "named", bool),
-        conditions=conditions,
-        patches=patches,
-        draws=None if draws is None else _draws(draws, len(patches)),
-        spread=float(spread),
-        needs_base=_get(document, "needs_base", bool),
-    )
-    profile = _get({"profile": None} | document, "profile", dict, type(None))
-    return model if profile is None else replace(model, background=_profile(profile, model))
+    log_class_weight: tuple[_Number, ...] = ()
+    ranks: tuple[int, ...] = ()
+    likelihood: _Likelihood | None = None
+
+    def outcome(self, likelihood: Any) -> Classes:
+        """The classes, under the softmax or else under the caller's likelihood."""
+        labels = self.classes
+        _require(
+            len(set(map(spell, labels)) - {None}) == len(labels), "a class is repeated or empty"
+        )
+        _require(len(self.log_class_weight) in (0, len(labels)), "a class lacks its weight")
+        is_plain = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
+        plain = Classes(
+            classes=np.array(labels, None if is_plain else object),
+            needs_base=self.needs_base,
+            log_class_weight=self.log_class_weight,
+        )
+        if self.likelihood is None:
+            return plain
+        _require(sorted(self.ranks) == list(range(len(labels))), "a class lacks its rank")
+        self.likelihood.require(likelihood)
+        from pbayes.outcomes.own_classes import OwnClasses
+
+        own = OwnClasses.of(plain, likelihood, self.ranks)
+        self.likelihood.recognise(own.fingerprint())
+        return own
 
 
-def _profile(record: dict[str, Any], model: PatchModel) -> Profile:
-    def by_column(key: str) -> list[Floats]:
-        return [
-            _numbers({key: each}, key, sys.float_info.max) for each in _items(record, key, list)
-        ]
+class _Term(_Record):
+    kind: str = Field(alias="is")
+    column: str
+    value: str = ""
+    values: list[str] = []
+    threshold: float = 0.0
+    unit: Unit = ""
 
-    pairs = _positions(record, "pairs", len(model.columns))
-    profile = Profile(
-        frequencies=_numbers(record, "frequencies", 1),
-        shares=by_column("shares"),
-        centres=by_column("centres"),
-        importance=_numbers(record, "importance"),
-        pairs=pairs[: len(pairs) // 2 * 2].reshape(-1, 2),
-        pair_strength=_numbers(record, "pair_strength"),
-    )
-    _require(model._explainer.fits(profile), "the profile does not fit the model")
-    return profile
-
-
-def _classes(document: dict[str, Any]) -> NDArray[Any]:
-    labels = _items(document, "classes", str, int, float, bool)
-    distinct = set(map(spell, labels)) - {None}
-    _require(len(distinct) == len(labels), "a class is repeated or empty")
-    _require(2 <= len(labels) <= limits.MAX_CLASSES, "the number of classes is out of range")
-    is_plain = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
-    return np.array(labels, None if is_plain else object)
+    def term(self, usable: set[str]) -> Term:
+        """The condition on one column."""
+        _require(self.column in usable, f"a condition needs the unknown column {self.column!r}")
+        _require(self.kind in TERM_KINDS, f"{self.kind!r} is not a kind of condition")
+        try:
+            return TERM_KINDS[self.kind](**self.model_dump(exclude={"kind"}, exclude_unset=True))
+        except (TypeError, InputError):
+            raise _DamageError(f"a condition on {self.column!r} has the wrong fields") from None
 
 
-def _column(record: dict[str, Any]) -> Column:
-    name, kind = _get(record, "name", str), _get(record, "kind", str)
-    levels = _items(record, "levels", str)
-    cuts = _numbers(record, "cuts", sys.float_info.max).tolist()
-    _require(kind in ("nominal", "numeric", "ignore"), f"column {name!r} has an unknown kind")
-    _require(len(set(levels)) == len(levels), f"a level of column {name!r} is repeated")
-    _require(all(a < b for a, b in pairwise(cuts)), f"the cuts of {name!r} do not ascend")
-    record = _IN_VERSION_1 | record
-    return Column(
-        name,
-        kind,
-        tuple(levels),
-        tuple(cuts),
-        unit=_unit(record),
-        ordered=_get(record, "ordered", bool),
-        has_gaps=_get(record, "has_gaps", bool, type(None)),
-        has_more_levels=_get(record, "has_more_levels", bool),
-        date_order=_get({"date_order": ""} | record, "date_order", str),
-        zone=_get({"zone": None} | record, "zone", str, type(None)),
-        ignores_case=_get({"ignores_case": False} | record, "ignores_case", bool),
-    )
+class _Patches(_Record):
+    condition: list[_Position]
+    target: list[_Position]
+    theta: list[_Number]
+    support: list[Annotated[_Number, Field(ge=0)]]
+    lower: list[_Number] | None
+    upper: list[_Number] | None
+    mean_alpha: list[_Number] | None
+    log_bayes_factor: list[_Number] | None
+    inclusion: list[Annotated[float, Field(ge=1e-12, le=1)]] | None
 
 
-def _unit(record: dict[str, Any]) -> Any:
-    unit = _get(_IN_VERSION_1 | record, "unit", str)
-    _require(unit in get_args(Unit), f"{unit!r} is not a unit")
-    return unit
+class _Draws(_Record):
+    start: list[_Position] = Field(min_length=2)
+    patch: list[_Position]
+    theta: list[_Number]
+
+    def draws(self, n_patches: int) -> Draws:
+        """The lists as arrays."""
+        _require(len(self.patch) == len(self.theta), "the lists in 'draws' differ in length")
+        is_whole = self.start[0] == 0 and self.start[-1] == len(self.patch)
+        _require(is_whole and self.start == sorted(self.start), "'start' does not divide the draws")
+        patch = _positions(self.patch, n_patches, "patch")
+        return Draws(start=np.array(self.start, np.intp), patch=patch, theta=np.array(self.theta))
 
 
-def _term(record: dict[str, Any], usable: set[str]) -> Term:
-    name, column = _get(record, "is", str), _get(record, "column", str)
-    _require(column in usable, f"a condition needs the unknown column {column!r}")
-    match name:
-        case "equals":
-            return Equals(column, _get(record, "value", str))
-        case "in":
-            return In(column, _items(record, "values", str))
-        case "below":
-            return Below(column, _get(record, "threshold", int, float), _unit(record))
-        case "at_least":
-            return AtLeast(column, _get(record, "threshold", int, float), _unit(record))
-        case "missing":
-            return Missing(column)
-    raise InputError(f"{name!r} is not a kind of condition")
+class _Profile(_Record):
+    frequencies: list[_Share]
+    shares: list[list[_Share]]
+    centres: list[list[float]]
+    importance: list[_Number]
+    pairs: list[_Position]
+    pair_strength: list[_Number]
+
+    def profile(self, n_columns: int) -> Profile:
+        """The lists as arrays."""
+        _require(len(self.pairs) == 2 * len(self.pair_strength), "a pair lacks its strength")
+        return Profile(
+            frequencies=np.array(self.frequencies),
+            shares=list(map(np.array, self.shares)),
+            centres=list(map(np.array, self.centres)),
+            importance=np.array(self.importance),
+            pairs=_positions(self.pairs, n_columns, "pairs").reshape(-1, 2),
+            pair_strength=np.array(self.pair_strength),
+        )
 
 
-def _patches(record: dict[str, Any], n_conditions: int, n_classes: int) -> Patches:
-    arrays: dict[str, Any] = {
-        "condition": _positions(record, "condition", n_conditions),
-        "target": _positions(record, "target", n_classes),
-        "theta": _numbers(record, "theta"),
-        "support": _numbers(record, "support"),
-    }
-    for key in ("lower", "upper", "mean_alpha", "log_bayes_factor", "inclusion"):
-        is_absent = _get(record, key, list, type(None)) is None
-        arrays[key] = np.full(len(arrays["theta"]), np.nan) if is_absent else _numbers(record, key)
-    _require(len(set(map(len, arrays.values()))) == 1, "the lists in 'patches' differ in length")
-    _require(not (arrays["support"] < 0).any(), "a support is negative")
-    inclusion = arrays["inclusion"]
-    _require(not ((inclusion < 1e-12) | (inclusion > 1)).any(), "an inclusion is out of range")
-    return Patches(**arrays)
+class _File(_Record):
+    """What an earlier version lacks has a default here, or in `Column`."""
 
+    outcome: _Classes
+    target: str | None
+    missing: tuple[str, ...] | None
+    named: bool
+    columns: tuple[Column, ...] = Field(min_length=1)
+    terms: list[_Term]
+    conditions: list[list[_Position]]
+    patches: _Patches
+    draws: _Draws | None
+    parameters: list[list[_Number]] | None = None
+    spread: _Share = 1.0
+    profile: _Profile | None = None
 
-def _draws(record: dict[str, Any], n_patches: int) -> Draws:
-    patch, theta = _positions(record, "patch", n_patches), _numbers(record, "theta")
-    start = _positions(record, "start", len(patch) + 1)
-    _require(len(patch) == len(theta), "the lists in 'draws' differ in length")
-    is_whole = len(start) > 1 and start[0] == 0 and start[-1] == len(patch)
-    _require(is_whole and (np.diff(start) >= 0).all(), "'start' does not divide the draws")
-    return Draws(start=start, patch=patch, theta=theta)
+    def model(self, likelihood: Any) -> PatchModel:
+        """The model, once its parts are seen to refer to each other rightly."""
+        _require(len({c.name for c in self.columns}) == len(self.columns), "a column is repeated")
+        for column in self.columns:
+            is_distinct = len(set(column.levels)) == len(column.levels)
+            _require(is_distinct, f"a level of {column.name!r} is repeated")
+            is_ascending = all(low < high for low, high in pairwise(column.cuts))
+            _require(is_ascending, f"the cuts of {column.name!r} do not ascend")
+        usable = {column.name for column in self.columns if column.kind != "ignore"}
+        terms = [record.term(usable) for record in self.terms]
+        used = [position for parts in self.conditions for position in parts]
+        _positions(used, len(terms), "conditions")
+
+        outcome = self.outcome.outcome(likelihood)
+        lists = {name: values for name, values in self.patches if values is not None}
+        _require(len(set(map(len, lists.values()))) == 1, "the lists in 'patches' differ in length")
+        _positions(self.patches.condition, len(self.conditions), "condition")
+        _positions(self.patches.target, len(outcome.names), "target")
+        draws = None if self.draws is None else self.draws.draws(len(self.patches.theta))
+        n_draws = 1 if draws is None else len(draws)
+        parameters = self.parameters or [[]] * n_draws
+        sizes = [len(each) for each in parameters]
+        _require(sizes == [outcome.n_parameters] * n_draws, "a draw lacks its parameters")
+
+        model = PatchModel(
+            outcome=outcome,
+            columns=self.columns,
+            target=self.target,
+            missing=self.missing,
+            named=self.named,
+            conditions=tuple(conjunction(terms[i] for i in parts) for parts in self.conditions),
+            patches=make_patches(**lists),
+            draws=draws,
+            parameters=np.array(parameters, float),
+            spread=self.spread,
+        )
+        if self.profile is None:
+            return model
+        profile = self.profile.profile(len(self.columns))
+        _require(model._explainer.fits(profile), "the profile does not fit the model")
+        return replace(model, background=profile)

@@ -1,24 +1,19 @@
-"""Project any classifier's probabilities onto a few patches: choose them, then fit them together.
+"""Project any model's predictions onto a few patches: choose them, then fit them together.
 
-The objective is Σ wᵢ KL(teacherᵢ ‖ softmax(startᵢ + the θ of the patches that cover row i)), plus
-a slight ridge that keeps overlapping patches from cancelling at huge sizes.
+The objective is Σ wᵢ KL(teacherᵢ ‖ the outcome at the θ of the patches that cover row i), plus a
+slight ridge that keeps overlapping patches from cancelling at huge sizes.
 """
 
 from collections.abc import Sequence
 from itertools import combinations, compress
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 from numpy.typing import NDArray
-from scipy.special import entr, log_softmax, softmax
 
-from pbayes._arrays import Floats, Integers, bucket, padded
-from pbayes._jax import computing
-from pbayes.model.patches import count_targets
-from pbayes.patches.projection import minimise
+from pbayes._arrays import Floats, Integers
+from pbayes.outcomes.base import Outcome
+from pbayes.outcomes.classes import count_targets
 
 RIDGE = 0.01  # as from a normal prior on θ with deviation 10
 #: Each further term in a condition counts its gain at this share, so that short ones come first.
@@ -40,24 +35,51 @@ Terms = tuple[int, ...]
 
 
 class Teacher(NamedTuple):
-    """The probabilities to imitate, the scores to start from, and each row's weight."""
+    """What to imitate, and through which outcome.
 
-    proba: Any
-    start: Any
-    weight: Any
+    Attributes
+    ----------
+    outcome
+        The compact model's. It has a score for each of its outputs, and no parameters.
+    expected, start, weight
+        For each row: the prediction to imitate, what the row starts from, and its weight.
+    """
+
+    outcome: Outcome
+    expected: Floats
+    start: Floats
+    weight: Floats
+
+
+class Candidates(NamedTuple):
+    """The terms from which conditions are made.
+
+    Attributes
+    ----------
+    meets
+        Terms by rows.
+    length
+        As how many plain terms each one counts.
+    side
+        For a threshold on a column with gaps, a number for the column that is negative below the
+        threshold and positive above it. Zero for other terms.
+    """
+
+    meets: NDArray[np.bool_]
+    length: Floats
+    side: Integers
 
 
 class _Student:
     """A set of patches, kept near its best θ by Newton steps while patches come and go."""
 
-    def __init__(self, meets: NDArray[np.bool_], length: Floats, teacher: Teacher) -> None:
+    def __init__(self, terms: Candidates, teacher: Teacher, dtype: Any = np.float32) -> None:
         # With the rows innermost in memory, sums over a few classes are several times quicker.
-        teacher = Teacher(*map(np.asfortranarray, teacher))
-        self.meets, self._length, self.teacher = meets, length, teacher
-        self.discount, self.n_kept = _DISCOUNT, 0
-        self.n_targets = count_targets(teacher.proba.shape[1])
+        self.teacher = Teacher(teacher.outcome, *map(np.asfortranarray, teacher[1:]))
+        self.meets, self._length, self._side = terms
+        self.discount, self.n_kept, self._dtype = _DISCOUNT, 0, dtype
+        self.n_targets = count_targets(teacher.outcome.n_outputs)
         self.least_gain = min(_SMALLEST_GAIN * teacher.weight.sum(), _SMALLEST_TOTAL_GAIN)
-        self._entropy = teacher.weight @ entr(teacher.proba).sum(axis=1)
         self.adopt([], np.zeros(0, np.intp), np.zeros(0))
 
     def keep_an_intercept(self) -> None:
@@ -76,65 +98,78 @@ class _Student:
             [max(sum(self._length[term] for term in each) - 1, 0) for each in conditions]
         )
 
-    def _scores(self, theta: Floats) -> Floats:
-        effects = np.eye(self.teacher.proba.shape[1], dtype=np.float32)[self.target]
-        return self.teacher.start + ((effects.T * theta.astype(np.float32)) @ self._covered).T
+    def _predict(self, theta: Floats) -> Floats:
+        outcome = self.teacher.outcome
+        effects = np.eye(outcome.n_outputs)[self.target].T * theta
+        scores = (effects.astype(self._dtype) @ self._covered).T
+        return outcome.expected(self.teacher.start, scores, np.zeros(0))
 
     def loss(self, theta: Floats) -> float:
         """The objective."""
-        fit = self.teacher.proba * log_softmax(self._scores(theta), axis=1)
-        return RIDGE / 2 * theta @ theta - self.teacher.weight @ fit.sum(axis=1) - self._entropy
+        divergence = self.teacher.outcome.divergence(self.teacher.expected, self._predict(theta))
+        return float(RIDGE / 2 * theta @ theta + self.teacher.weight @ divergence)
 
     def _curvature(self, covers: NDArray[np.float32], target: Integers) -> Floats:
         """The second derivatives between these patches and the chosen ones."""
-        proba = np.ascontiguousarray(self.proba.T, np.float32)
-        theirs = covers * (proba * self.teacher.weight.astype(np.float32))[target]
-        if len(proba) == 2:  # every patch is for the first class
-            return ((theirs * proba[1]) @ self._covered.T).astype(float)
-        within = (target[:, None] == self.target) * (theirs @ self._covered.T)
-        return (within - theirs @ (self._covered * proba[self.target]).T).astype(float)
+        within = (covers * self._curvatures.T[target]) @ self._covered.T
+        if self.n_targets == 1:
+            return within.astype(float)
+        # Several scores are those of a softmax, where two of them have the curvature −p q.
+        proba = np.ascontiguousarray(self._expected.T, self._dtype)
+        theirs = covers * (proba * self.teacher.weight.astype(self._dtype))[target]
+        between = -theirs @ (self._covered * proba[self.target]).T
+        return np.where(target[:, None] == self.target, within, between).astype(float)
 
     def adopt(self, conditions: list[Terms], target: Integers, theta: Floats) -> None:
-        """Take these patches, and settle their θ."""
+        """Take these patches, and settle their θ roughly."""
         self.conditions, self.target, self.theta = conditions, target, theta
-        self._covered = self.covers(conditions)
-        for _ in range(20):
-            self.proba = softmax(self._scores(self.theta), axis=1)
-            self.residual = self.teacher.weight[:, None] * (self.teacher.proba - self.proba)
-            slope = (self._covered * self.residual.T[target]).sum(axis=1) - RIDGE * self.theta
-            curvature = self._curvature(self._covered, target)
-            # The last term outweighs float32's rounding, which could make the matrix indefinite.
-            ridge = np.diag(RIDGE + 1e-5 * np.abs(np.diag(curvature)))
-            self.inverse = np.linalg.inv(curvature + ridge)
+        self._covered = self.covers(conditions).astype(self._dtype, copy=False)
+        self.settle(2e-3, self.least_gain / 100, most_steps=20)
+
+    def settle(self, relative: float, absolute: float, most_steps: int) -> bool:
+        """Take Newton steps until one promises less than these tolerances. Return if one did."""
+        outcome, wanted, _, weight = self.teacher
+        for _ in range(most_steps):
+            self._expected = self._predict(self.theta)
+            self._slopes, self._curvatures = (
+                np.asfortranarray(weight[:, None] * each, self._dtype)
+                for each in outcome.slopes(wanted, self._expected)
+            )
+            slope = (self._covered * self._slopes.T[self.target]).sum(axis=1, dtype=float)
+            slope -= RIDGE * self.theta
+            curvature = self._curvature(self._covered, self.target)
+            # The last term outweighs the rounding, which could make the matrix indefinite.
+            ridge = RIDGE + 100 * np.finfo(self._dtype).eps * np.abs(np.diag(curvature))
+            self.inverse = np.linalg.inv(curvature + np.diag(ridge))
             step, before = self.inverse @ slope, self.loss(self.theta)
-            if slope @ step < 2e-3 * before + self.least_gain / 100:
-                return
+            if slope @ step < relative * before + absolute:
+                return True
             for _ in range(30):
                 if self.loss(self.theta + step) <= before:
                     break
                 step /= 2
             self.theta = self.theta + step
+        return False
 
     def slopes(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Each row's slope and curvature, for each class that can get a patch."""
-        spread = self.teacher.weight[:, None] * self.proba * (1 - self.proba)
-        targets = slice(self.n_targets)
-        return self.residual[:, targets].astype(np.float32), spread[:, targets].astype(np.float32)
+        """Each row's slope and curvature, for each score that can get a patch."""
+        return self._slopes[:, : self.n_targets], self._curvatures[:, : self.n_targets]
 
     def grow(self, conditions: Sequence[Terms], covers: NDArray[np.float32]) -> bool:
         """Add the candidate that would gain the most once all are refitted, if any gains."""
-        slope, bend = np.hsplit(covers @ np.hstack(self.slopes()), 2)
+        slope, curvature = np.hsplit(covers @ np.hstack(self.slopes()), 2)
         worth = self.discount ** self.excess(conditions)
-        alone = (worth[:, None] * slope**2 / (bend + RIDGE)).ravel()
+        alone = (worth[:, None] * slope**2 / (curvature + RIDGE)).ravel()
         best_alone = np.sort(np.argsort(-alone, kind="stable")[:_SHORTLIST])
         which, target = np.divmod(best_alone, self.n_targets)
 
         shared = self._curvature(covers[which], target)
-        own = bend[which, target] - ((shared @ self.inverse) * shared).sum(axis=1)
+        own = curvature[which, target] - ((shared @ self.inverse) * shared).sum(axis=1)
         # Newton's estimate is far too high for rows that are confidently wrong, so bound its step.
-        pull = np.abs(slope[which, target])
-        gain = worth[which] * pull * np.minimum(pull / (np.maximum(own, 0) + RIDGE), 4) / 2
+        size = np.abs(slope[which, target])
+        gain = worth[which] * size * np.minimum(size / (np.maximum(own, 0) + RIDGE), 4) / 2
         gain[self._restates(covers[which], target)] = 0
+        gain[self._hides_a_gap([conditions[i] for i in which], target)] = 0
         best = np.argmax(gain > 0.99 * gain.max())  # of near ties, the first and so the plainest
         if gain[best] < self.least_gain / 10:
             return False
@@ -150,6 +185,17 @@ class _Student:
         is_alike = (covariance**2 > _RESTATING**2 * variances) & (variances > 1e-9)
         is_alike |= np.outer(new, old) > 1 - 1e-5
         return (is_alike & (target[:, None] == self.target)).any(axis=1)
+
+    def _hides_a_gap(self, conditions: Sequence[Terms], target: Integers) -> NDArray[np.bool_]:
+        """Which are a lone threshold that faces the other way than a chosen one on its column.
+
+        Such a pair can pull the same way on both sides, to say what only a rule on gaps should.
+        """
+        new, old = (
+            np.array([self._side[each[0]] if len(each) == 1 else 0 for each in some], int)
+            for some in (conditions, self.conditions)
+        )
+        return ((new[:, None] == -old) & (old != 0) & (target[:, None] == self.target)).any(axis=1)
 
     def prune(self, most_loss: float) -> bool:
         """Drop the patch that the others can best make up for, unless that loses too much."""
@@ -173,15 +219,15 @@ class _Student:
 
 def _candidates(student: _Student, terms: NDArray[np.float32]) -> list[Terms]:
     """Every term, and the longer conditions that a beam search finds where the student errs."""
-    residual, spread = student.slopes()
-    classes = np.argsort(-np.abs(residual).sum(axis=0))[:_CLASSES_AT_ONCE]
-    both = np.hstack([residual[:, classes], spread[:, classes]]).T
+    slopes, curvatures = student.slopes()
+    classes = np.argsort(-np.abs(slopes).sum(axis=0))[:_CLASSES_AT_ONCE]
+    both = np.hstack([slopes[:, classes], curvatures[:, classes]]).T
     worth = _DISCOUNT ** student.excess([(term,) for term in range(len(terms))])
 
     def best_extensions(parents: list[Terms]) -> list[Terms]:
         sums = (student.covers(parents) * both[:, None]).reshape(-1, terms.shape[1]) @ terms.T
-        slope, bend = sums.reshape(2, len(classes), len(parents), -1)
-        gain = (slope**2 / (bend + RIDGE)).max(axis=0) * worth
+        slope, curvature = sums.reshape(2, len(classes), len(parents), -1)
+        gain = (slope**2 / (curvature + RIDGE)).max(axis=0) * worth
         # Each parent offers a few, or the best one's near twins would fill the beam.
         offers = np.argsort(-gain, axis=1, kind="stable")[:, : max(4, _WIDTH // len(parents))]
         ranked = np.argsort(-np.take_along_axis(gain, offers, 1).ravel(), kind="stable")
@@ -203,16 +249,15 @@ def _candidates(student: _Student, terms: NDArray[np.float32]) -> list[Terms]:
 
 
 def choose_patches(
-    meets: NDArray[np.bool_], length: Floats, teacher: Teacher, n_patches: int
+    candidates: Candidates, teacher: Teacher, n_patches: int
 ) -> tuple[list[Terms], Integers, Floats]:
-    """The condition, the class and a first θ of at most ``n_patches`` patches.
+    """The condition, the score and a first θ of at most ``n_patches`` patches.
 
-    ``meets`` is terms by rows, and ``length`` says as how many plain terms each one counts. A round
-    adds patches greedily, takes too many, and drops the weakest, which undoes choices that later
-    ones made needless. Every other round grants short conditions no favour, and so can find a list
-    that is far better only once all its long ones are in place.
+    A round adds patches greedily, takes too many, and drops the weakest, which undoes choices that
+    later ones made needless. Every other round grants short conditions no favour, and so can find a
+    list that is far better only once all its long ones are in place.
     """
-    student, terms = _Student(meets, length, teacher), meets.astype(np.float32)
+    student, terms = _Student(candidates, teacher), candidates.meets.astype(np.float32)
     # Beside an intercept, a condition and its opposite are one rule, and not two rivals.
     if student.n_targets == 1 and n_patches >= _FEWEST_FOR_AN_INTERCEPT:
         student.keep_an_intercept()
@@ -241,30 +286,11 @@ def choose_patches(
 
 
 def fit_patches(
-    covers: NDArray[np.float32], target: Integers, theta: Floats, teacher: Teacher
+    covers: NDArray[np.bool_], target: Integers, theta: Floats, teacher: Teacher
 ) -> tuple[Floats, bool]:
-    """The θ that minimise the objective, by L-BFGS from ``theta``, and whether it converged."""
-    n_patches, n_rows = covers.shape
-    height, width = bucket(n_patches), bucket(n_rows)
-    teacher = jax.tree.map(lambda values: padded(values, width), teacher)
-    covered = padded(covers, height, width, dtype=np.float64)
-    with computing(float64=True):
-        fitted, converged = _fit(covered, padded(target, height), padded(theta, height), teacher)
-        return np.asarray(fitted)[:n_patches], bool(converged)
-
-
-@jax.jit
-def _fit(covers: Array, target: Array, start: Array, teacher: Teacher) -> tuple[Array, ...]:
-    classes = jax.nn.one_hot(target, teacher.proba.shape[1])
-    spread = covers @ (teacher.weight[:, None] * teacher.proba * (1 - teacher.proba))
-    unit = jax.lax.rsqrt((spread * classes).sum(axis=1) + RIDGE)  # evens out the curvatures
-
-    def objective(x: Array) -> Array:
-        theta = start + unit * x
-        scores = teacher.start + covers.T @ (theta[:, None] * classes)
-        cross_entropy = -(teacher.proba * jax.nn.log_softmax(scores)).sum(axis=1)
-        return teacher.weight @ cross_entropy + RIDGE / 2 * theta @ theta
-
-    tolerance: Any = 1e-5 * jnp.sqrt(teacher.weight.sum())
-    x, converged, _ = minimise(objective, jnp.zeros_like(start), tolerance, most_steps=1000)
-    return start + unit * x, converged
+    """The θ that minimise the objective, by Newton's method in float64, and if it converged."""
+    lone_terms = Candidates(covers, np.ones(len(covers)), np.zeros(len(covers), int))
+    student = _Student(lone_terms, teacher, np.float64)
+    student.adopt([(term,) for term in range(len(covers))], target, theta)
+    converged = student.settle(0, 1e-12 * teacher.weight.sum(), most_steps=100)
+    return student.theta, converged

@@ -103,7 +103,7 @@ def explain_report(
     """A model from the top down: how good it is, its columns, some rows, and its ``top`` rules."""
     rules, classes = model.explain(top=top), model.classes.tolist()
     strongest = rules_section(
-        rules, model.target, total=len(model.patches), elsewhere="For more, use --top."
+        rules, model.target, total=len(model._rules.ranked), elsewhere="For more, use --top."
     )
     columns = by_column(model, rows.table if rows else None)
     explained = rows.explained if rows else {}
@@ -121,7 +121,7 @@ def explain_report(
             effects_section(columns),
             *(_reasons(columns, rows, shown) if columns and rows else []),
             PageOnly(lambda: strongest) if rows else strongest,
-            *(row_rules_section(number, row, classes) for number, row in shown.items()),
+            *(row_rules_section(number, row, model.outcome) for number, row in shown.items()),
             Section("", remarks),
         ],
         data={
@@ -139,12 +139,12 @@ def _reasons(columns: ByColumn, rows: Rows, shown: Mapping[int, RowExplanation])
     frame = align(rows.table, model.columns, model.named).take(positions)
     base = None if rows.base_proba is None else rows.base_proba[positions]
     background = rows.table if model._profile is None else None
-    values = model.contributions(frame, base, background=background).values
+    values = model._contributions(frame, base, background).values
     sections = []
     for place, (number, row) in enumerate(shown.items()):
         used = (column.name for column in model.columns if column.kind != "ignore")
         cells = {name: [*frame[name].levels, None][frame[name].codes[place]] for name in used}
-        sections.append(row_section(number, columns, cells, values[place], row.probability))
+        sections.append(row_section(number, columns, cells, values[place], row))
     return sections
 
 

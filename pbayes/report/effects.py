@@ -8,8 +8,10 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes.model.conditions import amount_text
-from pbayes.model.effects import Effect, Interaction, against_the_rest
-from pbayes.model.fitted import PatchModel
+from pbayes.model.effects import Effect, Interaction
+from pbayes.model.explanations import RowExplanation
+from pbayes.model.score_model import ScoreModel
+from pbayes.outcomes.base import Scale
 from pbayes.report.plots import COLOURS, wrapped
 from pbayes.report.sections import Plot, Section, Table, shortened
 
@@ -22,29 +24,38 @@ _MOST_CLASSES = 4
 
 
 class ByColumn(NamedTuple):
-    """A model's explanations by column, and the positions of the classes to show them for."""
+    """A model's explanations by column, and the positions of the scores to show them for."""
 
-    model: PatchModel
+    model: ScoreModel[Any]
     effects: list[Effect]
     pairs: list[Interaction]
     shown: list[int]
 
-    def class_name(self, position: int) -> str:
-        """A class with the name of its column, since "Yes" alone says little."""
-        label = shortened(self.model.classes[position], 30)
-        return (
-            label if self.model.target is None else f"{shortened(self.model.target, 30)} = {label}"
-        )
+    @property
+    def scale(self) -> Scale:
+        """The words for the scores that are shown."""
+        return self.model.outcome.scale(self.shown[0])
+
+    def score_name(self, position: int) -> str:
+        """What a score is of."""
+        scale = self.model.outcome.scale(position)
+        return scale.noun if scale.of is None else self.with_target(scale.of)
+
+    def with_target(self, value: Any) -> str:
+        """A value with the name of its column, since "Yes" alone says little."""
+        target = self.model.target
+        return ("" if target is None else f"{shortened(target, 30)} = ") + shortened(value, 30)
 
 
-def by_column(model: PatchModel, background: Any) -> ByColumn | None:
+def by_column(model: ScoreModel[Any], background: Any) -> ByColumn | None:
     """The explanations, from the training rows or else from ``background``, if there are any."""
     if model._profile is None and background is None:
         return None
     background = background if model._profile is None else None
     # Of two classes, the one that the typical row is not given is the one of interest.
     typical = model._explainer.baseline(model._profile_of(background).frequencies)
-    shown = np.argsort(-typical, kind="stable")[1 if len(typical) == 2 else 0 : _MOST_CLASSES]
+    ranked = np.argsort(-typical[: model.outcome.n_main_scores], kind="stable")
+    shown = ranked[0 if model.outcome.opposite(0) is None else 1 : _MOST_CLASSES]
     effects = list(model.effects(background).values())
     return ByColumn(model, effects, model.interactions(background), shown.tolist())
 
@@ -63,9 +74,9 @@ def importance_section(found: ByColumn | None) -> Section:
         return Section("", [])
     effects, total = found.effects, sum(effect.importance for effect in found.effects) or 1
     leading = ", ".join(f"{e.column.name} ({e.importance / total:.0%})" for e in effects[:5])
-    caption = (
-        "A bar is how far a column moves a typical row's log odds. 0.7 doubles or halves them."
-    )
+    caption = f"A bar is how far a column moves a typical row's {found.scale.unit}."
+    if found.scale.multiplies:
+        caption += f" 0.7 doubles or halves the {found.scale.noun}."
     plot = Plot(
         "importance", "The importance of each column", partial(_draw_bars, effects), caption
     )
@@ -79,8 +90,9 @@ def effects_section(found: ByColumn | None) -> Section:
     if found is None or not found.effects:
         return Section("", [])
     caption = (
-        "Each panel changes one column and leaves the others as they are. Above zero, a class is "
-        "likelier than on the typical row. This describes the model, and not what causes what."
+        "Each panel changes one column and leaves the others as they are. Above zero, it gives a "
+        f"higher {found.scale.unit} than the typical row has. This describes the model, and not "
+        "what causes what."
     )
     if found.effects[0].lower is not None:
         caption += " Bands and whiskers are 90% credible intervals."
@@ -88,27 +100,32 @@ def effects_section(found: ByColumn | None) -> Section:
     return Section("How each column acts", [plot])
 
 
-def row_section(number: int, found: ByColumn, cells: Any, values: Floats, proba: Floats) -> Section:
-    """Why one row gets its prediction. ``values`` are its contributions, as columns by classes."""
-    columns, best = found.model.columns, int(proba.argmax())
-    about = found.shown[0] if len(proba) == 2 else best
-    moves = against_the_rest(values)[:, about]
+def row_section(
+    number: int, found: ByColumn, cells: Any, values: Floats, row: RowExplanation
+) -> Section:
+    """Why one row gets its prediction. ``values`` are its contributions, as columns by scores."""
+    columns, outcome = found.model.columns, found.model.outcome
+    # The score of the predicted class, if each class has one that is shown.
+    scores = outcome.names.tolist()
+    has_own = len(found.shown) > 1 and row.prediction in scores
+    about = scores.index(row.prediction) if has_own else found.shown[0]
+    moves = outcome.contrast(values)[:, about]
     order = [i for i in np.argsort(-np.abs(moves), kind="stable") if columns[i].kind != "ignore"]
     named, rest = order[:_COLUMNS_OF_A_ROW], order[_COLUMNS_OF_A_ROW:]
     names = [f"{columns[i].name} = {cells[columns[i].name] or '(missing)'}" for i in named]
     names += [f"{len(rest)} other columns"] * bool(rest)
     moves = np.append(moves[named], [moves[rest].sum()] * bool(rest))
 
-    name = found.class_name(about)
-    lead = f"The probability of {name} is {proba[about]:.0%}. Compared with the typical row:"
-    rows = [
-        [text, f"{move:+.2f}", f"×{np.exp(move):.3g}"]
-        for text, move in zip(names, moves, strict=True)
-    ]
-    plot = Plot(f"row-{number}", f"What moves row {number}", partial(_draw_row, names, moves, name))
-    table = Table(["Because", "Log odds", "Odds"], rows)
+    scale, name = outcome.scale(about), found.score_name(about)
+    prediction = outcome.describe(row.probability, about, found.with_target)
+    lead = f"{prediction} Compared with the typical row:"
+    table = {"Because": names, scale.unit.capitalize(): [scale.amount(move) for move in moves]}
+    if scale.multiplies:
+        table[scale.noun.capitalize()] = [f"×{scale.size(move):.3g}" for move in moves]
+    draw = partial(_draw_row, names, moves, name, scale.unit)
     return Section(
-        f"Why row {number} is predicted as {found.class_name(best)}", [lead, plot, table]
+        f"Why row {number} is predicted as {found.with_target(row.prediction)}",
+        [lead, Plot(f"row-{number}", f"What moves row {number}", draw), Table.of_columns(table)],
     )
 
 
@@ -136,9 +153,9 @@ def _draw_effects(found: ByColumn, figure: "Figure") -> None:
     for axes in panels.flat[len(effects) :]:
         axes.set_visible(False)
     for axes in panels[:, 0]:
-        axes.set_ylabel("Change in log odds")
+        axes.set_ylabel(f"Change in {found.scale.unit}")
     handles = [panels[0, 0].plot([], [], color=colour, lw=5)[0] for colour in COLOURS]
-    names = list(map(found.class_name, found.shown))
+    names = list(map(found.score_name, found.shown))
     figure.legend(handles[: len(names)], names, loc="outside upper center", ncols=len(names))
 
 
@@ -190,7 +207,7 @@ def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
     axes.grid(False, axis="x")
 
 
-def _draw_row(names: Sequence[str], moves: Floats, class_name: str, figure: "Figure") -> None:
+def _draw_row(names: Sequence[str], moves: Floats, name: str, unit: str, figure: "Figure") -> None:
     figure.set_size_inches(7, 1.1 + 0.27 * len(names))
     axes = figure.subplots()
     for word, is_so, colour in (
@@ -198,10 +215,10 @@ def _draw_row(names: Sequence[str], moves: Floats, class_name: str, figure: "Fig
         ("Lowers", moves <= 0, COLOURS[0]),
     ):
         if is_so.any():  # the key of no bars would have the wrong colour
-            label = f"{word} {class_name}"
+            label = f"{word} {name}"
             axes.barh(np.flatnonzero(is_so), moves[is_so], color=colour, label=label)
-    axes.set_yticks(range(len(names)), [shortened(name, 55) for name in names])
+    axes.set_yticks(range(len(names)), [shortened(text, 55) for text in names])
     axes.axvline(0, color="#555555", linewidth=0.8)
-    axes.set(xlabel="Change in log odds", ylim=(len(names) - 0.4, -0.6))
+    axes.set(xlabel=f"Change in {unit}", ylim=(len(names) - 0.4, -0.6))
     axes.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=2)

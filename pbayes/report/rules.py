@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pbayes.model.explanations import Contribution, RowExplanation, Rule
+from pbayes.model.explanations import Contribution, RowExplanation
+from pbayes.model.rules import Rule
+from pbayes.outcomes.base import Outcome, Scale
 from pbayes.report.plots import COLOURS, wrapped
 from pbayes.report.sections import Plot, Section, Table, short, shortened
 
@@ -19,19 +21,19 @@ MOST_RULES_DRAWN = 30
 _LINE = 75
 
 _MEANING = (
-    "Where a rule's condition holds, the odds of its class are multiplied. The rules that a row "
-    "meets act together, so a multiplier is what a rule adds to the others, and not the effect of "
-    "its condition alone."
+    "Where a rule's condition holds, it changes the {noun}. The rules that a row meets act "
+    "together, so a rule gives what it adds to the others, and not the effect of its condition "
+    "alone."
 )
-_TOO_MANY = (
-    "In an average, many rules share each effect, and some offset others. For a list that can be "
-    "read by itself, fit with --compact."
+_IN_AN_AVERAGE = (
+    "A rule on one column sets its values against that column's others, in the whole model. Longer "
+    "rules share each effect with many like them. For a list that adds up, fit with --compact."
 )
 _MEANING_BY_HEADER = {
     "90% interval": "Lines are 90% credible intervals.",
     "log10 BF": "A log10 Bayes factor (BF) above 1 is strong evidence for a rule.",
-    "Inclusion": "Inclusion is the share of the averaged classifiers that have exactly this rule. "
-    "The multiplier counts those that lack it too, and so is what the rule does to a row.",
+    "Inclusion": "Inclusion is the share of the averaged lists that have exactly this rule. "
+    "The change counts those that lack it too, and so is what the rule does to a row.",
 }
 
 
@@ -39,11 +41,14 @@ def rules_section(rules: Sequence[Rule], target: str | None, **limits: Any) -> S
     """Rules as a plot and as a table. ``limits`` are the fields of `Table` that shorten it."""
     if not rules:
         return Section("", [])
+    scale = rules[0].scale
     table = replace(_rules_table(rules), **limits)
     meanings = [text for header, text in _MEANING_BY_HEADER.items() if header in table.headers]
-    draw = partial(draw_rules, rules[:MOST_RULES_DRAWN], target)
-    plot = Plot("rules", "The odds multiplier of each rule", draw, " ".join([_MEANING, *meanings]))
-    advice = [_TOO_MANY] if "Inclusion" in table.headers else []
+    drawn = [rule for rule in rules[:MOST_RULES_DRAWN] if rule.scale.noun == scale.noun]
+    caption = " ".join([_MEANING.format(noun=scale.noun), *meanings])
+    title = f"How each rule changes the {scale.noun}"
+    plot = Plot("rules", title, partial(draw_rules, drawn, target), caption)
+    advice = [_IN_AN_AVERAGE] if "Inclusion" in table.headers else []
     return Section("The strongest rules", [*advice, plot, table])
 
 
@@ -51,8 +56,8 @@ def _rules_table(rules: Sequence[Rule]) -> Table:
     """The table has only the summaries that this kind of model has."""
     columns: dict[str, list[Any]] = {
         "If": [str(rule.condition) for rule in rules],
-        "Odds of": [rule.label for rule in rules],
-        "Odds ×": [short(rule.mean_multiplier) for rule in rules],
+        "Then": [str(rule.scale) for rule in rules],
+        "Change": [_change(rule.scale, rule.scale.size(rule.mean_theta)) for rule in rules],
         "90% interval": [
             rule.interval and (" to ".join(map(short, rule.interval)) if _is_sure(rule) else "")
             for rule in rules
@@ -65,8 +70,12 @@ def _rules_table(rules: Sequence[Rule]) -> Table:
     return Table.of_columns(known, text_columns=2)
 
 
+def _change(scale: Scale, size: float) -> str:
+    return f"× {short(size)}" if scale.multiplies else scale.amount(size)
+
+
 def _is_sure(rule: Rule) -> bool:
-    """Whether the interval, which is that of the draws with the rule, describes its multiplier."""
+    """Whether the interval, which is that of the draws with the rule, describes its change."""
     return rule.inclusion in (None, 1)
 
 
@@ -76,44 +85,55 @@ def evidence(log_bayes_factor: float | None) -> str | None:
 
 
 def draw_rules(rules: Sequence[Rule], target: str | None, figure: "Figure") -> None:
-    """Draw each rule's odds multiplier with its interval, coloured by class."""
+    """Draw each rule's change with its interval, coloured by the score that it changes."""
     names = [wrapped(rule.condition, _LINE, 3) for rule in rules]
     n_lines = 1 + max(name.count("\n") for name in names)
     figure.set_size_inches(9, 1.2 + (0.11 + 0.13 * n_lines) * len(rules))
     axes = figure.subplots()
-    labels, dots = list(dict.fromkeys(rule.label for rule in rules)), {}
+    labels, dots = list(dict.fromkeys(rule.scale for rule in rules)), {}
+    scale = labels[0]
+    limits = (1e-12, 1e12) if scale.multiplies else (-np.inf, np.inf)
     for place, rule in enumerate(rules):
-        colour = COLOURS[labels.index(rule.label) % len(COLOURS)]
-        marker = "os^Dv"[labels.index(rule.label) // len(COLOURS) % 5]
+        colour = COLOURS[labels.index(rule.scale) % len(COLOURS)]
+        marker = "os^Dv"[labels.index(rule.scale) // len(COLOURS) % 5]
         if rule.interval and _is_sure(rule):
-            axes.plot(np.clip(rule.interval, 1e-12, 1e12), [place] * 2, color=colour, alpha=0.5)
-        size = np.clip(rule.mean_multiplier, 1e-12, 1e12)
-        [dots[rule.label]] = axes.plot(size, place, marker, color=colour, markersize=5)
+            axes.plot(np.clip(rule.interval, *limits), [place] * 2, color=colour, alpha=0.5)
+        size = np.clip(scale.size(rule.mean_theta), *limits)
+        [dots[rule.scale]] = axes.plot(size, place, marker, color=colour, markersize=5)
     prefix = "" if target is None else f"{shortened(target, 22)} = "
-    keys = [f"Odds of {prefix}{shortened(label, 22)}" for label in dots]
+    keys = [str(replace(each, of=each.of and prefix + shortened(each.of, 22))) for each in dots]
     figure.legend(dots.values(), keys, loc="outside upper center", ncols=min(len(keys), 3))
     axes.set_yticks(range(len(rules)), names, fontsize=8)
-    axes.axvline(1, color="#555555", linewidth=1)
-    axes.set(xscale="log", xlabel="Multiplier of the class's odds", ylim=(len(rules) - 0.5, -0.5))
+    axes.axvline(scale.size(0), color="#555555", linewidth=1)
+    axes.set(xlabel=f"Change in {scale.noun}", ylim=(len(rules) - 0.5, -0.5))
+    if scale.multiplies:
+        axes.set(xscale="log", xlabel=f"Multiplier of the {scale.noun}")
 
 
-def row_rules_section(number: int, row: RowExplanation, classes: Sequence[Any]) -> Section:
-    """One row's contributions, class by class, each class with its sum and its probability."""
-    mentioned = {row.prediction, *(part.label for part in row.contributions)}
+def row_rules_section(number: int, row: RowExplanation, outcome: Outcome) -> Section:
+    """One row's contributions, score by score, each with its sum and any class's probability."""
+    mentioned, names = {row.prediction, *(part.label for part in row.contributions)}, outcome.names
+    is_by_class = outcome.scale(0).of is not None
     lines: list[list[object]] = []
-    for i in sorted(range(len(classes)), key=lambda i: -row.probability[i]):
-        if classes[i] not in mentioned and len(classes) > 2:
+    for i in np.argsort(-row.probability, kind="stable") if is_by_class else range(len(names)):
+        if names[i] not in mentioned and len(names) > 2:
             continue
-        parts = [("the other model", row.base[i])] if row.base[i] else []
-        parts += [(str(p.condition), p.theta) for p in row.contributions if p.label == classes[i]]
+        parts = [("the start", row.base[i])] if row.base[i] else []
+        parts += [(str(p.condition), p.theta) for p in row.contributions if p.label == names[i]]
         parts += [("all other rules", row.rest[i])] if row.rest[i] else []
-        lines.append([classes[i], "score", f"= {row.score[i]:+.3f}", f"{row.probability[i]:.3f}"])
+        chance = f"{row.probability[i]:.3f}" if is_by_class else ""
+        lines.append([names[i], "score", f"= {row.score[i]:+.3f}", chance])
         lines += [["", f"  {name}", f"{theta:+.3f}", ""] for name, theta in parts]
-    table = Table(["Class", "Rule", "Adds", "Probability"], lines, text_columns=2)
-    return Section(f"The rules behind row {number}: {row.prediction}", [table])
+    headers = (
+        ["Class", "Rule", "Adds", "Probability"] if is_by_class else ["Score", "Rule", "Adds", ""]
+    )
+    return Section(
+        f"The rules behind row {number}: {row.prediction}", [Table(headers, lines, text_columns=2)]
+    )
 
 
 def rule_record(item: Rule | Contribution) -> dict[str, Any]:
     """A rule or a contribution, as JSON gives it."""
-    fields = vars(item) | {"condition": str(item.condition)}
+    in_words = vars(item).keys() & {"condition", "scale"}
+    fields = vars(item) | {name: str(getattr(item, name)) for name in in_words}
     return {"class" if name == "label" else name: value for name, value in fields.items()}

@@ -12,8 +12,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._arrays import Integers, bucket, padded
 from pbayes._jax import IN_BOUNDS, pytree, static
+from pbayes.outcomes.likelihood import Likelihood
 from pbayes.sampler.design import FEW_LEVELS, ListDesign
-from pbayes.sampler.likelihood import Likelihood
 from pbayes.sampler.model import ListPosterior, ListPrior
 from pbayes.sampler.rows import ByRow, RowLayout
 

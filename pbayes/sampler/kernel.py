@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pbayes._arrays import Floats, Integers
+from pbayes.outcomes.likelihood import conditional
 from pbayes.sampler import model, warmup
 from pbayes.sampler._fast.bits import BitLayout
 from pbayes.sampler.data import ChainData, chain_data
-from pbayes.sampler.likelihood import conditional
 from pbayes.sampler.moves.conditions import redraw_conditions
 from pbayes.sampler.moves.likelihood import ListLikelihood, row_log_likelihoods
 from pbayes.sampler.moves.scales import redraw_hyperparameters

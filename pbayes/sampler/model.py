@@ -48,8 +48,8 @@ from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
 from pbayes._jax import pytree
+from pbayes.outcomes.likelihood import Likelihood
 from pbayes.sampler.design import ListDesign
-from pbayes.sampler.likelihood import Likelihood
 
 #: The places in a rule, and so the most terms in its condition.
 N_PLACES = 4
@@ -110,6 +110,8 @@ class ListPosterior:
         The power to which each row's likelihood is raised.
     start
         The scores, lists by rows, to which those of the lists are added.
+    distribution
+        The likelihood as NumPyro states it: from scores and parameters to the rows' distribution.
     n_rules, n_pairs
         The most rules and pairs that one list can have in use.
     n_parameters
@@ -122,6 +124,7 @@ class ListPosterior:
     start: Floats
     prior: ListPrior
     likelihood: Likelihood
+    distribution: Callable[[Array, Array], dist.Distribution]
     n_rules: int
     n_pairs: int
     n_parameters: int

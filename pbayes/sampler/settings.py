@@ -1,4 +1,4 @@
-"""Check a prior and a likelihood that a user gives, and say what to give instead."""
+"""Check a prior that a user gives, and say what to give instead."""
 
 from dataclasses import fields
 from numbers import Real
@@ -9,7 +9,6 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints
 
 from pbayes.errors import InputError
-from pbayes.sampler.likelihood import Likelihood, Softmax
 from pbayes.sampler.model import ListPrior
 
 #: For each distribution in a prior, what it is of, and values that it must and must not allow.
@@ -52,23 +51,3 @@ def _check_distribution(name: str, value: Any) -> None:
         is_allowed, np.arange(len(is_allowed)) < len(inside)
     ):
         raise InputError(f"The prior's {name} must be a NumPyro distribution of {what}.")
-
-
-def as_likelihood(likelihood: Any, n_classes: int) -> tuple[Likelihood, int, int]:
-    """A checked likelihood, with its numbers of scores and of parameters."""
-    likelihood = Softmax() if likelihood is None else likelihood
-    methods = (getattr(likelihood, name, None) for name in ("sizes", "log_density"))
-    if isinstance(likelihood, type) or not all(map(callable, methods)):
-        raise InputError(
-            "likelihood must be an object with the methods sizes and log_density, as "
-            f"pbayes.sampler.Likelihood describes, not {likelihood!r}."
-        )
-    if type(likelihood).__hash__ is None:
-        raise InputError("The likelihood has no hash. Make it a frozen dataclass.")
-    n_scores, n_parameters = likelihood.sizes(n_classes)
-    if not (1 <= n_scores <= n_classes and n_parameters >= 0):
-        raise InputError(
-            f"The likelihood asks for {n_scores} scores and {n_parameters} parameters. With "
-            f"{n_classes} classes, it may have from 1 to {n_classes} scores."
-        )
-    return likelihood, n_scores, n_parameters

@@ -88,6 +88,13 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
         return found[np.argsort([str(label) for label in found])]
 
 
+def declared_order(y: Any) -> list[Any] | None:
+    """The categories of an ordered categorical of pandas, or an enum of Polars, in their order."""
+    dtype: Any = getattr(y, "dtype", None)
+    is_ordered = hasattr(dtype, "categories") and getattr(dtype, "ordered", hasattr(y, "to_list"))
+    return list(dtype.categories) if is_ordered and not callable(dtype.categories) else None
+
+
 def match_labels(labels: Any, classes: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
     """Match labels to classes by their spelling, so that 1, 1.0 and "1" are one class.
 

@@ -21,8 +21,8 @@ from pbayes.estimators.candidates import count_cells, observed_groups
 from pbayes.estimators.training import TrainingSet, row_labels, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import count_targets, make_patches
-from pbayes.model.scores import softmax
+from pbayes.model.patches import make_patches
+from pbayes.outcomes.classes import count_targets, softmax
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from pbayes.estimators.training import TrainingSet
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import softmax
 from pbayes.tables.encoding import encode, n_codes
 from pbayes.tables.frames import Frame
 

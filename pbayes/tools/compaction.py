@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
 from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
@@ -20,6 +19,7 @@ from pbayes.model.conditions import (
     Condition,
     Equals,
     In,
+    Missing,
     conjunction,
     number_terms,
     terms,
@@ -27,7 +27,7 @@ from pbayes.model.conditions import (
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
-from pbayes.patches.compaction import Teacher, choose_patches, fit_patches
+from pbayes.patches.compaction import Candidates, Teacher, choose_patches, fit_patches
 from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
@@ -85,7 +85,7 @@ def compact(
     """Project a fitted model onto at most ``n_patches`` patches.
 
     The patches are chosen among conjunctions of the table's levels and round thresholds, and their
-    θ minimise the KL divergence from the model's probabilities, with optax.
+    θ minimise the KL divergence from the model's predictions.
 
     Parameters
     ----------
@@ -110,11 +110,15 @@ def compact(
         raise InputError("compact needs rows on which to compare the models, but X is empty.")
     weight = as_weights(sample_weight, frame.n_rows)
 
-    rows, teacher = _rows_to_imitate(model, frame, start, weight, generator)
-    words, meets = _terms(model, frame, weight, rows, teacher, n_patches)
-    length = np.array([_LENGTH_OF_A_SET if isinstance(word, In) else 1 for word in words])
-    chosen, target, theta = choose_patches(meets, length, teacher, n_patches)
-    covers = np.array([meets[list(each)].all(axis=0) for each in chosen], np.float32)
+    plain = model.outcome.plain()
+    plain_start = plain.start(base_proba, frame)
+
+    rows, origin, row_weight = _rows_to_imitate(frame, weight, generator)
+    expected = model._expected(rows, start[origin])
+    teacher = Teacher(plain, expected, plain_start[origin], row_weight)
+    words, candidates = _terms(model, frame, weight, rows, teacher, n_patches)
+    chosen, target, theta = choose_patches(candidates, teacher, n_patches)
+    covers = np.array([candidates.meets[list(each)].all(axis=0) for each in chosen], bool)
     theta, converged = fit_patches(covers.reshape(len(chosen), rows.n_rows), target, theta, teacher)
 
     conditions = [_in_words([words[i] for i in each], model.columns) for each in chosen]
@@ -129,18 +133,19 @@ def compact(
         ),
         draws=None,
         spread=1.0,
-        link=None,
+        outcome=plain,
+        parameters=np.zeros((1, 0)),
     )
     real = np.flatnonzero(weight)
     small = replace(small, background=small._background(frame.take(real), weight[real]))
 
-    fidelity = distances(model._proba(frame, start), small._proba(frame, start), weight)
+    fidelity = distances(model._expected(frame, start), small._expected(frame, plain_start), weight)
     return Compaction(model=small, converged=converged, **fidelity)
 
 
 def _terms(
     model: PatchModel, frame: Frame, weight: Floats, rows: Frame, teacher: Teacher, n_patches: int
-) -> tuple[list[Condition], NDArray[np.bool_]]:
+) -> tuple[list[Condition], Candidates]:
     """The terms, and which of the ``rows`` meet them. Of those with the same real rows, one."""
     n_bins = 8 if n_patches <= 15 else 16 if n_patches <= 50 else 32
     words = vocabulary(model.columns, frame, weight, n_bins)
@@ -153,10 +158,19 @@ def _terms(
     )
     first = [i for i in first if real[i].any() and not real[i].all()]
     if len(first) > _MOST_TERMS:
-        residual = teacher.proba - np.average(teacher.proba, axis=0, weights=teacher.weight)
-        pull = np.abs([teacher.weight[meets[i]] @ residual[meets[i]] for i in first]).max(axis=1)
-        first = sorted(np.take(first, np.argsort(-pull, kind="stable")[:_MOST_TERMS]))
-    return [words[i] for i in first], meets[first]
+        residual = teacher.expected - np.average(teacher.expected, axis=0, weights=teacher.weight)
+        gain = np.abs([teacher.weight[meets[i]] @ residual[meets[i]] for i in first]).max(axis=1)
+        first = sorted(np.take(first, np.argsort(-gain, kind="stable")[:_MOST_TERMS]))
+    words = [words[i] for i in first]
+    length = np.array([_LENGTH_OF_A_SET if isinstance(word, In) else 1 for word in words])
+    with_gaps = [word.column for word in words if isinstance(word, Missing)]
+
+    def side(word: Condition) -> int:
+        if isinstance(word, Below | AtLeast) and word.column in with_gaps:
+            return (1 + with_gaps.index(word.column)) * (-1 if isinstance(word, Below) else 1)
+        return 0
+
+    return words, Candidates(meets[first], length, np.array(list(map(side, words)), int))
 
 
 def _in_words(parts: list[Condition], columns: Sequence[Column]) -> Condition:
@@ -192,12 +206,13 @@ def _columns_in_use(
 
 
 def _rows_to_imitate(
-    model: PatchModel, frame: Frame, start: Floats, weight: Floats, generator: np.random.Generator
-) -> tuple[Frame, Teacher]:
+    frame: Frame, weight: Floats, generator: np.random.Generator
+) -> tuple[Frame, Integers, Floats]:
     """The rows to imitate the model on: the given ones, and some that mix two of them.
 
     A small table has many patches that agree on all its rows and differ on new ones. The mixed
-    rows settle such ties as the model would.
+    rows settle such ties as the model would. With the rows come the position of the given row that
+    each is mostly made of, and their weights.
     """
     real = np.flatnonzero(weight)
     if len(real) > _MOST_ROWS:
@@ -205,8 +220,7 @@ def _rows_to_imitate(
     first, second = generator.choice(len(weight), (2, _MIXED_ROWS), p=weight / weight.sum())
     swapped = generator.random((len(frame.names), _MIXED_ROWS)) < _MIXED_SHARE
     sources = np.hstack([np.tile(real, (len(swapped), 1)), np.where(swapped, second, first)])
-    rows, start = frame.take(sources), start[np.concatenate([real, first])]
     share = min(_MIXED_WEIGHT, _MOST_MIXED_WEIGHT / len(real))
     mixed_weight = np.full(_MIXED_ROWS, share * weight[real].sum() / _MIXED_ROWS)
     weight = np.concatenate([weight[real], mixed_weight])
-    return rows, Teacher(model._proba(rows, start), start, weight * len(real) / weight.sum())
+    return frame.take(sources), np.concatenate([real, first]), weight * len(real) / weight.sum()

@@ -21,7 +21,7 @@ from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
 from pbayes.tables.frames import as_frame
-from pbayes.tables.labels import as_weights, match_labels, warn_of_other_order
+from pbayes.tables.labels import as_weights, declared_order, match_labels, warn_of_other_order
 from pbayes.tools import scoring
 from pbayes.tools.baselines import BASELINES
 from pbayes.tools.compaction import compact
@@ -148,6 +148,10 @@ def evaluate(
         )
     ignored = {column.name: "ignore" for column in data.columns if column.kind == "ignore"}
     estimator = clone(estimator).set_params(column_types={**(types or {}), **ignored})
+    if settings.get("likelihood") is not None and settings["classes"] is None and declared_order(y):
+        # The folds get plain labels, which have lost their order.
+        positions, _ = match_labels(declared_order(y), data.classes)
+        estimator.set_params(classes=data.classes[positions[positions >= 0]])
 
     contest = _Contest(estimator, data, X, origin, compact, _checked_rivals(rivals))
     proba = {name: np.zeros((len(data.labels), len(data.classes))) for name in contest.names}

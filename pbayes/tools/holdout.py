@@ -8,7 +8,7 @@ from pbayes._arrays import Integers
 from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import softmax
 
 _N_FOLDS = 4
 

@@ -1,5 +1,7 @@
 import pickle
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from functools import partial
 
 import jax
@@ -138,12 +140,17 @@ def test_draws_open_in_arviz(fitted, table):
         classifier().to_arviz()
 
 
+def elpd(data):
+    loo = arviz().loo(data)
+    return loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd
+
+
 def test_loo_and_predictive_checks_work(fitted, table):
     X, y, chance = table
     data = fitted.to_arviz(X, y=y)
-    loo = arviz().loo(data)
-    elpd = loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd
-    assert elpd == pytest.approx(np.log(np.where(y == "yes", chance, 1 - chance)).sum(), abs=12)
+    assert elpd(data) == pytest.approx(
+        np.log(np.where(y == "yes", chance, 1 - chance)).sum(), abs=12
+    )
     simulated, observed = data.posterior_predictive["y"], data.observed_data["y"]
     assert float(simulated.mean()) == pytest.approx(float(observed.mean()), abs=0.005)
 
@@ -230,15 +237,51 @@ def test_weights_beyond_float32_are_refused():
         classifier().fit({"x": ["a", "b"]}, [0, 1], [1e9, 1e9])
 
 
-def test_class_weights_are_weights_on_the_rows_of_a_class(table):
+def test_class_weights_shift_the_odds_of_a_plain_fit(table, tmp_path):
     X, y, _ = table
-    by_class = classifier(class_weight={"yes": 3}).fit(X, y).predict_proba(X)
-    by_row = classifier().fit(X, y, np.where(y == "yes", 3, 1)).predict_proba(X)
-    np.testing.assert_array_equal(by_class, by_row)
-    balanced = classifier(class_weight="balanced").fit(X, y).predict_proba(X)[:, 1]
-    assert (balanced[y == "yes"].mean() + balanced[y == "no"].mean()) / 2 == pytest.approx(
-        0.5, 0.04
+    plain, weighted = classifier().fit(X, y), classifier(class_weight={"yes": 3}).fit(X, y)
+    by_draw = [m.to_arviz(X, y=y) for m in (plain, weighted)]
+    odds = [logit(data.posterior["probability"].to_numpy()[..., 1]) for data in by_draw]
+    np.testing.assert_allclose(odds[1] - odds[0], np.log(3))
+    np.testing.assert_allclose(*(data.log_likelihood["y"] for data in by_draw))
+
+    weighted.save(tmp_path / "model.json")
+    proba, small = weighted.predict_proba(X), pbayes.compact(weighted, X, 6).model
+    np.testing.assert_array_equal(pbayes.load(tmp_path / "model.json").predict_proba(X), proba)
+    np.testing.assert_allclose(small.predict_proba(X), proba, atol=0.05)
+    few = classifier(class_weight={"yes": 3}, n_draws=4).fit(X, y)
+    with closing(sqlite3.connect(":memory:")) as db:
+        X.to_sql("t", db, index=False)
+        found = pd.read_sql(few.to_sql("t"), db)
+    np.testing.assert_allclose(found[["p_no", "p_yes"]], few.predict_proba(X))
+
+
+def test_balanced_classes_do_not_overfit_a_rare_one():
+    X, _, chance = planted(1500)
+    y = np.random.default_rng(1).random(1500) < chance / 20
+    proba = classifier(class_weight="balanced").fit(X, y).predict_proba(X)[:, 1]
+    in_an_even_world = expit(logit(chance / 20) - logit(y.mean()))
+    assert np.abs(proba - in_an_even_world).mean() < 0.12
+
+
+def test_a_class_weight_may_name_a_class_that_a_fold_lacks(table):
+    X, y, _ = table
+    with pytest.warns(PbayesWarning, match="'maybe'"):
+        model = classifier(class_weight={"maybe": 9, "yes": 3}).fit(X, y)
+    expected = classifier(class_weight={"yes": 3}).fit(X, y)
+    np.testing.assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+
+
+def test_loo_of_a_table_of_counts_is_that_of_its_rows(table):
+    X, y, _ = table
+    counts = X.assign(y=y).value_counts().reset_index()
+    of_counts = classifier().fit(counts[X.columns], counts["y"], counts["count"])
+    expected = elpd(classifier().fit(X, y).to_arviz(X, y=y))
+    assert elpd(of_counts.to_arviz(counts, y=counts["y"])) == pytest.approx(expected)
+    given = of_counts.to_arviz(
+        counts[::-1], y=counts["y"][::-1], sample_weight=counts["count"][::-1]
     )
+    assert elpd(given) == pytest.approx(expected)
 
 
 def test_the_exact_average_converges_and_is_the_plain_one(fitted, table):
@@ -282,7 +325,8 @@ def test_a_declared_class_without_rows_is_unlikely_but_possible(table):
         {"spread": np.nan},
         {"spread": "wide"},
         {"class_weight": "even"},
-        {"class_weight": {"maybe": 2}},
+        {"class_weight": {"YES": 2}},
+        {"class_weight": {"maybe": 2}, "classes": ["no", "yes"]},
         {"class_weight": {"yes": -1}},
         {"prior": (1, 1)},
         {"likelihood": "probit"},

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from pbayes import PatchModel
 from pbayes.conditions import And, AtLeast, Below, Column, Equals, In, Missing
 from pbayes.model.patches import make_patches, summarise_draws
+from pbayes.outcomes.classes import Classes
 
 LEVELS = ("<b>", "NA", "a", "b", "c", "d", "e", "f", "é\n\"'", "😀")
 COLUMNS = (
@@ -55,12 +56,13 @@ def models(draw):
     else:
         patches, draws = make_patches(which, target, theta=theta, support=np.ones(n)), None
     return PatchModel(
-        classes=classes,
+        outcome=Classes(classes=classes),
         columns=COLUMNS,
         named=True,
         conditions=conditions,
         patches=patches,
         draws=draws,
+        parameters=np.zeros((len(draws or [0]), 0)),
         spread=draw(st.sampled_from([1.0, 0.75, 0.0])),
     )
 

@@ -90,7 +90,7 @@ def test_the_numpyro_model_has_the_definitions_density(whole):
         with handlers.trace() as prior, handlers.seed(rng_seed=key):
             lists = sample_lists(posterior)
         value = {name: site["value"] for name, site in prior.items() if site["type"] == "sample"}
-        joint, _ = log_density(bound_list_model, (posterior, 2, posterior.y), {}, value)
+        joint, _ = log_density(bound_list_model, (posterior, posterior.y), {}, value)
 
         def each(name):
             return prior[name]["fn"].base_dist.log_prob(value[name])

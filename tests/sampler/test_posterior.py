@@ -63,7 +63,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     _, posterior = posterior_of(estimator, X, y, weight, None)
     terms = np.random.default_rng(0).integers(1, 11, (3, 4), np.int32) * np.int32([1, 1, 0, 0])
     fixed = {"terms": np.stack([terms] * 3), "is_on": np.ones((3, 3), int)}
-    model = handlers.condition(lambda: bound_list_model(posterior, 3, y), fixed)
+    model = handlers.condition(lambda: bound_list_model(posterior, y), fixed)
     nuts, _ = jax.jit(lambda key: sample_chain(model, key, 300, 1200))(jax.random.key(0))
 
     def keep(data, likelihood, patches, *others):
@@ -87,7 +87,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
 
 @pytest.fixture(scope="module")
 def sites(whole):
-    simulate = Predictive(partial(bound_list_model, whole, 2, None), num_samples=50_000)
+    simulate = Predictive(partial(bound_list_model, whole, None), num_samples=50_000)
     return jax.device_get(jax.jit(simulate)(jax.random.key(0)))
 
 

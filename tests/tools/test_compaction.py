@@ -8,10 +8,13 @@ from scipy.special import log_softmax, rel_entr
 import pbayes
 from pbayes import InputError, PatchClassifier
 from pbayes.conditions import And, AtLeast, Equals
-from pbayes.patches.compaction import RIDGE, Teacher, choose_patches, fit_patches
+from pbayes.outcomes.classes import Classes
+from pbayes.patches.compaction import RIDGE, Candidates, Teacher, choose_patches, fit_patches
 from pbayes.tables.frames import as_frame
 from pbayes.tools.vocabulary import vocabulary
 from tests.oracles import simulated
+
+THREE = Classes(classes=np.arange(3))
 
 
 def lesson(rng, n_conditions=12, n_rows=300):
@@ -24,18 +27,20 @@ def test_the_search_recovers_a_sparse_teacher():
     covers, start, weight = lesson(np.random.default_rng(0))
     effects = np.zeros((12, 3))
     effects[[2, 5, 9], [0, 2, 2]] = [1.5, -2, 0.7]
-    teacher = Teacher(np.exp(log_softmax(start + covers.T @ effects, axis=1)), start, weight)
-    chosen, target, theta = choose_patches(covers > 0, np.ones(12), teacher, 3)
+    teacher = Teacher(THREE, np.exp(log_softmax(start + covers.T @ effects, axis=1)), start, weight)
+    chosen, target, theta = choose_patches(
+        Candidates(covers > 0, np.ones(12), np.zeros(12, int)), teacher, 3
+    )
     condition = np.ravel(chosen)
     assert sorted(zip(condition, target, strict=True)) == [(2, 0), (5, 2), (9, 2)]
     np.testing.assert_allclose(theta, effects[condition, target], atol=0.02)
 
 
-def test_optax_reaches_the_minimum_that_scipy_finds():
+def test_newtons_method_reaches_the_minimum_that_scipy_finds():
     rng = np.random.default_rng(1)
     covers, start, weight = lesson(rng, 5)
     teacher, target = (
-        Teacher(rng.dirichlet([1, 2, 4], 300), start, weight),
+        Teacher(THREE, rng.dirichlet([1, 2, 4], 300), start, weight),
         np.array([0, 1, 2, 2, 0]),
     )
 
@@ -43,9 +48,9 @@ def test_optax_reaches_the_minimum_that_scipy_finds():
         student = np.exp(
             log_softmax(start + covers.T @ (np.eye(3)[target] * theta[:, None]), axis=1)
         )
-        return weight @ rel_entr(teacher.proba, student).sum(axis=1) + RIDGE / 2 * theta @ theta
+        return weight @ rel_entr(teacher.expected, student).sum(axis=1) + RIDGE / 2 * theta @ theta
 
-    theta, converged = fit_patches(covers, target, np.zeros(5), teacher)
+    theta, converged = fit_patches(covers > 0, target, np.zeros(5), teacher)
     assert converged
     np.testing.assert_allclose(theta, minimize(objective, np.zeros(5)).x, atol=1e-4)
 

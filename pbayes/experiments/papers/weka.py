@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pbayes._arrays import Floats, Integers
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import softmax
 
 
 def naive_bayes(

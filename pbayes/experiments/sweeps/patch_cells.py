@@ -24,8 +24,7 @@ from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, s
 from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.patch_kernels import CellTable, Estimate, widest
 from pbayes.experiments.sweeps.splits import Splits, n_training_rows
-from pbayes.model.patches import count_targets
-from pbayes.model.scores import softmax
+from pbayes.outcomes.classes import count_targets, softmax
 from pbayes.patches.estimates import ESTIMATES, PointEstimate
 from pbayes.patches.priors import as_pair_prior
 

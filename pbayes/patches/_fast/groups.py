@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pbayes._jax import IN_BOUNDS, fold, pytree, static
-from pbayes.model.patches import count_targets
+from pbayes.outcomes.classes import count_targets
 from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches._fast.logarithms import log
 from pbayes.patches._fast.solvers import solve

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from pbayes.outcomes.likelihood import Conditional
 from pbayes.sampler.data import ChainData
-from pbayes.sampler.likelihood import Conditional
 from pbayes.sampler.rows import ByRow
 
 #: What stands for a log likelihood that is NaN, infinite or beyond this size. No move accepts such

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
 
-from pbayes._arrays import Floats, bucket, padded
+from pbayes.errors import InputError
 
 #: The log density of each row's label, as a function of one of its scores.
 Conditional = Callable[[Float[Array, "*rows"]], Float[Array, "*rows"]]
@@ -21,7 +21,8 @@ class Likelihood(Protocol):
 
     The sampler takes two derivatives of `log_density` by autodiff. To supply your own, use
     ``jax.custom_jvp``. A likelihood may also have a method ``conditional``, as `Softmax` has,
-    where changing one score is cheaper than reading them all.
+    where changing one score is cheaper than reading them all; and ``score_names``, by which
+    explanations call scores that are not those of classes.
     """
 
     def sizes(self, n_classes: int) -> tuple[int, int]:
@@ -35,7 +36,8 @@ class Likelihood(Protocol):
     ) -> Float[Array, "*rows"]:
         """The log probability of each row's label, which must be finite.
 
-        The rows may have any shape. Labels count from zero, in the order of ``classes_``. The
+        The rows may have any shape. Labels count from zero, in the order of ``classes_`` or, if the
+        scores are not those of classes, in any order that ``y`` or ``classes=`` declares. The
         parameters have a standard normal prior: transform them to what you need.
         """
 
@@ -91,27 +93,13 @@ def log_probabilities(
     return jax.vmap(of_class, out_axes=-1)(jnp.arange(n_classes))
 
 
-@dataclass(frozen=True, eq=False)
-class Link:
-    """A likelihood with the draws of its parameters, which give a model's probabilities."""
-
-    likelihood: Likelihood
-    parameters: Float[Any, "draws parameters"]
-    n_scores: int
-
-    def __call__(self, scores: Float[Any, "draws rows classes"]) -> Floats:
-        """The probabilities. The likelihood's scores are the last of those of the classes."""
-        n_rows, n_classes = scores.shape[1:]
-        own = np.moveaxis(scores[..., n_classes - self.n_scores :], -1, 1)
-        own = padded(own, *own.shape[:2], bucket(n_rows, 64, steps=1))
-        with jax.enable_x64(True):
-            found = _by_draw(self.likelihood, own, self.parameters.astype(float), n_classes)
-            return np.exp(np.asarray(found)[:, :n_rows])
-
-
-@partial(jax.jit, static_argnames=("likelihood", "n_classes"))
-def _by_draw(likelihood: Likelihood, scores: Array, parameters: Array, n_classes: int) -> Array:
-    return jax.vmap(partial(log_probabilities, likelihood, n_classes=n_classes))(scores, parameters)
+def score_names(likelihood: Any, n_scores: int) -> NDArray[Any]:
+    """What explanations call a likelihood's scores: its ``score_names``, or else plain numbers."""
+    numbered = ["score"] if n_scores == 1 else [f"score {i}" for i in range(n_scores)]
+    names = list(getattr(likelihood, "score_names", None) or numbered)
+    if len(set(names)) != n_scores:
+        raise InputError(f"The likelihood has {n_scores} scores, but its score_names are {names}.")
+    return np.array(names, object)
 
 
 def _positions(scores: Array) -> Array:

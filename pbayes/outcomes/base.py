@@ -1,0 +1,229 @@
+"""What every kind of outcome provides. It knows nothing of conditions, or of the sampler."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._arrays import Floats
+from pbayes.tables.frames import Frame
+
+_LARGEST_EXPONENT = 700  # the exponential overflows a little above this
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The words for a change in one score.
+
+    Attributes
+    ----------
+    noun
+        What changes, such as "odds" or "score".
+    of
+        Whose that is, such as a class, or None.
+    multiplies
+        Whether the score is the logarithm of the noun, so that a change multiplies it.
+
+    Examples
+    --------
+    >>> Scale("odds", "yes", multiplies=True).phrase(0.7), Scale("score").phrase(-0.7)
+    ('odds of yes × 2.01', 'score -0.7')
+    """
+
+    noun: str
+    of: str | None = None
+    multiplies: bool = False
+
+    def __str__(self) -> str:
+        return self.noun if self.of is None else f"{self.noun} of {self.of}"
+
+    @property
+    def unit(self) -> str:
+        """The name of the score itself, such as "log odds"."""
+        return f"log {self.noun}" if self.multiplies else self.noun
+
+    def size(self, theta: float) -> float:
+        """The factor by which a change of ``theta`` multiplies the noun, or else ``theta``."""
+        return math.exp(min(theta, _LARGEST_EXPONENT)) if self.multiplies else float(theta)
+
+    def phrase(self, theta: float) -> str:
+        """A change of ``theta`` in words."""
+        if self.multiplies:
+            return f"{self} × {self.size(theta):.3g}"
+        return f"{self} {self.amount(theta)}"
+
+    def amount(self, theta: float) -> str:
+        """A change in the score itself, with its sign. A logarithm needs only two decimals."""
+        return f"{theta:+.2f}" if self.multiplies else f"{float(f'{theta:.3g}'):+,.12g}"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome(ABC):
+    """The link between a model's scores and what it predicts.
+
+    These arrays recur in the methods, and may have an axis of draws in front:
+
+    ``scores``
+        Rows by scores: the sums of θ over the patches that fire.
+    ``start``
+        What each row starts from before any patch, as `start` returns it.
+    ``parameters``
+        Those of the likelihood, such as a dispersion. Most kinds have none.
+    ``expected``
+        Rows by outputs: the expected outcome, which for classes is their probabilities.
+
+    Attributes
+    ----------
+    needs_base
+        Whether the patches correct something that the caller must give with every table.
+    """
+
+    needs_base: bool = False
+
+    # ---- The scores ----
+
+    @property
+    @abstractmethod
+    def names(self) -> NDArray[Any]:
+        """The name of each score."""
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """How many numbers an expected outcome has."""
+
+    @property
+    def n_main_scores(self) -> int:
+        """How many of the scores, the first ones, move the expected outcome."""
+        return len(self.names)
+
+    @property
+    def n_lists(self) -> int:
+        """How many of the scores, the last ones, have patches that the sampler learns."""
+        return len(self.names)
+
+    @property
+    def n_parameters(self) -> int:
+        """How many parameters the likelihood learns."""
+        return 0
+
+    @abstractmethod
+    def start(self, given: Any, rows: Frame) -> Floats:
+        """What the rows start from, given the caller's base or None."""
+
+    def offset(self, start: Floats) -> Floats:
+        """The part of the start that is added to the scores, as rows by scores."""
+        return start
+
+    # ---- From scores to outcomes ----
+
+    @abstractmethod
+    def encode(self, y: Any) -> NDArray[Any]:
+        """The outcomes as checked numbers, with the rows on the first axis."""
+
+    @abstractmethod
+    def expected(self, start: Floats, scores: Floats, parameters: Floats) -> Floats:
+        """The expected outcome of each row, in each draw."""
+
+    @abstractmethod
+    def decide(self, expected: Floats) -> NDArray[Any]:
+        """The one prediction for each row, such as its most probable class."""
+
+    @abstractmethod
+    def log_density(self, start: Floats, scores: Floats, parameters: Floats, y: Any) -> Floats:
+        """The log density of each row's encoded outcome, in each draw."""
+
+    @abstractmethod
+    def simulate(
+        self, start: Floats, scores: Floats, parameters: Floats, generator: np.random.Generator
+    ) -> NDArray[Any]:
+        """A new encoded outcome for each row, in each draw."""
+
+    # ---- For the sampler and for NumPyro. These import JAX. ----
+
+    @abstractmethod
+    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any]]:
+        """The sampler's `pbayes.sampler.Likelihood`, and what it is given of each training row."""
+
+    @abstractmethod
+    def start_of_lists(self, start: Floats) -> Floats:
+        """The sampler's scores before any patch, as lists by rows."""
+
+    @abstractmethod
+    def distribution(self, start: Floats, sampled: Any, parameters: Any) -> Any:
+        """The NumPyro distribution of the encoded outcomes, given the sampler's lists by rows.
+
+        Those scores include the `start_of_lists`. Within a NumPyro model, this also
+        records the expected outcome, under its name in `for_arviz`.
+        """
+
+    def scores_of(self, sampled: Floats) -> Floats:
+        """The model's scores, from sums of the sampler's θ with the lists on the last axis."""
+        unlearned = np.zeros((*sampled.shape[:-1], len(self.names) - self.n_lists))
+        return np.concatenate([unlearned, sampled], axis=-1)
+
+    # ---- For compact models ----
+
+    @abstractmethod
+    def plain(self) -> "Outcome":
+        """The built-in outcome through which a compact model imitates this one."""
+
+    @abstractmethod
+    def divergence(self, expected: Floats, other: Floats) -> Floats:
+        """For each row, the KL divergence of the ``other`` prediction from ``expected``."""
+
+    @abstractmethod
+    def slopes(self, expected: Floats, other: Floats) -> tuple[Floats, Floats]:
+        """How fast each of the other's scores lowers `divergence`, and its curvature in each."""
+
+    # ---- For explanations and exports ----
+
+    @abstractmethod
+    def scale(self, score: int) -> Scale:
+        """The words for a change in the score at this position."""
+
+    @abstractmethod
+    def describe(self, expected: Floats, score: int, name: Callable[[Any], str]) -> str:
+        """A sentence on one row's prediction, to go with that score. ``name`` words a value."""
+
+    def contrast(self, scores: Floats) -> Floats:
+        """Changes in the scores, as the effects that they have. Scores are on the last axis."""
+        return scores
+
+    def size(self, scores: Floats) -> Floats:
+        """How large some changes in the scores are, as one number for the last axis."""
+        return np.abs(self.contrast(scores)[..., : self.n_main_scores]).mean(axis=-1)
+
+    def opposite(self, score: int) -> int | None:
+        """The score whose rise is the same as a fall in this one, if there is one."""
+        return None
+
+    @abstractmethod
+    def table(self, expected: Floats, ends: Sequence[Floats] = ()) -> dict[str, NDArray[Any]]:
+        """Predictions as named columns, with those of the ends of their intervals if given."""
+
+    @abstractmethod
+    def for_arviz(self, expected: Floats) -> tuple[str, Floats, dict[str, Any]]:
+        """The name of the expected outcome, its values, and the labels of any axis after rows."""
+
+    @abstractmethod
+    def sql_link(self, scores: Sequence[str], greatest: str) -> list[list[str]]:
+        """The steps in SQL from one draw's scores to its expected outcome.
+
+        A step is a list of expressions over the names ``scores``, whose values take those names
+        for the next step. ``greatest`` is the dialect's function for a maximum.
+        """
+
+    @abstractmethod
+    def sql_table(
+        self, expected: Sequence[str], greatest: str, text: Callable[[str], str]
+    ) -> list[tuple[str, str]]:
+        """The columns of `table` in SQL, as expressions with their names. ``text`` quotes."""
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """The fields as a model file holds them."""

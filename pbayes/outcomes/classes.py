@@ -1,0 +1,226 @@
+"""Classes under the softmax: each has a score, and P(class) ∝ exp(score)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pbayes._arrays import Floats, Integers
+from pbayes.errors import InputError, listed
+from pbayes.outcomes.base import Outcome, Scale
+from pbayes.tables.frames import Frame
+from pbayes.tables.labels import as_labels, encode_labels
+from pbayes.tables.probabilities import SMALLEST_PROBABILITY, read_probabilities
+from pbayes.tables.values import spell
+
+#: SQLite allows a function 127 arguments.
+_MOST_CLASSES_IN_SQL = 100
+_TINY = np.finfo(float).tiny
+
+
+def softmax(scores: Floats) -> Floats:
+    """Probabilities from scores, along the last axis (the patch paper's equation 4)."""
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def class_logit(scores: Floats, target: int) -> Floats:
+    """The log odds of one class against all the others, for each row."""
+    others = scores - scores[:, target, None]
+    others[:, target] = -np.inf
+    peak = others.max(axis=1)
+    return -peak - np.log(np.exp(others - peak[:, None]).sum(axis=1))
+
+
+def count_targets(n_classes: int) -> int:
+    """How many patches a condition gets: one for each class, but with two classes one in all."""
+    return 1 if n_classes == 2 else n_classes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Classes(Outcome):
+    """An outcome that is one of some classes. It is encoded as a position among them.
+
+    Attributes
+    ----------
+    classes
+        The class labels, sorted.
+    log_class_weight
+        What ``class_weight`` adds to the score of each class at prediction, or nothing.
+    """
+
+    classes: NDArray[Any]
+    log_class_weight: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        return f"the classes {listed(self.classes)}"
+
+    @property
+    def names(self) -> NDArray[Any]:
+        """Each score is named after its class."""
+        return self.classes
+
+    @property
+    def n_outputs(self) -> int:
+        """A probability for each class."""
+        return len(self.classes)
+
+    @property
+    def n_lists(self) -> int:
+        """Of two classes, the sampler leaves the first one's score at zero."""
+        return count_targets(len(self.classes))
+
+    def start(self, given: Any, rows: Frame) -> Floats:
+        """Rows by classes: the log of another classifier's probabilities, and of class weights."""
+        if self.needs_base and given is None:
+            raise InputError(
+                "This model corrects another classifier. Pass that one's probabilities for these "
+                "rows (base_proba=, or --proba). In cross-validation, turn on scikit-learn's "
+                "metadata routing, pass params={'base_proba': ...}, and keep the default scoring."
+            )
+        if not self.needs_base and given is not None:
+            raise InputError("This model was fitted without base_proba, so it must not get any.")
+        start = np.zeros((rows.n_rows, len(self.classes)))
+        if given is not None:
+            proba = read_probabilities(given, rows, self.classes, "base_proba")
+            start = np.log(np.maximum(proba, SMALLEST_PROBABILITY))  # no patch can move a zero
+        return start + self.log_class_weight if self.log_class_weight else start
+
+    def encode(self, y: Any) -> Integers:
+        """The position of each label among the classes."""
+        return encode_labels(as_labels(y), self.classes)
+
+    def expected(self, start: Floats, scores: Floats, parameters: Floats) -> Floats:
+        """The probability of each class."""
+        return softmax(start + scores)
+
+    def decide(self, expected: Floats) -> NDArray[Any]:
+        """The most probable class of each row."""
+        return self.classes[expected.argmax(axis=-1)]
+
+    def log_density(self, start: Floats, scores: Floats, parameters: Floats, y: Any) -> Floats:
+        """The log probability of each row's class."""
+        proba = self._as_observed(start, scores, parameters)
+        return np.log(np.maximum(proba[..., np.arange(len(y)), y], _TINY))
+
+    def simulate(
+        self, start: Floats, scores: Floats, parameters: Floats, generator: np.random.Generator
+    ) -> Integers:
+        """A class for each row, drawn by its probabilities."""
+        below = self._as_observed(start, scores, parameters).cumsum(axis=-1)[..., :-1]
+        return (below < generator.random((*below.shape[:-1], 1))).sum(axis=-1)
+
+    def _as_observed(self, start: Floats, scores: Floats, parameters: Floats) -> Floats:
+        """The probabilities in the world of the training rows, which class weights leave."""
+        return self.expected(self._log_base(start), scores, parameters)
+
+    def _log_base(self, start: Floats) -> Floats:
+        """The start without the class weights."""
+        return start - self.log_class_weight if self.log_class_weight else start
+
+    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any]]:
+        """The softmax, and the positions."""
+        from pbayes.outcomes.likelihood import Softmax
+
+        return Softmax(), y.astype(np.int32)
+
+    def start_of_lists(self, start: Floats) -> Floats:
+        """The logarithms of the base. Of two classes, its log odds."""
+        by_class = self._log_base(start).T
+        return by_class[1:] - by_class[0] if self.n_lists == 1 else by_class
+
+    def distribution(self, start: Floats, sampled: Any, parameters: Any) -> Any:
+        """A categorical distribution over the positions."""
+        import numpyro
+
+        found = numpyro.distributions.Categorical(logits=self._logits(start, sampled, parameters))
+        numpyro.deterministic("probability", found.probs)
+        return found
+
+    def _logits(self, start: Floats, sampled: Any, parameters: Any) -> Any:
+        from pbayes.outcomes.likelihood import Softmax, log_probabilities
+
+        return log_probabilities(Softmax(), sampled, parameters, len(self.classes))
+
+    def plain(self) -> "Classes":
+        """The same classes under the softmax. Their weights are left to the patches."""
+        return Classes(classes=self.classes, needs_base=self.needs_base)
+
+    def divergence(self, expected: Floats, other: Floats) -> Floats:
+        """The KL divergence between the probabilities, in nats."""
+        return (expected * (np.log(expected + _TINY) - np.log(other + _TINY))).sum(axis=-1)
+
+    def slopes(self, expected: Floats, other: Floats) -> tuple[Floats, Floats]:
+        """The difference in each probability, and the variance of that class's indicator."""
+        return expected - other, other * (1 - other)
+
+    def scale(self, score: int) -> Scale:
+        """A score multiplies the odds of its class."""
+        return Scale("odds", str(self.names[score]), multiplies=True)
+
+    def describe(self, expected: Floats, score: int, name: Callable[[Any], str]) -> str:
+        """The probability of the score's class, or else of the most probable one."""
+        about = int(expected.argmax()) if self.scale(score).of is None else score
+        return f"The probability of {name(self.classes[about])} is {expected[about]:.0%}."
+
+    def contrast(self, scores: Floats) -> Floats:
+        """Each class's score less the mean of the others. Of two classes, that is the log odds."""
+        n_classes = scores.shape[-1]
+        return (n_classes * scores - scores.sum(axis=-1, keepdims=True)) / (n_classes - 1)
+
+    def opposite(self, score: int) -> int | None:
+        """Of two classes, the other."""
+        return 1 - score if len(self.classes) == 2 else None
+
+    def table(self, expected: Floats, ends: Sequence[Floats] = ()) -> dict[str, NDArray[Any]]:
+        """``prediction`` and ``p_CLASS``, and then ``lower_CLASS`` and ``upper_CLASS``."""
+        columns = {"prediction": self.decide(expected)}
+        for prefix, values in zip(("p", "lower", "upper"), (expected, *ends), strict=False):
+            columns |= {f"{prefix}_{label}": values[:, i] for i, label in enumerate(self.classes)}
+        return columns
+
+    def for_arviz(self, expected: Floats) -> tuple[str, Floats, dict[str, Any]]:
+        """The probability of each class."""
+        return "probability", expected, {"class": self.classes}
+
+    def sql_link(self, scores: Sequence[str], greatest: str) -> list[list[str]]:
+        """Exponentiate the scores less the largest, and divide by their sum."""
+        if self.needs_base:
+            raise InputError(
+                "This model needs another model's probabilities, which a query cannot compute."
+            )
+        if len(scores) > _MOST_CLASSES_IN_SQL:
+            raise InputError(f"A query can have {_MOST_CLASSES_IN_SQL} classes. Group them.")
+        top = f"{greatest}({', '.join(scores)})"
+        # PostgreSQL refuses an exponential that underflows.
+        odds = [f"exp({greatest}({score} - {top}, -700))" for score in scores]
+        return [odds, [f"{score} / ({' + '.join(scores)})" for score in scores]]
+
+    def sql_table(
+        self, expected: Sequence[str], greatest: str, text: Callable[[str], str]
+    ) -> list[tuple[str, str]]:
+        """The most probable class, and the probabilities."""
+        pairs = list(zip(expected, self.classes.tolist(), strict=True))
+        cases = " ".join(
+            f"WHEN {proba} THEN {label if type(label) in (int, float) else text(str(label))}"
+            for proba, label in pairs
+        )
+        best = f"CASE {greatest}({', '.join(expected)}) {cases} END"
+        return [(best, "prediction"), *((proba, f"p_{label}") for proba, label in pairs)]
+
+    def record(self) -> dict[str, Any]:
+        """Labels other than text, numbers and booleans are saved as text."""
+        return {
+            "kind": "classes",
+            "needs_base": self.needs_base,
+            "classes": [_plain_label(label) for label in self.classes],
+            "log_class_weight": self.log_class_weight,
+        }
+
+
+def _plain_label(label: Any) -> Any:
+    if isinstance(label, np.number | np.bool_):
+        return label.item()
+    return label if isinstance(label, str | int | float) else spell(label)
