@@ -10,12 +10,10 @@ import numpy as np
 from pbayes._arrays import Floats, Integers
 from pbayes.checks.failures import refusals_as_failures, require, require_close
 from pbayes.errors import PbayesWarning
-from pbayes.voting.disagreement import Disagreement
-from pbayes.voting.ordering import Ordering
-from pbayes.voting.protocol import WeightRule
+from pbayes.voting.protocol import Disagreement, Ordering, WeightRule
 from pbayes.voting.rules import find_rule
 from pbayes.voting.sequence import run
-from pbayes.voting.settings import check_order, check_variance
+from pbayes.voting.settings import check_order, own_variance
 from pbayes.voting.steps import count_conflicts
 
 _CLASSES, _N_EXAMPLES, _N_CLUSTERS = np.arange(3), 30, 3
@@ -109,7 +107,7 @@ def check_disagreement(disagreement: Disagreement) -> None:
     opinions = jnp.asarray(
         np.vstack([_trial_votes(4)[0], [1, 1, 1, 1], [2, np.nan, 2, 2], [np.nan] * 4])
     )
-    variance = check_variance(disagreement(opinions), len(opinions))
+    variance = own_variance(disagreement, opinions)
     require_close(variance[-3:], 0, 1e-6, "Where all who answered agree, it must be zero.")
     singly = jax.jit(jax.vmap(disagreement))(opinions[:, None])[:, 0]
     require_close(singly, variance, 1e-5 * (1 + variance), "One example affects another's measure.")

@@ -2,20 +2,17 @@
 
 `run` orders a batch of examples by how much an ensemble's voters disagree on them, cuts it into
 clusters, and reweights the voters after each. `relax` is its differentiable twin, and `learn`
-descends through that. To read the method, start with `steps`. For the sparse `answers` of a crowd,
-`infer` finds the classes without labels.
+descends through that. To read the method, start with `steps.clustered_voting`. For the sparse
+`answers` of a crowd, `infer` finds the classes without labels; these two live in `pbayes.crowds`.
 """
 
 from pbayes.crowds.answers import Answers, answers
 from pbayes.crowds.inference import Inference, infer
-from pbayes.voting.disagreement import Disagreement
 from pbayes.voting.learning import Learned, LearnedOrdering, learn
-from pbayes.voting.ordering import Ordering
-from pbayes.voting.protocol import Tally, WeightRule
+from pbayes.voting.protocol import Disagreement, Ordering, Tally, WeightRule
 from pbayes.voting.relaxation import RelaxedRun, rank_scores, relax
 from pbayes.voting.rules import (
     BetaAccuracy,
-    Bounded,
     DirichletConfusion,
     Hedge,
     Paper,
@@ -24,6 +21,7 @@ from pbayes.voting.rules import (
 from pbayes.voting.sequence import Run, run
 from pbayes.voting.settings import clusters_for_budget
 from pbayes.voting.standing import shares
+from pbayes.voting.steps import Bounded
 
 __all__ = [
     "Answers",

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from pbayes._jax import is_traced
 from pbayes.crowds.answers import Answers, Names
 from pbayes.crowds.labels import label_codes
+from pbayes.crowds.sparse import SparseOpinions
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import frames
 from pbayes.tables.classes import class_order, class_positions, class_values
 from pbayes.tables.labels import match_labels
 from pbayes.tables.values import factorize
-from pbayes.voting.sparse import SparseOpinions
 
 NO_EXAMPLES = "There are no examples to vote on. Give at least one row of opinions."
 

@@ -12,12 +12,11 @@ from jaxtyping import Float
 from pbayes._jax import eager_float64, pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_choice, check_integer
+from pbayes.voting._fast.variance import built_in_variance
 from pbayes.voting.ballots import read_array, read_ballots
-from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.relaxation import rank_scores, relax
-from pbayes.voting.rules import Bounded
 from pbayes.voting.settings import FEEDBACK, check_clusters, refuse_answers
-from pbayes.voting.steps import hardest_first
+from pbayes.voting.steps import Bounded, hardest_first
 
 _KNOTS = 9
 _ENSEMBLES_PER_STEP = 16

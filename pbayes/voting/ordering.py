@@ -1,26 +1,15 @@
 """The sequence in which examples are voted on (step 2)."""
 
-from typing import Protocol
-
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from pbayes._jax import IN_BOUNDS
 from pbayes.errors import check_choice
-from pbayes.voting.protocol import WeightRule
+from pbayes.voting.protocol import Ordering, WeightRule
 from pbayes.voting.rules import BetaAccuracy, DirichletConfusion
 from pbayes.voting.steps import hardest_first
-
-
-class Ordering(Protocol):
-    """A way to put examples in sequence. It never sees labels."""
-
-    def __call__(
-        self, variance: Float[Array, " examples"], key: Array, /
-    ) -> Int[Array, " examples"]:
-        """The examples' indices, first to last, from their squared disagreement."""
 
 
 @jax.jit

@@ -1,14 +1,20 @@
-"""What a weight rule is told, and what it must provide."""
+"""What users can supply: a weight rule, an ordering, and a measure of disagreement."""
 
 from typing import Any, ClassVar, Protocol
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from pbayes._jax import fold, pytree
+from pbayes.crowds.sparse import SparseOpinions
+from pbayes.errors import InputError
 from pbayes.voting._fast.loops import fold_map
-from pbayes.voting.sparse import SparseOpinions
+
+#: The state of a built-in rule.
+State = dict[str, Array]
 
 
 @pytree
@@ -97,6 +103,26 @@ class WeightRule(Protocol):
         return jnp.isfinite(weights).all()
 
 
+class Ordering(Protocol):
+    """A way to put examples in sequence. It never sees labels."""
+
+    def __call__(
+        self, variance: Float[Array, " examples"], key: Array, /
+    ) -> Int[Array, " examples"]:
+        """The examples' indices, first to last, from their squared disagreement."""
+
+
+class Disagreement(Protocol):
+    """A measure of how much the voters differ.
+
+    It gives the *square* of the paper's measure. For the built-in ones that is a ratio of two
+    integers, rounded once, so examples that truly tie get the same float in any precision.
+    """
+
+    def __call__(self, opinions: Float[Array, "examples voters"], /) -> Float[Array, " examples"]:
+        """The squared disagreement on each example. NaN in ``opinions`` is an abstention."""
+
+
 @pytree
 class OneExample:
     """Each voter's opinion on one example, with the operations that rules vote by."""
@@ -125,3 +151,16 @@ class OneExample:
 
 
 Votes = OneExample | SparseOpinions
+
+
+def check_parameter(name: str, value: Any, low: float, high: float, closed: bool = False) -> None:
+    """Check a rule's parameter, unless it is being traced."""
+    if isinstance(value, jax.core.Tracer):
+        return
+    given = np.asarray(value)
+    if given.dtype.kind in "iuf" and np.isfinite(given).all():
+        on_edge = closed & ((given == low) | (given == high))
+        if (((low < given) & (given < high)) | on_edge).all():
+            return
+    interval = f"[{low:g}, {high:.6g}]" if closed else f"({low:g}, {high:g})"
+    raise InputError(f"The rule's {name} is {value!r}. Give a finite number in {interval}.")

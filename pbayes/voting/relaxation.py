@@ -16,8 +16,8 @@ from pbayes.errors import InputError, check_choice
 from pbayes.voting._fast.cut import loads
 from pbayes.voting._fast.loops import varying_with
 from pbayes.voting._fast.plurality import eligible, first_backer, support_for
+from pbayes.voting._fast.variance import built_in_variance
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.disagreement import built_in_variance
 from pbayes.voting.ordering import AUTO, ORDERINGS, choose_ordering, in_input_order
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule

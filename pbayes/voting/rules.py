@@ -1,4 +1,4 @@
-"""The built-in weight rules.
+"""The built-in weight rules, beside `steps.Bounded`, which is the paper's.
 
 In the formulas, n is the number of voters, E a cluster's size, conⱼ voter j's conflicts in it
 and μ their mean. For a voter that abstains on part of a cluster, conⱼ is its rate of conflict
@@ -6,68 +6,20 @@ times E. A voter that is silent throughout keeps its weight.
 """
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from pbayes._jax import pytree
 from pbayes.errors import InputError, listed
-from pbayes.voting.protocol import Tally, Votes, WeightRule
-from pbayes.voting.steps import weight_change
+from pbayes.voting.protocol import State, Tally, Votes, WeightRule, check_parameter
+from pbayes.voting.steps import INITIAL_WEIGHT, Bounded, weight_change
 
-State = dict[str, Array]
-
-_INITIAL_WEIGHT = 0.5
 _MOST_CELLS = 2**24
-
-
-@pytree
-class Bounded(WeightRule):
-    """The paper's rule (formulas 1 to 3), with E² for the divisor that it leaves undefined.
-
-    rⱼ ← rⱼ + η · rⱼ (n − rⱼ) / (n − 1) · μ (μ − conⱼ) / E²
-
-    Parameters
-    ----------
-    step
-        η. Up to n / (n − 1), the weights provably stay between 0 and n.
-    initial
-        The first weights: one number, or one for each voter.
-    """
-
-    step: ArrayLike = 1.0
-    initial: ArrayLike = _INITIAL_WEIGHT
-
-    def init(self, n_members: int, n_classes: int | None) -> State:
-        """The initial weights."""
-        _require("step", self.step, 0, self._largest_step(n_members), closed=True)
-        _require("initial", self.initial, 0, n_members)
-        if np.shape(self.initial) not in ((), (n_members,)):
-            raise InputError(
-                f"initial has shape {np.shape(self.initial)}. "
-                f"Give one weight, or one for each of the {n_members} voters."
-            )
-        return {"weights": jnp.ones(n_members) * jnp.asarray(self.initial)}
-
-    def update(self, state: State, tally: Tally) -> State:
-        """Reward the voters with fewer conflicts than the mean, and punish the others."""
-        return {"weights": state["weights"] + weight_change(state["weights"], tally, self.step)}
-
-    def weights(self, state: State) -> Array:
-        """The weights r."""
-        return state["weights"]
-
-    def in_range(self, weights: Array) -> Array:
-        """Whether every weight lies between 0 and n."""
-        return ((weights >= 0) & (weights <= weights.shape[-1])).all()
-
-    def _largest_step(self, n_members: int) -> float:
-        return n_members / (n_members - 1)
 
 
 @pytree
@@ -98,7 +50,7 @@ class _Multiplicative(WeightRule):
 
     def init(self, n_members: int, n_classes: int | None) -> State:
         """Equal weights."""
-        return {"log_weights": jnp.full(n_members, math.log(_INITIAL_WEIGHT))}
+        return {"log_weights": jnp.full(n_members, math.log(INITIAL_WEIGHT))}
 
     def weights(self, state: State) -> Array:
         """The weights, whose sum stays at n / 2."""
@@ -123,6 +75,8 @@ class _Multiplicative(WeightRule):
 class WeightedMajority(_Multiplicative):
     """Littlestone and Warmuth's rule: rⱼ ← rⱼ · β^conⱼ, rescaled to keep the sum.
 
+    See Littlestone and Warmuth, 1994, "The Weighted Majority Algorithm".
+
     Parameters
     ----------
     beta
@@ -133,7 +87,7 @@ class WeightedMajority(_Multiplicative):
 
     def init(self, n_members: int, n_classes: int | None) -> State:
         """Equal weights."""
-        _require("beta", self.beta, 0, 1)
+        check_parameter("beta", self.beta, 0, 1)
         return super().init(n_members, n_classes)
 
     def update(self, state: State, tally: Tally) -> State:
@@ -145,6 +99,9 @@ class WeightedMajority(_Multiplicative):
 class Hedge(_Multiplicative):
     """Freund and Schapire's rule, a cluster being one round: rⱼ ← rⱼ · exp(−η conⱼ / E), rescaled.
 
+    See Freund and Schapire, 1997, "A Decision-Theoretic Generalization of On-Line Learning and an
+    Application to Boosting".
+
     Parameters
     ----------
     step
@@ -155,7 +112,7 @@ class Hedge(_Multiplicative):
 
     def init(self, n_members: int, n_classes: int | None) -> State:
         """Equal weights."""
-        _require("step", self.step, 0, math.inf, closed=True)
+        check_parameter("step", self.step, 0, math.inf, closed=True)
         return super().init(n_members, n_classes)
 
     def update(self, state: State, tally: Tally) -> State:
@@ -186,8 +143,8 @@ class BetaAccuracy(WeightRule):
     def init(self, n_members: int, n_classes: int | None) -> State:
         """No answers counted yet."""
         assert n_classes is not None
-        _require("right", self.right, 0, math.inf)
-        _require("wrong", self.wrong, 0, math.inf)
+        check_parameter("right", self.right, 0, math.inf)
+        check_parameter("wrong", self.wrong, 0, math.inf)
         none = jnp.zeros(n_members)
         return {"right": none, "wrong": none, "rivals": jnp.ones(()) * max(n_classes - 1, 1)}
 
@@ -232,8 +189,8 @@ class DirichletConfusion(WeightRule):
     def init(self, n_members: int, n_classes: int | None) -> State:
         """No answers counted yet."""
         assert n_classes is not None
-        _require("right", self.right, 0, math.inf)
-        _require("wrong", self.wrong, 0, math.inf)
+        check_parameter("right", self.right, 0, math.inf)
+        check_parameter("wrong", self.wrong, 0, math.inf)
         if n_members * n_classes**2 > _MOST_CELLS:
             raise InputError(
                 f"{n_members:,} confusion matrices over {n_classes:,} classes are too large to "
@@ -300,16 +257,3 @@ def find_rule(rule: str | WeightRule) -> WeightRule:
             "decorate it with @jax.tree_util.register_dataclass."
         )
     return rule
-
-
-def _require(name: str, value: Any, low: float, high: float, closed: bool = False) -> None:
-    """Check a rule's parameter, unless it is being traced."""
-    if isinstance(value, jax.core.Tracer):
-        return
-    given = np.asarray(value)
-    if given.dtype.kind in "iuf" and np.isfinite(given).all():
-        on_edge = closed & ((given == low) | (given == high))
-        if (((low < given) & (given < high)) | on_edge).all():
-            return
-    interval = f"[{low:g}, {high:.6g}]" if closed else f"({low:g}, {high:g})"
-    raise InputError(f"The rule's {name} is {value!r}. Give a finite number in {interval}.")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -15,17 +15,16 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from pbayes._arrays import bucket, padded
 from pbayes._jax import IN_BOUNDS, eager_float64, is_traced, pytree
+from pbayes.crowds.sparse import SparseOpinions, is_answered, with_silent_rows
 from pbayes.errors import InputError, PbayesWarning, check_choice
 from pbayes.voting import settings
 from pbayes.voting._fast.blocks import scan_blocks
 from pbayes.voting._fast.cut import cut_in_order, loads
-from pbayes.voting._fast.windows import scan_windows
+from pbayes.voting._fast.variance import built_in_variance
 from pbayes.voting.ballots import read_ballots
-from pbayes.voting.disagreement import Disagreement, built_in_variance, own_variance
-from pbayes.voting.ordering import ORDERINGS, Ordering, choose_ordering, in_input_order
-from pbayes.voting.protocol import WeightRule
+from pbayes.voting.ordering import ORDERINGS, choose_ordering, in_input_order
+from pbayes.voting.protocol import Disagreement, Ordering, WeightRule
 from pbayes.voting.rules import find_rule
-from pbayes.voting.sparse import SparseOpinions, with_silent_rows
 
 _SHARED_SPARSE_CLUSTERS = 32  # fewer than for a dense table, as each costs a pass over the voters
 _MOST_SPARSE_WEIGHTS = 2**26  # clusters times voters
@@ -179,7 +178,7 @@ def run(
     if disagreement is None:
         variance = built_in_variance(opinions, ordinal=bool(ordinal))
     else:
-        variance = settings.check_variance(own_variance(disagreement, ballots.opinions), n_examples)
+        variance = settings.own_variance(disagreement, ballots.opinions)
         variance = padded(variance, size) if is_eager else variance
     order: Any
     if isinstance(ordering, str):
@@ -223,14 +222,10 @@ def _run(
     ties: str,
 ) -> Run:
     n_clusters = jnp.clip(n_clusters, 1, max_clusters).astype(jnp.int32)
-    scan: Callable[..., tuple[Array, Array, Any]]
-    if isinstance(opinions, SparseOpinions):
-        scan, answered = scan_windows, opinions.n_answers() > 0
-    else:
-        scan, answered = scan_blocks, ~jnp.isnan(opinions).all(axis=1)
+    answered = is_answered(opinions)
     load, is_even = loads(variance, answered, n_clusters, opinions.shape[1])
     cluster = cut_in_order(load.at[order].get(**IN_BOUNDS), is_even, n_clusters, cut)
-    decisions, weights, state = scan(
+    decisions, weights, state = scan_blocks(
         rule, state, opinions, labels, order, cluster, classes, max_clusters, ties
     )
     cluster, decisions = in_input_order(cluster, order), in_input_order(decisions, order)

@@ -10,11 +10,11 @@ import numpy as np
 
 from pbayes._seeds import as_seed
 from pbayes.crowds.answers import Answers
+from pbayes.crowds.sparse import SparseOpinions
 from pbayes.errors import InputError
 from pbayes.voting._fast.cut import MOST_CLUSTERS
 from pbayes.voting.ballots import NO_EXAMPLES, Ballots
-from pbayes.voting.protocol import WeightRule
-from pbayes.voting.sparse import SparseOpinions
+from pbayes.voting.protocol import Disagreement, WeightRule
 
 #: What conflicts are counted against.
 FEEDBACK = ("labels", "decisions")
@@ -131,9 +131,13 @@ def as_key(random_state: Any) -> jax.Array:
     return jax.random.key(random_state if is_array else as_seed(random_state))
 
 
-def check_variance(variance: Any, n_examples: int) -> Any:
-    """Check what a caller's own measure of disagreement gave, and return it."""
-    is_valid = np.shape(variance) == (n_examples,)
+def own_variance(measure: Disagreement, opinions: Any) -> Any:
+    """Return the checked result of a caller's own measure of disagreement, given dense rows."""
+    if isinstance(opinions, SparseOpinions):
+        variance = opinions.map_rows(lambda row: jnp.squeeze(measure(row[None])))
+    else:
+        variance = measure(jnp.asarray(opinions))
+    is_valid = np.shape(variance) == (len(opinions),)
     if is_valid and not isinstance(variance, jax.core.Tracer):
         is_valid = bool((np.isfinite(variance) & (np.asarray(variance) >= 0)).all())
     if not is_valid:

@@ -9,13 +9,13 @@ from jaxtyping import Float
 
 from pbayes._arrays import bucket
 from pbayes._jax import eager_float64, is_traced
+from pbayes.crowds.sparse import SparseOpinions, with_silent_rows
 from pbayes.errors import InputError
 from pbayes.voting._fast.plurality import eligible, support_for, winning_support
 from pbayes.voting.ballots import read_ballots
 from pbayes.voting.protocol import WeightRule
 from pbayes.voting.rules import find_rule
 from pbayes.voting.settings import SHARED_SIZE, first_state
-from pbayes.voting.sparse import SparseOpinions, with_silent_rows
 
 
 @eager_float64

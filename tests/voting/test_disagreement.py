@@ -2,7 +2,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pbayes._jax import eager_float64
-from pbayes.voting.disagreement import built_in_variance
+from pbayes.voting._fast.variance import built_in_variance
 from tests.voting import cases, plain_loop
 
 

@@ -3,46 +3,31 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pbayes import voting
 from pbayes._jax import eager_float64
-from pbayes.voting import steps
 from pbayes.voting.rules import RULES
+from pbayes.voting.steps import clustered_voting
 from tests.voting import cases, plain_loop
 
 
-@eager_float64
-@functools.partial(jax.jit, static_argnames=("k", "measure"))
-def six_steps(rule, opinions, labels, classes, k, measure):
-    variance = measure(opinions)
-    order = steps.hardest_first(variance)
-    cluster = steps.cut(jnp.sqrt(variance)[order], k)[jnp.argsort(order)]
-    state, membership = rule.init(opinions.shape[1], len(classes)), jnp.eye(k)[:, cluster]
-    chosen, weights, _ = steps.scan_clusters(rule, state, opinions, labels, classes, membership)
-    return cluster, chosen @ classes, weights
-
-
 def test_the_definition_gives_the_worked_example():
-    opinions, classes = cases.OPINIONS.astype(float), np.arange(14.0)
-    cluster, decisions, weights = six_steps(
-        voting.Bounded(), opinions, None, classes, 4, steps.ordinal_variance
-    )
+    cluster, decisions, weights = clustered_voting(cases.OPINIONS, 4)
     assert cluster.tolist() == cases.CLUSTER
     assert decisions.tolist() == cases.DECISIONS
     assert_allclose(weights, cases.WEIGHTS, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize(("rule", "k"), [("bounded", 7), ("beta", 40)])
+@pytest.mark.parametrize(("rule", "k"), [("bounded", 7), ("beta", 30)])
 def test_the_definition_equals_the_plain_loop_and_the_tuned_run(rule, k):
+    definition = functools.partial(clustered_voting, budget=k, ordinal=False, rule=RULES[rule])
+    compiled = eager_float64(jax.jit(definition))
     for seed in range(10):
         opinions, labels = cases.ensemble(seed, silence=0.1)
-        cluster, decisions, weights = six_steps(
-            RULES[rule], opinions, labels * 1.0, np.arange(3.0), k, steps.nominal_variance
-        )
+        cluster, decisions, weights = compiled(opinions, labels=labels, classes=np.arange(3.0))
         plain = plain_loop.dynamics(cases.as_rows(opinions), cluster, k, labels, rule, range(3))
         assert decisions.tolist() == plain[0]
         assert_allclose(weights, plain[1], rtol=1e-12)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pbayes.crowds.sparse import SparseOpinions
 from pbayes.errors import InputError
 from pbayes.experiments.sweeps import voting_kernels
 from pbayes.experiments.sweeps.choices import (
@@ -22,10 +23,9 @@ from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeVoters, 
 from pbayes.experiments.sweeps.extensions import check_rule_fits, read_ordering, read_rule
 from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
 from pbayes.experiments.sweeps.sources import Source
-from pbayes.experiments.sweeps.voting_kernels import Ballots
+from pbayes.experiments.sweeps.voting_kernels import CellExamples
 from pbayes.voting.ordering import AUTO, ORDERINGS, choose_ordering
 from pbayes.voting.settings import CUTS, FEEDBACK, MOST_CLUSTERS, TIES
-from pbayes.voting.sparse import SparseOpinions
 
 _STACKED = ("rule", "n_clusters", "seed")
 _STATIC = ("ordering", "ordinal", "feedback", "cut", "ties")
@@ -123,7 +123,7 @@ class VotingProblem:
 
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
         """Draw each cell's ensemble."""
-        ballots = cells.stack(self._ballots, "seed", "prototypes", "scale", "shuffle")
+        ballots = cells.stack(self._examples, "seed", "prototypes", "scale", "shuffle")
         static = {name: cells.shared(name) for name in _STATIC}
         if isinstance(name := static["ordering"], str):
             has_labels = static["feedback"] == "labels"
@@ -136,9 +136,9 @@ class VotingProblem:
             **static,
         )
 
-    def _ballots(
+    def _examples(
         self, seed: int, prototypes: tuple[int, ...], scale: bool, shuffle: bool
-    ) -> Ballots:
+    ) -> CellExamples:
         opinions, labels = self.voters.ballots(seed, prototypes, scale)
         if shuffle:
             order = np.random.default_rng([seed, 1]).permutation(len(labels))
@@ -147,4 +147,4 @@ class VotingProblem:
                 opinions = replace(opinions, example=np.argsort(order)[opinions.example])
             else:
                 opinions = opinions[order]
-        return Ballots(opinions, labels, self.voters.classes)
+        return CellExamples(opinions, labels, self.voters.classes)

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pbayes import voting
+from pbayes.crowds.sparse import SparseOpinions
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
-from pbayes.voting._fast.plurality import decide, support_for
-from pbayes.voting.disagreement import built_in_variance
-from pbayes.voting.sparse import SparseOpinions
+from pbayes.voting._fast.plurality import decide
+from pbayes.voting._fast.variance import built_in_variance
 
 
-class Ballots(NamedTuple):
+class CellExamples(NamedTuple):
     """One cell's examples, with classes as numbers and NaN for none."""
 
     opinions: Any  # dense, as examples by voters, or sparse
@@ -33,7 +33,7 @@ def sparse_memory(n_answers: int, n_voters: int, n_classes: int, n_clusters: int
 
 
 def vote_and_score(
-    ballots: Ballots,
+    ballots: CellExamples,
     rule: voting.WeightRule,
     n_clusters: Any,
     seed: Any,
@@ -51,14 +51,14 @@ def vote_and_score(
 
 
 def _order(
-    ballots: Ballots, seed: Array, ordering: voting.Ordering, ordinal: bool
+    ballots: CellExamples, seed: Array, ordering: voting.Ordering, ordinal: bool
 ) -> Int[Array, " examples"]:
     variance = built_in_variance(ballots.opinions, ordinal)
     return ordering(variance, jax.random.key(seed)).astype(jnp.int32)
 
 
 def _vote(
-    ballots: Ballots,
+    ballots: CellExamples,
     rule: voting.WeightRule,
     n_clusters: Array,
     order: Array,
@@ -73,7 +73,7 @@ def _vote(
     return {"error": error, "in_range": run.in_range, "weights": run.weights, "sizes": sizes}
 
 
-def _baselines(ballots: Ballots, ties: str) -> dict[str, Array]:
+def _baselines(ballots: CellExamples, ties: str) -> dict[str, Array]:
     (opinions, labels, classes), equal = ballots, voting.Bounded()
     state, n_test = equal.init(opinions.shape[1], None), (~jnp.isnan(labels)).sum()
     if isinstance(opinions, SparseOpinions):
@@ -83,10 +83,9 @@ def _baselines(ballots: Ballots, ties: str) -> dict[str, Array]:
     else:
         opinions = opinions.T
         candidates, best_error = None, _error(opinions, labels).min()
-    support = support_for(equal, state, opinions, candidates)
     return {
         "n_test": n_test,
-        "equal_vote_error": _error(decide(support, opinions, candidates, False, ties), labels),
+        "equal_vote_error": _error(decide(equal, state, opinions, candidates, ties), labels),
         "best_member_error": best_error,
         "majority_error": _error(classes[:, None], labels).min(),
     }

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from pbayes import voting
 from pbayes._arrays import Floats, Integers
+from pbayes.crowds.sparse import SparseOpinions, as_sparse
 from pbayes.tables.values import factorize
 from pbayes.tools.vote.table import Cells, OpinionTable
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import Ballots
-from pbayes.voting.sparse import SparseOpinions, as_sparse
 
 
 @dataclass(frozen=True)

@@ -54,18 +54,6 @@ def with_batch_last(function: Callable[..., T]) -> Callable[..., T]:
     return single
 
 
-def update_when(is_due: Array, rule: Any, state: T, tally: Any) -> T:
-    """`steps.update` at the end of a cluster, and before that the state as it is."""
-    is_due = is_due & (tally.size > 0)
-
-    # A discarded update may have divided by zero. This keeps its NaN out of the gradients.
-    def guarded(leaf: Array) -> Array:
-        return jnp.where(is_due, leaf, jax.lax.stop_gradient(leaf))
-
-    updated = jax.tree.map(guarded, rule).update(jax.tree.map(guarded, state), tally)
-    return jax.tree.map(functools.partial(jnp.where, is_due), updated, state)
-
-
 def varying_with(carry: T, *inputs: Any) -> T:
     """A scan's first carry, unchanged, but typed to vary across devices wherever ``inputs`` do.
 

@@ -1,7 +1,6 @@
-"""The vote and the count of conflicts (steps 4 and 5), tuned.
+"""`steps.vote` and `steps.count_conflicts`, tuned, for a dense or a sparse table.
 
 Dense opinions come as (voters, examples), so that the long axis is the inner one.
-The vote also takes a sparse table.
 """
 
 from collections.abc import Callable
@@ -14,9 +13,9 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from pbayes._jax import fold
+from pbayes.crowds.sparse import SparseOpinions
 from pbayes.voting._fast.loops import fold_map
 from pbayes.voting.protocol import Tally, WeightRule
-from pbayes.voting.sparse import SparseOpinions
 
 # Sums that are equal on paper differ by rounding, as their terms are added in different orders.
 _TIE_IN_ULPS = 64
@@ -40,21 +39,21 @@ def support_for(
 
 
 def decide(
-    support: Float[Array, "candidates examples *batch"],
-    opinions: Float[Array, "voters examples *batch"] | SparseOpinions,
-    classes: Float[Array, "classes *batch"] | None,
-    any_class: bool,
+    rule: WeightRule,
+    state: Any,
+    opinions: Float[Array, "voters examples"] | SparseOpinions,
+    classes: Float[Array, " classes"] | None,
     ties: str,
-) -> Float[Array, "examples *batch"]:
+) -> Float[Array, " examples"]:
     """The candidate with the most support on each example; NaN where nobody answered."""
     ranks: Any
     if classes is None:
         assert not isinstance(opinions, SparseOpinions)
         candidates, can_win, ranks = opinions, ~jnp.isnan(opinions), np.arange(len(opinions))
     else:
-        candidates, can_win = classes, eligible(opinions, classes, any_class)
+        candidates, can_win = classes, eligible(opinions, classes, rule.needs_classes)
         ranks = first_backer(opinions, classes)
-    support = jnp.where(can_win, support, -jnp.inf)
+    support = jnp.where(can_win, support_for(rule, state, opinions, classes), -jnp.inf)
     enough = winning_support(support)
 
     def least(values: Any, among: Callable[[Array], Any]) -> Array:
@@ -96,28 +95,31 @@ def first_backer(opinions: Any, classes: Array) -> Int[Array, "classes ..."]:
 
 
 def count_conflicts(
-    opinions: Float[Array, "voters examples batch"],
-    targets: Float[Array, "examples batch"],
-    classes: Float[Array, "classes batch"] | None,
+    opinions: Float[Array, "voters examples"] | SparseOpinions,
+    targets: Float[Array, " examples"],
+    classes: Float[Array, " classes"] | None,
 ) -> Tally:
     """Tally opinions against targets, by class too if ``classes`` are given. NaN counts nowhere."""
+    if isinstance(opinions, SparseOpinions):
+        is_answered, by_voter = opinions.n_answers() > 0, opinions.count_by_voter
+        confusion = opinions.confusion
+    else:
+        is_answered = fold(jnp.logical_or, ~jnp.isnan(opinions))
 
-    def count(flags: Callable[[Array, Array], Array]) -> Array:
-        def ones(said: Array, target: Array) -> Array:
-            return (flags(said, target) & ~jnp.isnan(target)).astype(said.dtype)
+        def by_voter(is_counted: Callable[[Array, Array], Array], targets: Array) -> Array:
+            return fold_map(jnp.add, lambda *pair: 1.0 * is_counted(*pair), opinions.T, targets)
 
-        return fold_map(jnp.add, ones, opinions.swapaxes(0, 1), targets)
+        def confusion(targets: Array, classes: Array) -> Array:
+            is_target, backs = targets == classes[:, None], opinions[:, None] == classes[:, None]
+            return jnp.einsum("te,vae->vta", 1.0 * is_target, 1.0 * backs, precision="highest")
 
-    def anyone(said: Array) -> Array:
-        return fold(jnp.logical_or, ~jnp.isnan(said))
+    def is_judged(said: Array, target: Array) -> Array:
+        return ~jnp.isnan(said) & ~jnp.isnan(target)
 
-    size = count(lambda said, target: anyone(said))
-    answered = count(lambda said, target: ~jnp.isnan(said))
-    conflicts = count(lambda said, target: ~jnp.isnan(said) & (said != target))
+    size = fold(jnp.add, 1.0 * (is_answered & ~jnp.isnan(targets)))
+    answered = by_voter(is_judged, targets)
+    conflicts = by_voter(lambda said, target: is_judged(said, target) & (said != target), targets)
     if classes is None:
         return Tally(size, answered, conflicts)
-    by_target = count(lambda said, target: anyone(said) & (target == classes))
-    is_target = (targets == classes[:, None]).astype(opinions.dtype)
-    backs = (opinions[:, None] == classes[:, None]).astype(opinions.dtype)
-    confusion = jnp.einsum("teb,vaeb->vtab", is_target, backs, precision="highest")
-    return Tally(size, answered, conflicts, by_target, confusion)
+    by_target = fold(jnp.add, 1.0 * (is_answered[:, None] & (targets[:, None] == classes)))
+    return Tally(size, answered, conflicts, by_target, confusion(targets, classes))

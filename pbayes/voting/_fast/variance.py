@@ -1,11 +1,28 @@
-"""The squared disagreement (step 1) among many voters, and in a sparse table."""
+"""The squared disagreement (formula 5), by the quickest way for the kind of table."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from pbayes.voting.sparse import SparseOpinions
+from pbayes.crowds.sparse import SparseOpinions
+from pbayes.voting import steps
+
+_PAIRWISE_UP_TO = 64  # voters; beyond that, sorting beats comparing all pairs
+
+
+@functools.partial(jax.jit, static_argnames="ordinal")
+def built_in_variance(opinions: steps.Opinions | SparseOpinions, ordinal: bool) -> Array:
+    """Return each example's squared disagreement, by the measure that suits the kind of class."""
+    if isinstance(opinions, SparseOpinions):
+        return ordinal_of_sparse(opinions) if ordinal else nominal_of_sparse(opinions)
+    if ordinal:
+        return steps.ordinal_variance(opinions)
+    if opinions.shape[1] <= _PAIRWISE_UP_TO:
+        return steps.nominal_variance(opinions)
+    return nominal_by_sorting(opinions)
 
 
 def nominal_by_sorting(opinions: Float[Array, "examples voters"]) -> Float[Array, " examples"]:

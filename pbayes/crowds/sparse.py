@@ -1,6 +1,5 @@
 """A table of opinions that holds only the cells in which a voter answered."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +10,15 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from pbayes._arrays import bucket, padded
-from pbayes._jax import pytree, static
+from pbayes._jax import any_in_batch, pytree, static
 
 
 @pytree
 class SparseOpinions:
     """Opinions as a list of answers. A cell may be listed twice, and then counts twice.
 
-    It offers a weight rule the methods of `protocol.OneExample`, for all its examples at once.
+    It offers a weight rule the methods of `pbayes.voting.protocol.OneExample`, for all its
+    examples at once.
 
     Attributes
     ----------
@@ -55,7 +55,8 @@ class SparseOpinions:
 
     def backing(self, weights: Array, candidates: Array) -> Float[Array, "examples choices"]:
         """The total weight of the answers that back each candidate."""
-        return self.total(jnp.where(self.said[:, None] == candidates, weights[:, None], 0))
+        none = jnp.zeros((len(self), len(candidates)), weights.dtype)
+        return none.at[self.example, _position(self.said, candidates)].add(weights, mode="drop")
 
     def n_answers(self) -> Float[Array, " examples"]:
         """How many answers each example has."""
@@ -63,14 +64,39 @@ class SparseOpinions:
 
     def first_backer(self, classes: Array) -> Int[Array, "classes examples"]:
         """The first voter that backs each class, or the number of voters if none does."""
-        backer = jnp.where(self.said[:, None] == classes, self.voter[:, None], self.shape[1])
-        return jnp.minimum(jax.ops.segment_min(backer, self.example, len(self)), self.shape[1]).T
+        none = jnp.full((len(self), len(classes)), self.shape[1], self.voter.dtype)
+        return none.at[self.example, _position(self.said, classes)].min(self.voter, mode="drop").T
 
-    def in_order(self, place: Int[Array, " examples"]) -> "SparseOpinions":
-        """The table with example i moved to row ``place[i]``, and its answers sorted by row."""
-        rows = place.at[self.example].get(mode="fill", fill_value=len(self))
+    def count_by_voter(self, is_counted: Callable[..., Array], targets: Array) -> Array:
+        """How many of each voter's answers pass a test of the answer and its example's target."""
+        target = targets.at[self.example].get(mode="fill", fill_value=jnp.nan)
+        return jax.ops.segment_sum(1.0 * is_counted(self.said, target), self.voter, self.shape[1])
+
+    def confusion(self, targets: Array, classes: Array) -> Float[Array, "voters classes classes"]:
+        """The answers, counted by voter, by their example's target, and by the class named."""
+        target = targets.at[self.example].get(mode="fill", fill_value=jnp.nan)
+        cells = self.voter, _position(target, classes), _position(self.said, classes)
+        none = jnp.zeros((self.shape[1], len(classes), len(classes)))
+        return none.at[cells].add(1.0 * jnp.isin(target, classes), mode="drop")
+
+    def in_order(self, place: Int[Array, " examples"], n_rows: int) -> "SparseOpinions":
+        """A table of ``n_rows``, with example i in row ``place[i]``, and answers sorted by row."""
+        rows = place.at[self.example].get(mode="fill", fill_value=n_rows)
         rows, voter, said = lax.sort((rows, self.voter, self.said), is_stable=True)
-        return dataclasses.replace(self, example=rows, voter=voter, said=said)
+        return SparseOpinions(rows, voter, said, (n_rows, self.shape[1]), self.longest)
+
+    def window(self, first_row: Array, n_rows: int) -> "SparseOpinions":
+        """The table of some consecutive rows. The answers must be sorted by row.
+
+        After a row of m answers the next m − 1 must be empty, which bounds the window's answers.
+        """
+        start, size = jnp.searchsorted(self.example, first_row), n_rows + self.longest
+        row, voter, said = (
+            lax.dynamic_slice_in_dim(values, start, min(size, len(values)))
+            for values in (self.example, self.voter, self.said)
+        )
+        row = jnp.where(row >= first_row, row - first_row, n_rows)
+        return SparseOpinions(row, voter, said, (n_rows, self.shape[1]), self.longest)
 
     def map_rows(self, function: Callable[[Float[Array, " voters"]], Array]) -> Array:
         """Call a function that needs a dense row on one example after another.
@@ -78,7 +104,7 @@ class SparseOpinions:
         This serves a caller's own code. Its time grows with examples times voters, but its memory
         does not. A row holds a voter's last answer only, and one without answers gives zeros.
         """
-        table, n_voters = self.in_order(jnp.arange(len(self))), self.shape[1]
+        table, n_voters = self.in_order(jnp.arange(len(self)), len(self)), self.shape[1]
         starts = jnp.searchsorted(table.example, jnp.arange(len(self) + 1))
         result = jax.eval_shape(function, jnp.zeros(n_voters, table.said.dtype))
 
@@ -89,9 +115,21 @@ class SparseOpinions:
             return function(jnp.where(last >= 0, table.said[last], jnp.nan))
 
         def on_row_if_any(span: tuple[Array, Array]) -> Array:
-            return lax.cond(span[0] < span[1], on_row, lambda *_: jnp.zeros_like(result), *span)
+            has_answers, zeros = span[0] < span[1], jnp.zeros_like(result)
+            found = lax.cond(any_in_batch(has_answers), on_row, lambda *_: zeros, *span)
+            return jnp.where(has_answers, found, zeros)
 
         return lax.map(on_row_if_any, (starts[:-1], starts[1:]))
+
+
+def _position(values: Array, classes: Array) -> Array:
+    return (values[:, None] == classes).argmax(axis=1)
+
+
+def is_answered(opinions: Any) -> Array:
+    """Whether anyone answered each example of a sparse table, or each row of a dense one."""
+    is_sparse = isinstance(opinions, SparseOpinions)
+    return opinions.n_answers() > 0 if is_sparse else ~jnp.isnan(opinions).all(axis=1)
 
 
 def as_sparse(opinions: Any) -> SparseOpinions:
