@@ -77,7 +77,7 @@ def grid_frames(
     if has_header and len(kept) > 1:
         body = _without_repeats(body, top, source)
     if may_leave_out and len(kept) > 1:
-        body = _without_total(body, kept[0], source)
+        body = _without_total(body, sample[start:], kept[0], source)
     if sep is not None:
         body = _checked_widths(body, sample[start:], (sample[0][0], top), kept[-1] + 1, source)
     body = _in_columns(body, kept, source)
@@ -230,23 +230,27 @@ def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> 
             source.warn("the header comes again. Its copies are left out.", line)
 
 
-def _without_total(rows: Iterable[Row], first: int, source: Source) -> Iterator[Row]:
-    """Drop the last row if it is the only one to start with "Total"."""
-    held, has_recurred = None, False
-    for line, cells in rows:
-        if held:
-            yield held
-            held, has_recurred = None, True
-        if not has_recurred and "".join(cells[first : first + 1]).strip(" :").lower() in _TOTALS:
-            held = line, cells
-        else:
-            yield line, cells
-    if held:
+def _without_total(
+    rows: Iterable[Row], sample: list[Row], first: int, source: Source
+) -> Iterator[Row]:
+    """Drop the last row if its ``first`` cell says "Total", unlike those of the sample above it."""
+
+    def is_total(row: Row) -> bool:
+        return "".join(row[1][first : first + 1]).strip(" :").lower() in _TOTALS
+
+    last = None
+    for row in rows:
+        if last:
+            yield last
+        last = row
+    if last and is_total(last) and not any(is_total(row) for row in sample if row[0] < last[0]):
         source.warn(
-            f"the last row ({listed(_texts(held), 3)}) is left out as a sum of the others. "
+            f"the last row ({listed(_texts(last), 3)}) is left out as a sum of the others. "
             f"To keep it, pass {option('skip_rows', 0)}.",
-            held[0],
+            last[0],
         )
+    elif last:
+        yield last
 
 
 def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterator[Row]:
@@ -274,25 +278,23 @@ def _checked_widths(
     usual = mode(len(cells) for _, cells in sample or [top])
     columns = _columns([row for row in sample if len(row[1]) >= usual], usual)
     numeric = [i for i, column in enumerate(columns) if _is_numeric(column)]
-    lengths: Counter[int] = Counter()
-    first_short, markers = None, source.options.markers
-    for line, cells in rows:
-        length = len(cells)
+    markers = source.options.markers
+    first_short, n_short, shortest = None, 0, width
+    for row in rows:
+        cells, length = row[1], len(row[1])
         if length < width:
-            first_short = first_short or (line, cells)
-            is_cut = isinstance(cells, UnendedCells) and length < min(lengths, default=width)
+            is_cut = isinstance(cells, UnendedCells) and length < shortest
             is_shifted = length < usual and any(
                 _is_word(cells[i].strip(), markers) for i in numeric if i < length
             )
             if is_cut or is_shifted or length == 1 < width - 1:
-                raise _ragged((line, cells), top, source)
+                raise _ragged(row, top, source)
+            first_short, n_short, shortest = first_short or row, n_short + 1, min(shortest, length)
         elif length > len(top[1]) and (length > usual or _extent(cells) > len(top[1])):
-            raise _ragged((line, cells), top, source)
-        lengths[min(length, width)] += 1
-        yield line, cells
+            raise _ragged(row, top, source)
+        yield row
     if first_short:
-        n_short = lengths.total() - lengths[width]
-        if n_short == 1 and lengths[width]:
+        if n_short == 1 and len(sample) > 1:
             raise _ragged(first_short, top, source)
         source.warn(
             f"the last of the {width} cells are lacking in {counted(n_short, 'row')} from here "

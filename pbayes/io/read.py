@@ -155,7 +155,7 @@ def _frames(source: SourceLike, options: ReadOptions, request: Request) -> Itera
     is_whole = request.rows is None
     with open_source(source, options, is_whole) as opened:
         for frame in formats.frames(opened, request):
-            for name in frame.columns:
+            for name in frame.columns if is_whole or options.date_order else ():
                 if frame[name].dtype == TEXT and name not in request.verbatim:
                     frame[name] = _tidied(frame[name], options, is_whole)
             yield frame
@@ -166,11 +166,11 @@ def _tidied(column: pd.Series, options: ReadOptions, is_whole: bool) -> pd.Serie
 
     NA becomes missing among dates and among amounts such as $5, which only a whole column shows.
     """
-    texts = [text for text in column.unique() if isinstance(text, str)]
-    gaps = set(filter(looks_absent, texts)) if is_whole and options.missing is None else set()
-    others = [text for text in texts if text not in gaps] if gaps else []
-    if others and (all(map(looks_like_time, others)) or are_amounts(others)):
-        column = column.mask(column.isin(gaps))
+    texts = [text for text in column.unique().tolist() if isinstance(text, str)]
+    if is_whole and options.missing is None and (gaps := set(filter(looks_absent, texts))):
+        others = [text for text in texts if text not in gaps]
+        if others and (all(map(looks_like_time, others)) or are_amounts(others)):
+            column = column.mask(column.isin(gaps))
     if options.date_order and (iso := in_stated_order(texts, options.date_order)):
         column = column.map(iso).fillna(column)
     return column

@@ -55,6 +55,8 @@ _ORDERED_FORMATS = {
 }
 _NO_DATE = re.compile(r"NaT|0+([-/.])0+\1(0+)( 00:00:00)?")  # from pandas, MySQL and SAP
 
+Written = dict[str, re.Match[str]]
+"""Texts that have the shape of a date, each split into its day, its time and its zone."""
 Readings = dict[str, dict[str, str]]
 """For each order, the ISO spelling of the days that are dates in that order."""
 
@@ -88,15 +90,15 @@ def find_dates(values: Values, name: str) -> Values:
     """
     if not isinstance(values.distinct, list) or not any(map(looks_like_time, values.levels[:20])):
         return values
-    texts = [text for text in values.levels if not _is_gap(text)]
-    written = _written(texts)
+    written, gaps, others = _sorted_out(values.levels)
     readings = _readings(written)
     days = set().union(*readings.values())
-    others = {text for text in texts if text not in written and not read_time(text)}
     others |= {text for text, match in written.items() if match["day"] not in days}
-    n_sure = sum(len(text) > len("2011-12") for text in texts if text not in others)  # no season
-    if others and n_sure <= max(_FEW, 4 * len(others)):
-        return values
+    if others:
+        # A month such as 2011-12 may be a season, so only whole dates speak for the column.
+        whole = {text for text in values.levels if len(text) > len("2011-12")} - others - gaps
+        if len(whole) <= max(_FEW, 4 * len(others)):
+            return values
     # Three short numbers, as in 10-20-10, may as well be a code. Only many that agree are dates.
     may_be_codes = written and all(map(_SHORT_NUMBERS.fullmatch, written))
     if may_be_codes and (len(written) <= _FEW or not _fitting(readings)):
@@ -109,7 +111,7 @@ def find_dates(values: Values, name: str) -> Values:
         )
     order = _choose_order(readings, name, "")
     _check_century(readings[order or _fitting(readings)[0]], name)
-    return _respelled(values, written, readings, order)
+    return _respelled(values, written, gaps, readings, order)
 
 
 def read_dates(values: Values, name: str, order: str = "") -> Values:
@@ -123,23 +125,17 @@ def read_dates(values: Values, name: str, order: str = "") -> Values:
     """
     if not isinstance(values.distinct, list):
         return values
-    written = _written(values.levels)
+    written, gaps, _ = _sorted_out(values.levels)
     readings = _readings(written)
-    return _respelled(values, written, readings, _choose_order(readings, name, order))
+    return _respelled(values, written, gaps, readings, _choose_order(readings, name, order))
 
 
 def in_stated_order(texts: Collection[str], order: str) -> dict[str, str]:
     """The ISO spelling of each date, if most texts are dates in this order, such as "dmy"."""
-    written = _written(texts)
+    written, _, others = _sorted_out(texts)
     readings = _readings(written)
     stated = [each for each in _fitting(readings) if each[::2] == order]
-    if not stated or 2 * len(written) < sum(not _is_gap(text) for text in texts):
-        return {}
-    return _iso_texts(written, readings[stated[0]])
-
-
-def _is_gap(text: str) -> bool:
-    return looks_absent(text) or _NO_DATE.fullmatch(text) is not None
+    return _iso_texts(written, readings[stated[0]]) if stated and len(written) > len(others) else {}
 
 
 def looks_like_time(text: str) -> bool:
@@ -147,13 +143,16 @@ def looks_like_time(text: str) -> bool:
     return bool(read_time(text) or _WRITTEN.fullmatch(text))
 
 
-def _written(texts: Collection[str]) -> dict[str, re.Match[str]]:
-    """The texts that have the shape of a date and are not yet ISO, each split into its parts."""
-    matches = (_WRITTEN.fullmatch(text) for text in texts if not read_time(text))
-    return {match[0]: match for match in matches if match}
+def _sorted_out(texts: Collection[str]) -> tuple[Written, set[str], set[str]]:
+    """Of the texts that are not ISO: those with the shape of a date, the gaps, and the others."""
+    rest = [text for text in texts if not read_time(text)]
+    gaps = {text for text in rest if looks_absent(text) or _NO_DATE.fullmatch(text)}
+    matches = (_WRITTEN.fullmatch(text) for text in rest if text not in gaps)
+    written = {match[0]: match for match in matches if match}
+    return written, gaps, set(rest) - gaps - written.keys()
 
 
-def _readings(written: Mapping[str, re.Match[str]]) -> Readings:
+def _readings(written: Written) -> Readings:
     """Read the days in every order. If no day needs an order, the only one is ""."""
     marks: dict[str, list[str]] = {}
     for day in dict.fromkeys(match["day"] for match in written.values()):
@@ -232,7 +231,7 @@ def _span(days: Mapping[str, str]) -> np.timedelta64:
     return np.datetime64(max(days.values())) - np.datetime64(min(days.values()))
 
 
-def _iso_texts(written: Mapping[str, re.Match[str]], days: Mapping[str, str]) -> dict[str, str]:
+def _iso_texts(written: Written, days: Mapping[str, str]) -> dict[str, str]:
     """The ISO spelling of each text whose day was read, with its time and its zone."""
     return {
         text: days[match["day"]] + _clock(match)
@@ -251,9 +250,9 @@ def _clock(match: re.Match[str]) -> str:
 
 
 def _respelled(
-    values: Values, written: Mapping[str, re.Match[str]], readings: Readings, order: str
+    values: Values, written: Written, gaps: set[str], readings: Readings, order: str
 ) -> Values:
-    iso: dict[str, str | None] = dict.fromkeys(filter(_is_gap, values.levels))
+    iso: dict[str, str | None] = dict.fromkeys(gaps)
     iso |= _iso_texts(written, readings[order or _fitting(readings)[0]])
     if not iso:
         return values
