@@ -1,5 +1,6 @@
 """``pbayes export``."""
 
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -69,5 +70,9 @@ def export(
         with atomic_write(output) as stream:
             stream.write(text + "\n")
         say(f"Saved as {output}.")
-    else:  # a database needs the names as they are, and a terminal must not obey them
-        sys.stdout.write((printable(text) if sys.stdout.isatty() else text) + "\n")
+    elif sys.stdout.isatty():  # a terminal must not obey the names
+        sys.stdout.write(printable(text) + "\n")
+    else:  # a database needs them as they are, in UTF-8, whatever the locale
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        sys.stdout.write(text + "\n")

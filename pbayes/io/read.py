@@ -13,7 +13,7 @@ from pbayes.io.batches import Request
 from pbayes.io.builtin import BUILT_IN
 from pbayes.io.options import Format, ReadOptions
 from pbayes.io.source import SourceLike, open_source
-from pbayes.tables.amounts import are_amounts
+from pbayes.tables.amounts import mark_of_amounts
 from pbayes.tables.dates import in_stated_order, looks_like_time
 from pbayes.tables.numerals import looks_absent
 
@@ -169,7 +169,7 @@ def _tidied(column: pd.Series, options: ReadOptions, is_whole: bool) -> pd.Serie
     texts = [text for text in column.unique().tolist() if isinstance(text, str)]
     if is_whole and options.missing is None and (gaps := set(filter(looks_absent, texts))):
         others = [text for text in texts if text not in gaps]
-        if others and (all(map(looks_like_time, others)) or are_amounts(others)):
+        if others and (all(map(looks_like_time, others)) or mark_of_amounts(others)):
             column = column.mask(column.isin(gaps))
     if options.date_order and (iso := in_stated_order(texts, options.date_order)):
         column = column.map(iso).fillna(column)

@@ -1,149 +1,114 @@
-"""Conditions as SQL: how each dialect reads a cell, tests it, and quotes names and text."""
+"""Conditions as SQL tests, and the first steps of a query, which read the cells that they need."""
 
-import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pbayes.errors import InputError, check_choice
 from pbayes.model.conditions import AtLeast, Below, Condition, Equals, In, Term, terms
+from pbayes.model.sql_cells import ColumnReader
+from pbayes.model.sql_dialects import DIALECTS, quoted, real
 from pbayes.tables.encoding import Column
-from pbayes.tables.numerals import is_plain
-from pbayes.tables.times import read_time
 
-_SPACES = " \t\r\n\xa0"
-_NUMERAL = "'^[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?|Infinity)$'"
+#: All that Python strips from a text. The last is the ideographic space.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
-@dataclass(frozen=True)
-class _Dialect:
-    """Function names, and how a cell's text, ``{}``, becomes a number or else NULL."""
+@dataclass
+class _Named:
+    """An expression that one step of a query works out, and the last step that uses it."""
 
-    character: str
-    greatest: str
-    number: str
-    date: str
-    duration: str
-
-
-DIALECTS = {
-    "sqlite": _Dialect(
-        character="char",
-        greatest="max",
-        # SQLite's text of a real has 15 digits. Text equals its cast only if it is a number.
-        number="CASE WHEN typeof({cell}) IN ('integer', 'real') THEN {cell} "
-        "WHEN CAST({text} AS REAL) = {text} THEN CAST({text} AS REAL) END",
-        date="round((julianday({month}) - 2440587.5) * 86400, 3) / 86400",
-        duration="",
-    ),
-    "duckdb": _Dialect(
-        character="chr",
-        greatest="greatest",
-        number="NULLIF(TRY_CAST({text} AS DOUBLE), CAST('NaN' AS DOUBLE))",
-        date="epoch(TRY_CAST({month} AS TIMESTAMP)) / 86400",
-        duration="epoch(TRY_CAST({text} AS INTERVAL))",
-    ),
-    "postgresql": _Dialect(
-        character="chr",
-        greatest="greatest",
-        number="CASE WHEN {text} ~ {numeral} THEN CAST({text} AS DOUBLE PRECISION) END",
-        date="CAST(EXTRACT(EPOCH FROM CAST({month} AS TIMESTAMP)) AS DOUBLE PRECISION) / 86400",
-        duration="EXTRACT(EPOCH FROM CAST({text} AS INTERVAL))",
-    ),
-}
+    expression: str
+    step: int
+    last_use: int = sys.maxsize
 
 
 class SqlWriter:
-    """Terms as SQL. It gathers what they read of the table, each under a short name."""
+    """Writes the tests of one query, and then the steps that read their columns."""
 
     def __init__(self, columns: Sequence[Column], dialect: str) -> None:
         check_choice("dialect", dialect, DIALECTS)
-        self.dialect, self._is_sqlite = DIALECTS[dialect], dialect == "sqlite"
-        self._columns = {column.name: (i, column) for i, column in enumerate(columns)}
-        self._cells: dict[str, str] = {}
+        self.dialect = DIALECTS[dialect]
+        self._names = [column.name for column in columns]
+        self._positions = {name: i for i, name in enumerate(self._names)}
+        self._readers = [ColumnReader(column, self.dialect) for column in columns]
+        self._needed: set[tuple[int, str]] = set()
 
     def text(self, text: str) -> str:
         """A literal, in which quotes and control characters are only text."""
-        if "\0" in text:
-            raise InputError(f"SQL cannot hold the NUL character in {text!r}.")
-        pieces = [
-            f"{self.dialect.character}({ord(piece)})"
-            if i % 2
-            else "'" + piece.replace("'", "''") + "'"
-            for i, piece in enumerate(re.split(r"([\x01-\x1f\x7f-\x9f\\])", text))
-            if piece or not text
-        ]
-        return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
+        return self.dialect.text(text)
 
     def source(self, table: str | Sequence[str]) -> str:
         """The table, or a schema and its table, as the first of the `reading_steps` reads it."""
-        return ".".join(map(_name, [table] if isinstance(table, str) else table)) + " AS source"
-
-    def reading_steps(self, ids: Sequence[str]) -> dict[str, list[str]]:
-        """The columns of the query's first steps, which read what the tests so far need.
-
-        The last of these steps also has the columns ``ids``, as ``id0``, ``id1`` and so on.
-        """
-        copied = [f"source.{_name(name)} AS id{i}" for i, name in enumerate(ids)]
-        return {"cells": [*copied, *self._cells.values()] or ["1 AS nothing_read"]}
-
-    def outputs(self, named: Sequence[tuple[str, str]]) -> list[str]:
-        """The columns of the result, from pairs of an expression and the name that it gets."""
-        return [f"{expression} AS {_name(name)}" for expression, name in named]
+        return ".".join(map(quoted, [table] if isinstance(table, str) else table)) + " AS source"
 
     def test(self, condition: Condition) -> str:
         """True where the condition holds, and false or NULL elsewhere. Empty if it always holds."""
         return " AND ".join(map(self._test, terms(condition)))
 
     def _test(self, term: Term) -> str:
-        """True where the term holds, and false or NULL elsewhere."""
+        position = self._positions[term.column]
+        reader, reading, test = self._readers[position], "gap", ""
         if isinstance(term, Below | AtLeast):
-            number = self._read(term.column, self._columns[term.column][1].unit or "number")
-            return f"{number} {'<' if isinstance(term, Below) else '>='} {real(term.threshold)}"
-        if isinstance(term, Equals | In):
-            levels = [term.value] if isinstance(term, Equals) else term.values
-            tests = [self._is_level(term.column, level) for level in levels] or ["1 = 0"]
-            return tests[0] if len(tests) == 1 else joined(tests, "OR")
-        text, levels = self._read(term.column, "text"), self._columns[term.column][1].levels
-        not_a_number = [word for word in ("NaN", "nan") if word not in levels] or [""]
-        return f"coalesce({text}, '') IN ('', {', '.join(map(self.text, not_a_number))})"
+            reader.thresholds.add(term.threshold)
+            operator = "<" if isinstance(term, Below) else ">="
+            reading, test = "amount", f" {operator} {real(term.threshold)}"
+        elif isinstance(term, Equals | In):
+            if not (levels := [term.value] if isinstance(term, Equals) else list(term.values)):
+                return "1 = 0"
+            reader.levels.update(levels)
+            reading, test = "level", f" IN ({', '.join(map(self.text, levels))})"
+        self._needed.add((position, reading))
+        return f"{reading}{position}{test}"
 
-    def _is_level(self, name: str, level: str) -> str:
-        """A level matches whichever type the table has it in, as `tables.values.spell` does."""
-        text = self._read(name, "text")
-        if is_plain(level) and abs(float(level)) < 2**53:
-            is_code = f"{text} LIKE '0_%' AND {text} NOT LIKE '0.%'"  # "007" is not 7
-            return f"({self._read(name, 'number')} = {real(float(level))} AND NOT ({is_code}))"
-        if level in ("true", "false"):
-            digit = str(int(level == "true"))  # SQLite has no booleans
-            is_free = self._is_sqlite and digit not in self._columns[name][1].levels
-            return f"lower({text}) IN ('{level}', '{digit if is_free else level}')"
-        if read_time(level):
-            spellings = {level, f"{level} 00:00:00", level.replace(" ", "T")}
-            return f"{text} IN ({', '.join(map(self.text, sorted(spellings)))})"
-        return f"{text} = {self.text(level)}"
+    def reading_steps(self, ids: Sequence[str]) -> dict[str, list[str]]:
+        """The columns of the query's first steps, which read what the tests so far need.
 
-    def _read(self, name: str, kind: str) -> str:
-        """The short name of a column as text, a number, a date or a duration."""
-        cell, alias = f"source.{_name(name)}", f"{kind}{self._columns[name][0]}"
-        text = f"NULLIF(trim(CAST({cell} AS TEXT), {self.text(_SPACES)}), '')"
-        month = f"CASE WHEN length({text}) = 7 THEN {text} || '-01' ELSE {text} END"
-        if not (template := "{text}" if kind == "text" else getattr(self.dialect, kind)):
-            raise InputError(f"SQLite has no durations. Give {name!r} as seconds, and fit again.")
-        expression = template.format(cell=cell, text=text, month=month, numeral=_NUMERAL)
-        self._cells[alias] = f"{expression} AS {alias}"
-        return alias
+        The last of these steps also has the columns ``ids``, as ``id0``, ``id1`` and so on.
+        """
+        used = {*ids, *(self._names[position] for position, _ in self._needed)}
+        self.dialect.check_apart(sorted(used), (n for n in self._names if n not in used))
+        named = {f"id{i}": _Named(f"source.{quoted(name)}", 0) for i, name in enumerate(ids)}
+        named["padding"] = _Named(self.text(_PADDING), 0, last_use=1)
+        for position, reading in sorted(self._needed):
+            named[self._define(position, reading, named)].last_use = sys.maxsize
+        return {
+            f"cells{step}": [
+                f"{each.expression} AS {name}" if each.step == step else name
+                for name, each in named.items()
+                if each.step <= step < each.last_use
+            ]
+            for step in range(1 + max(each.step for each in named.values()))
+        }
 
+    def _define(self, position: int, reading: str, named: dict[str, _Named]) -> str:
+        """The name of a reading, which is added to ``named`` one step after all that it uses."""
+        name = reading if reading in named else f"{reading}{position}"
+        if name not in named:
+            uses = []
 
-def _name(name: str) -> str:
-    if "\0" in name or not name:
-        raise InputError(f"SQL cannot have the name {name!r}.")
-    return '"' + name.replace('"', '""') + '"'
+            def read(other: str) -> str:
+                uses.append(self._define(position, other, named))
+                return uses[-1]
 
+            expression = self._readers[position].expression(reading, read)
+            step = 1 + max((named[other].step for other in uses), default=-1)
+            for other in uses:
+                named[other].last_use = max(named[other].last_use, step)
+            named[name] = _Named(expression, step, last_use=step)
+        return name
 
-def real(number: float) -> str:
-    """With an exponent, as DuckDB would otherwise read a decimal of limited length."""
-    text = repr(float(number))
-    return text if "e" in text else f"{text}e0"
+    def outputs(self, named: Sequence[tuple[str, str]]) -> list[str]:
+        """The columns of the result, from pairs of an expression and the name that it gets."""
+        names, longest = [name for _, name in named], self.dialect.longest_name
+        for name in names:
+            if longest and len(name.encode(errors="replace")) > longest:
+                raise InputError(
+                    f"{self.dialect.name} would cut the name {name!r} at {longest} bytes. Shorten "
+                    "it, or the class that it is named after."
+                )
+        self.dialect.check_apart(names, ())
+        return [f"{expression} AS {quoted(name)}" for expression, name in named]
 
 
 def joined(parts: Sequence[str], operator: str = "+") -> str:

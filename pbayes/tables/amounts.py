@@ -45,16 +45,17 @@ def read_amount(text: str) -> Amount | None:
     return Amount(-abs(float(size)) if is_negative else float(size), unit, mark)
 
 
-def are_amounts(texts: Iterable[str]) -> bool:
-    """Whether all texts are amounts, with one unit and one decimal mark among them.
+def mark_of_amounts(texts: Iterable[str]) -> str:
+    """The decimal mark of texts that are all amounts, with one unit and one mark. Otherwise empty.
 
     At least one must be more than a bare numeral, since "1,2" may as well be a list.
     """
     units, marks, has_formatting = set(), set(), False
     for text in texts:
         if (amount := read_amount(text)) is None:
-            return False
+            return ""
         units.add(amount.unit)
         marks.add(amount.mark)
         has_formatting |= kind_of(text) not in NUMBERS
-    return has_formatting and len(units - {""}) <= 1 and len(marks - {""}) <= 1
+    are_alike = len(units - {""}) <= 1 and len(marks - {""}) <= 1
+    return (max(marks) or ".") if has_formatting and are_alike else ""

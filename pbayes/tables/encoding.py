@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables import limits
-from pbayes.tables.amounts import are_amounts
+from pbayes.tables.amounts import mark_of_amounts
 from pbayes.tables.frames import Frame
 from pbayes.tables.levels import (
     MANY_LEVELS,
@@ -70,6 +70,8 @@ class Column:
         Whether training saw levels that are not kept: rare ones, or any that a compact model lacks.
     date_order
         How training wrote the numbers of its dates, such as "m/d/y". Empty if that did not matter.
+    decimal_mark
+        The decimal mark, if training wrote its numbers as amounts, such as $1,200.50. Else empty.
     zone
         A zone that its times had in training, such as "UTC-07:00", or empty if they had none. None
         where it holds no times, or that is not known.
@@ -86,6 +88,7 @@ class Column:
     has_gaps: bool | None = field(default=None, compare=False)
     has_more_levels: bool = False
     date_order: str = ""
+    decimal_mark: str = field(default="", compare=False)
     zone: str | None = None
     ignores_case: bool = field(default=False, compare=False)
 
@@ -220,7 +223,7 @@ def _words(values: Values) -> list[str]:
     if not isinstance(values.distinct, list):
         return []
     words = [level for level in values.distinct if not is_plain_number(level)]
-    return [] if words and (unit_of(values.distinct) or are_amounts(values.distinct)) else words
+    return [] if words and (unit_of(values.distinct) or mark_of_amounts(values.distinct)) else words
 
 
 def _names_rows(name: str, values: Values, weight: NDArray[np.float64]) -> bool:
@@ -245,6 +248,9 @@ def _learn_column(
     column = Column(name, "numeric", unit=unit, has_gaps=has_gaps, date_order=values.date_order)
     if unit:
         column = replace(column, zone=_zone(name, values))
+    elif isinstance(values.distinct, list):
+        mark = mark_of_amounts(level for level in values.levels if not is_plain_number(level))
+        column = replace(column, decimal_mark=mark)
     if (kind or _infer_kind(name, values, weight)) == "nominal":
         kept = values.levels if kind else _common_levels(name, values, weight)
         levels = _sorted_levels(name, kept)

@@ -18,6 +18,8 @@ MANY_LEVELS = 25
 FEWEST_ROWS = 5
 #: The words that a database may turn into the booleans, as DuckDB does when it reads a CSV file.
 TRUTH_WORDS = {"true": ("true", "yes", "t"), "false": ("false", "no", "f")}
+#: The letters whose other case has another length: ß, and an i with a dot as an accent.
+RESPELLED = {"ß": "ss", "ẞ": "ss", "i\u0307": "i", "I\u0307": "i"}
 
 
 def count_rows(values: Values, weight: Floats) -> Floats:
@@ -75,13 +77,27 @@ def without_case(text: str) -> str:
     >>> without_case("Straße") == without_case("STRASSE"), without_case("İSTANBUL")
     (True, 'istanbul')
     """
-    return text.lower() if text.isascii() else text.translate(lower_case())
+    if text.isascii():
+        return text.lower()
+    for old, new in RESPELLED.items():
+        text = text.replace(old, new)
+    return text.translate(_lower_case())
 
 
 @cache
-def lower_case() -> dict[int, str]:
+def other_cases(letter: str) -> str:
+    """The other characters that `without_case` writes as this one.
+
+    >>> other_cases("é"), other_cases("σ"), other_cases("7")
+    ('É', 'Σς', '')
+    """
+    return "".join(chr(code) for code, lower in _lower_case().items() if lower == letter)
+
+
+@cache
+def _lower_case() -> dict[int, str]:
     """What `without_case` writes for each character that it changes, by its code point."""
     # Only the first two planes of Unicode have letters with a case.
     cased = (c for c in map(chr, range(0x20000)) if c.upper() != c.lower())
     lower = {c: (c.upper() if len(c.upper()) == 1 else c).lower()[0] for c in cased}
-    return {ord(c): to for c, to in (lower | dict.fromkeys("ßẞ", "ss")).items() if c != to}
+    return {ord(c): to for c, to in lower.items() if c != to}

@@ -1,8 +1,13 @@
+import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
 import pandas as pd
+
+import pbayes
 
 
 def test_the_query_runs_and_the_scorecard_prints(cli, table, model):
@@ -17,3 +22,11 @@ def test_the_query_runs_and_the_scorecard_prints(cli, table, model):
 
 def test_a_query_takes_no_data(refuses):
     refuses("export model.json data.csv -o out", "--table")
+
+
+def test_a_query_is_utf8_whatever_the_encoding_of_standard_output(tmp_path):
+    model = pbayes.PatchClassifier().fit({"城市": ["Zürich", "東京"]}, ["é", "ß"])
+    model.save(tmp_path / "cities.json")
+    command = [sys.executable, "-m", "pbayes", "export", tmp_path / "cities.json"]
+    written = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert written.decode() == model.to_sql("data") + ";\n"

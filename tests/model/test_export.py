@@ -16,7 +16,8 @@ from scipy.special import expit
 
 import pbayes
 from pbayes import InputError, PatchClassifier
-from pbayes.model import sql, sql_conditions
+from pbayes.model import sql
+from pbayes.model.sql_dialects import quoted
 from tests.model.models import models, tables
 from tests.oracles import FIXTURES
 
@@ -41,13 +42,10 @@ def on_postgresql(frame, query):
     if "PBAYES_POSTGRESQL" not in os.environ:
         pytest.skip("set PBAYES_POSTGRESQL to the address of a server")
     types = {"i": "bigint", "f": "double precision", "b": "boolean", "M": "timestamp"}
-    columns = [
-        f"{sql_conditions._name(name)} {types.get(frame[name].dtype.kind, 'text')}"
-        for name in frame
-    ]
+    columns = [f"{quoted(name)} {types.get(frame[name].dtype.kind, 'text')}" for name in frame]
     script = (
-        f"CREATE TEMP TABLE {sql_conditions._name(TABLE)} ({', '.join(columns)});\n"
-        f"COPY {sql_conditions._name(TABLE)} FROM STDIN CSV;\n{frame.to_csv(header=False, index=False)}\\.\n"
+        f"CREATE TEMP TABLE {quoted(TABLE)} ({', '.join(columns)});\n"
+        f"COPY {quoted(TABLE)} FROM STDIN CSV;\n{frame.to_csv(header=False, index=False)}\\.\n"
         f"{query};"
     )
     command = ["psql", "-qX", "--csv", "-v", "ON_ERROR_STOP=1", os.environ["PBAYES_POSTGRESQL"]]
