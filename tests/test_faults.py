@@ -184,8 +184,8 @@ def test_the_command_line_names_amounts_and_lack_of_memory(cli, tmp_path, monkey
     assert (done.code, "not enough memory" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("written", ["week 16"])
-def test_dates_in_another_form_are_named_at_prediction(written):
+def test_dates_in_another_form_are_named_at_prediction():
+    written = "week 16"
     X = pd.DataFrame({"joined": pd.date_range("2024-01-01", periods=40, freq="W")})
     model = pbayes.PatchClassifier().fit(X, np.arange(40) < 20)
     with pytest.warns(pbayes.PbayesWarning, match=f"'{written}' in 'joined', which held dates"):

@@ -10,9 +10,10 @@ import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.tables.dates import read_dates
-from pbayes.tables.encoding import Column, as_levels, unseen_values
+from pbayes.tables.encoding import Column, as_levels, holds_numbers, unseen_values
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
+from pbayes.tables.numerals import looks_absent
 from pbayes.tables.times import read_time, zone_of
 from pbayes.tables.values import Values, is_plain_number, simplified
 
@@ -45,7 +46,10 @@ def _as_in_training(column: Column, values: Values) -> Values:
     if column.zone is not None:
         _check_times(column, values)
     if column.kind == "nominal" and (levels := as_levels(column, values)) != values.levels:
-        return values.respelled(levels)
+        values = values.respelled(levels)
+    is_text = isinstance(values.distinct, list)
+    if is_text and holds_numbers(column) and any(map(looks_absent, values.levels)):
+        return values.respelled([None if looks_absent(text) else text for text in values.levels])
     return values
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from pbayes.errors import InputError
 from pbayes.model.contents import ModelContents
-from pbayes.model.sql_conditions import SqlWriter, joined, real
+from pbayes.model.sql_conditions import SqlWriter, joined
+from pbayes.model.sql_dialects import real
 from pbayes.tables.frames import as_frame
 
 #: The most patches and the most scores in a query, over all draws.

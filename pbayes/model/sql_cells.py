@@ -11,7 +11,7 @@ import numpy as np
 
 from pbayes.errors import InputError
 from pbayes.model.sql_dialects import Dialect, quoted, real
-from pbayes.tables.encoding import Column
+from pbayes.tables.encoding import Column, holds_numbers
 from pbayes.tables.levels import (
     RESPELLED,
     TRUTH_WORDS,
@@ -24,8 +24,11 @@ from pbayes.tables.numerals import Kind, is_plain, kind_of
 from pbayes.tables.times import read_time
 from pbayes.tables.values import number, spell
 
-#: What counts as a gap among dates and durations, in lower case.
-GAP_MARKS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n", ".", "-")
+#: What `looks_absent` takes for a gap among numbers and times, in lower case.
+GAP_MARKS = (
+    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "none", "null", "nil", "missing", "\\n"),
+    *(".", "-", "--", "–", "—", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
+)
 _DIGITS, _SIGNS = "0123456789", "$€£¥₹%()-− \xa0\u202f"
 _HALF_A_MICROSECOND = {"date": 5e-7 / 86400, "duration": 5e-7}
 
@@ -59,7 +62,9 @@ class ColumnReader:
 
     def _gap(self, read: Read) -> str:
         """Whether the value is missing."""
-        text, marks = read("text"), GAP_MARKS if self._column.unit else ()
+        text, column = read("text"), self._column
+        marks: tuple[str, ...] = GAP_MARKS if column.unit or holds_numbers(column) else ()
+        marks += ("nat",) if column.unit else ()
         return f"{text} IS NULL" + f" OR lower({text}) IN {self._list(marks)}" * bool(marks)
 
     def _duration(self, read: Read) -> str:
@@ -68,7 +73,7 @@ class ColumnReader:
         )
 
     def _narrowed(self, read: Read) -> str:
-        """SQLite widens a float32, so that 0.7 is 0.69999999. Undo that wherever it matters."""
+        """A real in SQLite, which widens a float32 0.7 to 0.69999999. That is undone here."""
         cell, cases = read("cell"), {}
         exact = self.thresholds | {float(level) for level in self.levels if is_plain(level)}
         for value in sorted(value for value in exact if abs(value) < np.finfo("f4").max.item()):
@@ -76,7 +81,7 @@ class ColumnReader:
             is_taken = wide in exact or spell(wide) in self._column.levels
             if not is_taken and min(wide, meant) <= value <= max(wide, meant):
                 cases[f"{cell} = {real(wide)}"] = real(meant)
-        return _first_of(cases.items(), cell)
+        return _first_of([(f"typeof({cell}) <> 'real'", "NULL"), *cases.items()], cell)
 
     def _written(self, read: Read) -> str:
         """The text, in which a date in the order of training, such as 6/30/24, has become ISO."""
@@ -123,7 +128,9 @@ class ColumnReader:
         cases.append((f"{amount} IS NOT NULL", amount))
         if column.unit:
             problem = f"must hold {column.unit}s, as a type or in ISO spelling, and not"
-            return _first_of([*cases, (has_digit, self._stop(read, problem))])
+            return _first_of(
+                [*cases, (read("gap"), "NULL"), (has_digit, self._stop(read, problem))]
+            )
         for level in column.levels:
             if not is_plain(level) and math.isfinite(number(level)):
                 cases.append((f"{text} = {self._text(level)}", real(number(level))))
@@ -186,7 +193,7 @@ class ColumnReader:
         if words:
             yield f"lower({read('text')}) IN {self._list(words)}"
         decomposed = unicodedata.normalize("NFD", level)
-        if not (column.ignores_case and alike.get(likeness(level)) == level):
+        if not (column.matches_loosely and alike.get(likeness(level)) == level):
             if self._is_sqlite and decomposed != level:
                 yield f"{read('text')} = {self._text(decomposed)}"
         elif self._is_sqlite:  # which knows neither the cases nor the forms of letters like é

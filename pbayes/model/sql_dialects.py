@@ -96,7 +96,7 @@ _SQLITE = {
     "type": "typeof({cell})",
     "text": "NULLIF(trim(CAST({cell} AS TEXT), {padding}), '')",
     # The text of a real has only 15 digits. Text equals its cast only if it is a number.
-    "number": "CASE WHEN typeof({cell}) = 'real' THEN {narrowed} "
+    "number": "CASE WHEN {narrowed} IS NOT NULL THEN {narrowed} "
     "WHEN CAST({text} AS REAL) = {text} THEN CAST({text} AS REAL) "
     "WHEN lower({text}) = 'inf' THEN 9e999 WHEN lower({text}) = '-inf' THEN -9e999 END",
     # A Julian day is exact to a millisecond, so the fraction of a second comes from the text.

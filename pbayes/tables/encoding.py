@@ -75,8 +75,9 @@ class Column:
     zone
         A zone that its times had in training, such as "UTC-07:00", or empty if they had none. None
         where it holds no times, or that is not known.
-    ignores_case
-        Whether a value that is no level stands for the only level of the same `likeness`.
+    matches_loosely
+        Whether a new value stands for the only level of the same `likeness`, and NA among numbers
+        for a gap. Only a model from a file of version 1 or 2 does without.
     """
 
     name: str
@@ -90,7 +91,7 @@ class Column:
     date_order: str = ""
     decimal_mark: str = field(default="", compare=False)
     zone: str | None = None
-    ignores_case: bool = field(default=False, compare=False)
+    matches_loosely: bool = field(default=False, compare=False)
 
 
 def n_codes(column: Column) -> int:
@@ -106,6 +107,12 @@ def is_ordered(column: Column) -> bool:
         return False
     numbers = np.array([number(level) for level in column.levels])
     return bool(len(numbers) and np.isfinite(numbers).all() and (np.diff(numbers) > 0).all())
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether training had only numbers in a column, among which a text like NA is a gap."""
+    has_values = bool(column.cuts or column.levels) and not (column.unit or column.has_more_levels)
+    return column.matches_loosely and has_values and all(map(is_plain_number, column.levels))
 
 
 def encode(column: Column, values: Values) -> NDArray[np.integer]:
@@ -131,7 +138,7 @@ def _codes_of_distinct(column: Column, values: Values) -> NDArray[np.integer]:
 def as_levels(column: Column, values: Values) -> list[str]:
     """Each distinct value of a nominal column as the level that it stands for, or as it is."""
     known = set(column.levels)
-    if not column.ignores_case or known.issuperset(values.levels):
+    if not column.matches_loosely or known.issuperset(values.levels):
         return values.levels
     alike = by_likeness(column.levels)
     return [text if text in known else alike.get(likeness(text), text) for text in values.levels]
@@ -246,6 +253,7 @@ def _learn_column(
     unit = unit_of(values.distinct) if isinstance(values.distinct, list) else ""
     has_gaps = bool(values.codes.min(initial=0) < 0)
     column = Column(name, "numeric", unit=unit, has_gaps=has_gaps, date_order=values.date_order)
+    column = replace(column, matches_loosely=True)
     if unit:
         column = replace(column, zone=_zone(name, values))
     elif isinstance(values.distinct, list):
@@ -260,7 +268,6 @@ def _learn_column(
             levels=tuple(kept) if values.ordered else levels,
             ordered=values.ordered,
             has_more_levels=len(kept) < len(values.levels),
-            ignores_case=True,
         )
     if words := unseen_values(column, values):
         raise InputError(

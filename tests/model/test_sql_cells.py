@@ -25,8 +25,6 @@ from pbayes.conditions import AtLeast, Below, Missing
 from pbayes.model.patches import make_patches
 from pbayes.model.sql_cells import GAP_MARKS
 from pbayes.model.sql_dialects import quoted
-from pbayes.tables.dates import read_dates
-from pbayes.tables.values import factorize
 
 pytestmark = pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning", "ignore:the 'timedelta'")
 
@@ -236,11 +234,14 @@ def test_what_duckdb_has_lost_in_loading_stops_the_query(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["sqlite", "register", "postgresql"])
-def test_marks_of_a_gap_among_dates(way, tmp_path):
-    model = model_of(("days",))
-    frame = pd.DataFrame({"days": [*map(str.upper, GAP_MARKS), "soon"]}).replace({"NAT": "NaT"})
-    assert read_dates(factorize(frame["days"]), "days").levels == ["soon"]
-    np.testing.assert_allclose(scored(model, frame, way, tmp_path), model.predict_proba(frame))
+@pytest.mark.parametrize("name", ["days", "number", "counts"])
+def test_marks_of_a_gap_among_numbers_and_dates(way, name, tmp_path):
+    model = model_of((name,))
+    frame = pd.DataFrame({name: ["soon", "NaT", None, *map(str.upper, GAP_MARKS)]})
+    proba = model.predict_proba(frame)
+    assert (proba[3:] == proba[2]).all()
+    assert (proba[0] != proba[2]).all()
+    np.testing.assert_allclose(scored(model, frame, way, tmp_path), proba)
 
 
 @pytest.mark.parametrize(

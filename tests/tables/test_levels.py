@@ -68,9 +68,9 @@ def test_own_conditions_and_later_batches_take_a_value_as_its_level():
 
 def test_a_file_of_an_earlier_version_still_minds_case_and_not_zones():
     columns = pbayes.load(FIXTURES / "models-v2/bayesian.json").columns
-    assert {(column.ignores_case, column.zone) for column in columns} == {(False, None)}
+    assert {(column.matches_loosely, column.zone) for column in columns} == {(False, None)}
     model = fitted_on(["yes", "no"]).model_
-    model = replace(model, columns=(replace(model.columns[0], ignores_case=False),))
+    model = replace(model, columns=(replace(model.columns[0], matches_loosely=False),))
     with pytest.warns(PbayesWarning, match="'YES' in 'x'"):
         assert model.predict_proba({"x": ["YES"]})[0, 1] == 0.5
 
@@ -178,6 +178,8 @@ def test_the_patches_of_a_draw_give_its_scores_on_rare_levels_too(gaps):
         pair_effect=np.zeros((1, 1), int),
         pair_is_on=np.ones((1, 1), bool),
         pair_theta=rng.normal(size=(1, 1, design.effects.n_cells[0])),
+        effect_tau=None,
+        pair_tau=None,
         parameters=np.zeros(0),
     )
     draws = ChainDraws(drawn, None, np.ones((1, 9)), None, None)
