@@ -54,7 +54,7 @@ def sweep(
     runtime.start_jax()
     from pbayes.experiments.sweeps.choices import at_key
     from pbayes.experiments.sweeps.results import choose_baseline
-    from pbayes.experiments.sweeps.runner import manifest_of, run_sweep
+    from pbayes.experiments.sweeps.runner import run_sweep
     from pbayes.experiments.sweeps.spec import read_spec
     from pbayes.report.sweep import write_sweep
 
@@ -62,7 +62,7 @@ def sweep(
     if compare:
         setting, _, value = compare.partition("=")
         with at_key("--compare"):
-            baseline = setting, choose_baseline(manifest_of(checked).grid, setting, value or None)
+            baseline = setting, choose_baseline(checked.manifest.grid, setting, value or None)
     try:
         results = run_sweep(
             checked, output, scheduler=scheduler, memory=memory, extend=extend, progress=note

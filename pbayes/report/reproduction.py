@@ -27,16 +27,16 @@ def reproduction_report(
 
     ``settings_note`` explains the settings in which the claims were judged.
     """
-    settings = list(dict.fromkeys(setting for claim in findings for setting in claim.outcomes))
+    settings = list(dict.fromkeys(setting for claim in findings for setting in claim.by_setting))
     rules = Table(("Claim", "Rule"), [(claim.name, claim.rule) for claim in findings], 2)
     everywhere = [
-        (claim.name, *(outcome.verdict for outcome in claim.outcomes.values()))
+        (claim.name, *(evidence.verdict for evidence in claim.by_setting.values()))
         for claim in findings
-        if len(claim.outcomes) > 1
+        if len(claim.by_setting) > 1
     ]
     by_setting = Table(("Claim", *settings), everywhere, text_columns=1 + len(settings))
     decided = [
-        (claim.name, claim.statement, claim.outcome.verdict, _measured(claim.outcome.deciding))
+        (claim.name, claim.statement, claim.evidence.verdict, _measured(claim.evidence.deciding))
         for claim in findings
     ]
     verdicts = Table(("Claim", "The paper says", "Verdict", "Deciding check"), decided, 4)
@@ -82,9 +82,9 @@ def _in_shares(name: str, table: pd.DataFrame) -> pd.DataFrame:
 
 def _claim_record(claim: Finding) -> dict[str, Any]:
     settings = [
-        {"setting": setting, "verdict": outcome.verdict, "needed": outcome.needed}
-        | {"checks": [vars(check) | {"verdict": check.verdict} for check in outcome.checks]}
-        for setting, outcome in claim.outcomes.items()
+        {"setting": setting, "verdict": evidence.verdict, "needed": evidence.needed}
+        | {"checks": [vars(check) | {"verdict": check.verdict} for check in evidence.checks]}
+        for setting, evidence in claim.by_setting.items()
     ]
     said = {"name": claim.name, "statement": claim.statement, "rule": claim.rule}
-    return said | {"verdict": claim.outcome.verdict, "settings": settings}
+    return said | {"verdict": claim.evidence.verdict, "settings": settings}

@@ -59,7 +59,7 @@ def mean_check(what: str, values: Any, low: float = 0, high: float = math.inf) -
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evidence:
     """A claim's checks in one setting, and how many of them it needs."""
 
     checks: tuple[Check, ...]
@@ -79,17 +79,17 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim, and its outcome in each setting. The first setting is nearest to the paper's."""
+    """A claim, and its evidence in each setting. The first setting is nearest to the paper's."""
 
     name: str
     statement: str
     rule: str
-    outcomes: dict[str, Outcome]
+    by_setting: dict[str, Evidence]
 
     @property
-    def outcome(self) -> Outcome:
-        """The outcome in the first setting, which gives the claim's verdict."""
-        return next(iter(self.outcomes.values()))
+    def evidence(self) -> Evidence:
+        """The evidence in the first setting, which gives the claim's verdict."""
+        return next(iter(self.by_setting.values()))
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,9 @@ class Claim(Generic[T]):
 
     def judge(self, settings: Mapping[str, T]) -> Finding:
         """Make the checks on the results of each setting."""
-        outcomes = {}
+        by_setting = {}
         for setting, results in settings.items():
             checks = tuple(self.checks(results))
             needed = {"all": len(checks), "half": math.ceil(len(checks) / 2), "one": 1}
-            outcomes[setting] = Outcome(checks, needed[self.needs])
-        return Finding(self.name, self.statement, self.rule, outcomes)
+            by_setting[setting] = Evidence(checks, needed[self.needs])
+        return Finding(self.name, self.statement, self.rule, by_setting)

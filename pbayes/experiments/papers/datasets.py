@@ -16,7 +16,7 @@ from pbayes.io.read import read_table
 from pbayes.tables.values import spell
 
 
-class Source(NamedTuple):
+class OpenmlEntry(NamedTuple):
     """A data set's id on OpenML, and its size without the class and the names of the rows."""
 
     openml_id: int
@@ -25,16 +25,16 @@ class Source(NamedTuple):
 
 
 SOURCES = {
-    "audiology": Source(7, 226, 69),
-    "cleveland": Source(194, 303, 13),
-    "heart-statlog": Source(53, 270, 13),
-    "hepatitis": Source(55, 155, 19),
-    "kr-vs-kp": Source(3, 3196, 36),
-    "mushroom": Source(24, 8124, 22),
-    "primary-tumor": Source(171, 339, 17),
-    "splice": Source(46, 3190, 60),
-    "vote": Source(56, 435, 16),
-    "zoo": Source(62, 101, 16),
+    "audiology": OpenmlEntry(7, 226, 69),
+    "cleveland": OpenmlEntry(194, 303, 13),
+    "heart-statlog": OpenmlEntry(53, 270, 13),
+    "hepatitis": OpenmlEntry(55, 155, 19),
+    "kr-vs-kp": OpenmlEntry(3, 3196, 36),
+    "mushroom": OpenmlEntry(24, 8124, 22),
+    "primary-tumor": OpenmlEntry(171, 339, 17),
+    "splice": OpenmlEntry(46, 3190, 60),
+    "vote": OpenmlEntry(56, 435, 16),
+    "zoo": OpenmlEntry(62, 101, 16),
 }
 
 _ROW_NAMES = ["Instance_name", "animal"]
@@ -89,7 +89,7 @@ def _nominal(column: pd.Series) -> pd.Series:
     return column.map(spell, na_action="ignore").astype(object).astype("category")
 
 
-def _checked(table: pd.DataFrame, source: Source, origin: str) -> DataSet:
+def _checked(table: pd.DataFrame, source: OpenmlEntry, origin: str) -> DataSet:
     kept = table.drop(columns=_ROW_NAMES, errors="ignore")
     untyped = kept.select_dtypes(exclude=["number", "category"]).columns
     if kept.shape != (source.n_rows, source.n_columns + 1):

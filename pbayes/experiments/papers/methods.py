@@ -31,7 +31,7 @@ _N_BINS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class Holdout:
     """A table, the rows to learn from with their classes, and the rows to predict."""
 
     table: Frame
@@ -60,7 +60,7 @@ class Split:
         return baselines.designs(self.training, self.held_out)
 
 
-def _by_counting(classifier: Callable[..., Floats], split: Split) -> Floats:
+def _by_counting(classifier: Callable[..., Floats], split: Holdout) -> Floats:
     """Like Weka, which reads them in a file's header, this knows a nominal column's values."""
     codes, n_values = [], []
     for column in split.training.used:
@@ -91,7 +91,7 @@ def penalty(c: float) -> dict[str, float]:
     return {"alpha": 1 / c} if hasattr(LogisticRegression(), "alpha") else {"C": c}
 
 
-def _logistic(split: Split, c: float, tol: float = 1e-4) -> Floats:
+def _logistic(split: Holdout, c: float, tol: float = 1e-4) -> Floats:
     model = LogisticRegression(**penalty(c), tol=tol, max_iter=1000)
     design, held_out = split.designs
     return _fit_and_predict(model, design, split.labels, held_out, split.n_classes)
@@ -116,11 +116,11 @@ def tuned_c(design: Any, labels: Integers, n_classes: int, seed: int) -> float:
     return float(best)
 
 
-def _tuned_logistic(split: Split) -> Floats:
+def _tuned_logistic(split: Holdout) -> Floats:
     return _logistic(split, tuned_c(split.designs[0], split.labels, split.n_classes, split.seed))
 
 
-def _by_patches(estimator: Callable[..., BasePatchClassifier], split: Split) -> Floats:
+def _by_patches(estimator: Callable[..., BasePatchClassifier], split: Holdout) -> Floats:
     # Declared classes let the folds that lack a rare one share a compilation with the others.
     model = estimator(classes=np.arange(split.n_classes), random_state=split.seed)
     with warnings.catch_warnings():
@@ -129,7 +129,7 @@ def _by_patches(estimator: Callable[..., BasePatchClassifier], split: Split) -> 
 
 
 #: Each gives the held-out rows' probabilities of all classes.
-METHODS: dict[str, Callable[[Split], Floats]] = {
+METHODS: dict[str, Callable[[Holdout], Floats]] = {
     "NB": partial(_by_counting, weka.naive_bayes),
     "AODE": partial(_by_counting, weka.aode),
     "Lg": partial(_logistic, c=_UNREGULARISED, tol=1e-6),  # a loose stop would regularise

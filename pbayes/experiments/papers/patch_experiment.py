@@ -13,7 +13,7 @@ from pbayes._arrays import Floats, Integers
 from pbayes.estimators.folds import stratified_folds
 from pbayes.experiments.papers import printed, weka
 from pbayes.experiments.papers.datasets import DataSet
-from pbayes.experiments.papers.methods import METHODS, Split
+from pbayes.experiments.papers.methods import METHODS, Holdout
 from pbayes.experiments.sweeps.grid import CellByCell, plain_grid
 from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import Spec
@@ -28,7 +28,7 @@ CURVE_METHODS = ("NB", "Lg", "Lg tuned", "PL1", "PL2")
 
 
 @dataclass(frozen=True)
-class Plan:
+class PatchPlan:
     """The size of a run. With ``most_rows``, each data set is a random sample of itself."""
 
     table_sets: tuple[str, ...]
@@ -48,7 +48,10 @@ class Plan:
         return np.geomspace(1, 90, self.n_sizes)
 
 
-FULL, QUICK = Plan(tuple(printed.ERRORS), 10, 100, 10), Plan(("vote",), 2, 3, 3, most_rows=200)
+FULL, QUICK = (
+    PatchPlan(tuple(printed.ERRORS), 10, 100, 10),
+    PatchPlan(("vote",), 2, 3, 3, most_rows=200),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,37 +81,37 @@ class Measured:
 class _Table:
     """One data set, or a random sample of it: how to split its rows, and how to score a split."""
 
-    def __init__(self, data: DataSet, plan: Plan, seed: int) -> None:
+    def __init__(self, data: DataSet, plan: PatchPlan, seed: int) -> None:
         rows = np.sort(np.random.default_rng(seed).permutation(len(data.y))[: plan.most_rows])
         self._frame, self._y = as_frame(data.X.iloc[rows]), data.y[rows]
         self._n_classes, self._n_folds, self._seed = int(data.y.max()) + 1, plan.n_folds, seed
         self.sizes = np.maximum(np.round(len(rows) * plan.percents / 100), 2).astype(np.intp)
 
-    def split(self, train: Integers, test: Integers) -> Split:
-        return Split(self._frame, train, self._y[train], test, self._n_classes, self._seed)
+    def split(self, train: Integers, test: Integers) -> Holdout:
+        return Holdout(self._frame, train, self._y[train], test, self._n_classes, self._seed)
 
-    def fold(self, seed: int, fold: int) -> Split:
+    def fold(self, seed: int, fold: int) -> Holdout:
         return self.split(*stratified_folds(self._y, self._n_folds, seed)[fold])
 
-    def shuffled(self, seed: int) -> list[Split]:
+    def shuffled(self, seed: int) -> list[Holdout]:
         """A split for each training size. Each training set holds the smaller ones."""
         rows = np.random.default_rng([self._seed, seed]).permutation(len(self._y))
         return [self.split(rows[:size], rows[size:]) for size in self.sizes]
 
-    def row_by_row(self, split: Split, method: str) -> dict[str, Any]:
+    def row_by_row(self, split: Holdout, method: str) -> dict[str, Any]:
         """The test rows, with a method's error and its log loss on each."""
         proba, y = METHODS[method](split), self._y[split.test]
         errors, losses = 100 * scoring.mistakes(proba, y), scoring.log_losses(proba, y)
         return {"rows": split.test.tolist(), "errors": errors.tolist(), "losses": losses.tolist()}
 
-    def curve(self, splits: Sequence[Split], method: str) -> dict[str, Any]:
+    def curve(self, splits: Sequence[Holdout], method: str) -> dict[str, Any]:
         """A method's mean error on each split."""
         return {"errors": [np.mean(self.row_by_row(split, method)["errors"]) for split in splits]}
 
 
 def measure(
     data: Mapping[str, DataSet],
-    plan: Plan,
+    plan: PatchPlan,
     seed: int,
     checkpoint: Path | None,
     progress: Callable[[str], None],
@@ -138,14 +141,14 @@ def measure(
     )
 
 
-def _table_1(tables: Mapping[str, _Table], plan: Plan, seed: int) -> Spec:
+def _table_1(tables: Mapping[str, _Table], plan: PatchPlan, seed: int) -> Spec:
     chosen = [tables[name] for name in plan.table_sets]
     grid = plain_grid(plan.table_sets, method=METHODS, seed=[seed], fold=range(plan.n_folds))
     problems = [CellByCell(table.fold, table.row_by_row, ["method"]) for table in chosen]
     return Spec("Table 1", grid, problems, dict.fromkeys(("rows", "errors", "losses"), "object"))
 
 
-def _figure_1(tables: Mapping[str, _Table], plan: Plan) -> Spec:
+def _figure_1(tables: Mapping[str, _Table], plan: PatchPlan) -> Spec:
     chosen = [tables[name] for name in CURVE_SETS]
     grid = plain_grid(CURVE_SETS, method=CURVE_METHODS, seed=range(plan.n_runs))
     problems = [CellByCell(table.shuffled, table.curve, ["method"]) for table in chosen]

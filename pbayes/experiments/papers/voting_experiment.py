@@ -28,7 +28,7 @@ TRACED_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
-class Setting:
+class Variant:
     """One reading of the experiment. The defaults are the nearest to the paper's text."""
 
     data: str = "cleveland"
@@ -38,17 +38,17 @@ class Setting:
 
 
 SETTINGS = {
-    "cleveland": Setting(),
-    "labels": Setting(labels=True),
-    "scaled": Setting(scaled=True),
-    "divisor E": Setting(rule="paper"),
-    "statlog": Setting("heart-statlog"),
-    "statlog, labels": Setting("heart-statlog", labels=True),
+    "cleveland": Variant(),
+    "labels": Variant(labels=True),
+    "scaled": Variant(scaled=True),
+    "divisor E": Variant(rule="paper"),
+    "statlog": Variant("heart-statlog"),
+    "statlog, labels": Variant("heart-statlog", labels=True),
 }
 
 
 @dataclass(frozen=True)
-class Plan:
+class VotingPlan:
     """The size of a run."""
 
     settings: tuple[str, ...]
@@ -60,7 +60,7 @@ class Plan:
         return sorted({SETTINGS[name].data for name in self.settings})
 
 
-FULL, QUICK = Plan(tuple(SETTINGS), 1000), Plan(("cleveland", "labels"), 30)
+FULL, QUICK = VotingPlan(tuple(SETTINGS), 1000), VotingPlan(("cleveland", "labels"), 30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ def worked_example() -> pd.DataFrame:
 
 
 def run_trials(
-    data: Mapping[str, DataSet], plan: Plan, seed: int, progress: Callable[[str], None]
+    data: Mapping[str, DataSet], plan: VotingPlan, seed: int, progress: Callable[[str], None]
 ) -> dict[str, Trials]:
     """Run each setting. Those on the same data set draw the same prototypes."""
     numbers = {name: _as_numbers(data[name].X, name) for name in plan.data_sets}
@@ -138,7 +138,7 @@ def run_trials(
     return found
 
 
-def trials(opinions: Integers, labels: Integers, setting: Setting) -> Trials:
+def trials(opinions: Integers, labels: Integers, setting: Variant) -> Trials:
     """Sweep over the orders and the numbers of clusters, with an ensemble for each seed."""
     given = {"ordering": ORDERS, "n_clusters": CLUSTERS, "ordinal": True, "rule": setting.rule}
     given["feedback"] = "labels" if setting.labels else "decisions"

@@ -29,7 +29,7 @@ def naive_bayes(
 def aode(
     train: Integers, test: Integers, n_values: Integers, labels: Integers, n_classes: int
 ) -> Floats:
-    """Averaged one-dependence estimators (Webb, Boughton and Wang, *Not So Naive Bayes*).
+    """Averaged one-dependence estimators (Webb, Boughton and Wang, 2005, *Not So Naive Bayes*).
 
     Class probabilities in proportion to Σᵢ P(c, xᵢ) Πⱼ P(xⱼ | c, xᵢ), where the parent xᵢ runs
     over the row's values that occur in training. A row with no such value gets `naive_bayes`.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pbayes._arrays import Integers
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.experiments.sweeps.devices import Hardware, environment
-from pbayes.experiments.sweeps.grid import CellByCell, Cells, Demand, Problem
+from pbayes.experiments.sweeps.grid import CellByCell, Cells, Demand, StackedCells
 from pbayes.experiments.sweeps.results import REPEATS, Finished
 from pbayes.experiments.sweeps.spec import Spec
 
@@ -80,7 +80,7 @@ def plan(spec: Spec, is_done: NDArray[np.bool_], hardware: Hardware, memory: int
     return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _kinds(spec: Spec) -> Iterator[tuple[Problem | CellByCell, Integers]]:
+def _kinds(spec: Spec) -> Iterator[tuple[StackedCells | CellByCell, Integers]]:
     """The numbers of the cells of each kind, with a row for each seed and fold."""
     grid = spec.grid
     n_runs = math.prod(len(grid.axes[name]) for name in REPEATS if name in grid.axes)

@@ -13,9 +13,17 @@ from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import METHODS
 from pbayes.experiments.sweeps import patch_cells
-from pbayes.experiments.sweeps.choices import Setting, at_key, is_list, name_of, one_of, own
+from pbayes.experiments.sweeps.choices import (
+    Setting,
+    at_key,
+    is_list,
+    name_of,
+    one_of,
+    own,
+    read_axis,
+)
 from pbayes.experiments.sweeps.estimator_cells import EstimatorProblem
-from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
+from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, StackedCells, plain
 from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.sources import Source, features_as_given
 from pbayes.experiments.sweeps.splits import Splits
@@ -86,17 +94,14 @@ def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting],
     if method == "bayesian":
         first, estimators = {}, [BayesianPatchClassifier()]
     elif "estimator" in given:
-        first, listed = {"estimator": _ANY._replace(read=_read_estimator)}, given["estimator"]
-        listed = list(listed.values()) if isinstance(listed, Mapping) else listed
+        first = {"estimator": _ANY._replace(read=_read_estimator)}
         with at_key("grid.estimator"):
-            estimators = [
-                _read_estimator(x).value for x in (listed if is_list(listed) else [listed])
-            ]
+            estimators = [x.value for x in read_axis(given["estimator"], first["estimator"])]
     else:
         raise InputError("grid.estimator: it is missing. Give a classifier, or a list of them.")
     shared = [
         name
-        for name in (estimators[0].get_params() if estimators else ())
+        for name in estimators[0].get_params()
         if all(name in each.get_params() for each in estimators)
         and not (isinstance(estimators[0], BasePatchClassifier) and name in _SET_BY_THE_SWEEP)
     ]
@@ -104,7 +109,7 @@ def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting],
     return first | arguments | _SIZE, [*first, *shared, *_SIZE]
 
 
-def load(method: str, source: Source, grid: Grid, extras: Extras) -> Problem | CellByCell:
+def load(method: str, source: Source, grid: Grid, extras: Extras) -> StackedCells | CellByCell:
     """Check the grid against a table, and stack its cells if they can be."""
     splits = Splits(source, len(grid.axes["fold"]))
     splits.check_sizes(grid.values("train_size"))

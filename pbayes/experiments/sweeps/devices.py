@@ -1,5 +1,6 @@
 """Spread a function of one cell over a batch and over this machine's devices."""
 
+import os
 import platform
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -13,6 +14,7 @@ from joblib import cpu_count
 
 _BY_CELL = PartitionSpec("cells")
 _PACKAGES = ("pbayes", "jax", "jaxlib", "numpy", "scikit-learn")
+_FLAGS = ("XLA_FLAGS", "JAX_ENABLE_X64", "OMP_NUM_THREADS")
 _CPU_MEMORY = 10**9
 
 
@@ -44,6 +46,7 @@ def environment() -> dict[str, Any]:
         "device": devices[0].device_kind,
         "n_devices": len(devices),
         "processor": " ".join([f"{cpu_count()} ×", platform.machine(), *instructions]),
+        "flags": " ".join(f"{name}={os.environ[name]}" for name in _FLAGS if name in os.environ),
         "precision": "float64",
         "versions": versions,
     }

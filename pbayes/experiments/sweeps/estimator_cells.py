@@ -28,7 +28,7 @@ _OF_THE_SPLIT = ("seed", "fold", "train_size")
 
 
 @dataclass
-class _Trial:
+class _SharedSplit:
     """What the cells of a batch share: a split, some settings, and the exact averages so far."""
 
     train: Integers
@@ -54,48 +54,48 @@ class EstimatorProblem:
 
     def share(
         self, seed: int, fold: int, train_size: float, reseed: int = 0, **settings: Any
-    ) -> _Trial:
+    ) -> _SharedSplit:
         """Split the rows."""
-        return _Trial(
+        return _SharedSplit(
             *self._splits.rows(seed, fold, train_size), (seed + reseed) % 2**32, reseed, settings
         )
 
-    def score(self, trial: _Trial, **varying: Any) -> dict[str, Any]:
+    def score(self, split: _SharedSplit, **varying: Any) -> dict[str, Any]:
         """Fit and measure one cell."""
-        settings = trial.settings | varying
+        settings = split.settings | varying
         approximation = settings.pop("approximation", "sequential")
-        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, trial)
+        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, split)
         # Cells have the same model if they differ only in how they approximate it.
         model_key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
-        X_train, X_test = (self._features(estimator, rows) for rows in (trial.train, trial.test))
+        X_train, X_test = (self._features(estimator, rows) for rows in (split.train, split.test))
         labels = self._splits.labels
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
             with Stopwatch() as watch:
                 if approximation == "exact":
-                    model = self._average(estimator, model_key, trial)
+                    model = self._average(estimator, model_key, split)
                 else:
-                    model = self._fit(estimator, approximation, X_train, trial)
+                    model = self._fit(estimator, approximation, X_train, split)
             on_train, proba = self._predict(model, X_train), self._predict(model, X_test)
             found = {"seconds": getattr(model, "seconds", watch.seconds)}
             if "kl" in self._extras.measured:
-                found |= self._distance(estimator, model_key, proba, trial)
+                found |= self._distance(estimator, model_key, proba, split)
 
-        for prefix, rows, table in (("", trial.test, proba), ("train_", trial.train, on_train)):
+        for prefix, rows, table in (("", split.test, proba), ("train_", split.train, on_train)):
             found[f"{prefix}error"] = scoring.mistakes(table, labels[rows]).mean()
             found[f"{prefix}log_loss"] = scoring.log_losses(table, labels[rows]).mean()
-        sizes = {"n_train": len(trial.train), "n_test": len(trial.test)}
-        return found | sizes | self._extras.score(labels[trial.test], proba)
+        sizes = {"n_train": len(split.train), "n_test": len(split.test)}
+        return found | sizes | self._extras.score(labels[split.test], proba)
 
-    def _set_up(self, estimator: Any, settings: Mapping[str, Any], trial: _Trial) -> Any:
+    def _set_up(self, estimator: Any, settings: Mapping[str, Any], split: _SharedSplit) -> Any:
         """A clone with a cell's settings. The cell's seed goes wherever none is set."""
         estimator = clone(estimator).set_params(**clone(dict(settings), safe=False))
         unseeded = [
             name
             for name, value in estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and (value is None or trial.reseed)
+            if name.rpartition("__")[2] == "random_state" and (value is None or split.reseed)
         ]
-        estimator.set_params(**dict.fromkeys(unseeded, trial.seed))
+        estimator.set_params(**dict.fromkeys(unseeded, split.seed))
         if isinstance(estimator, BasePatchClassifier):
             types = self._splits.types | dict(estimator.get_params()["column_types"] or {})
             estimator.set_params(classes=self._splits.classes, column_types=types)
@@ -108,11 +108,11 @@ class EstimatorProblem:
     def _y(self, rows: Integers) -> Any:
         return self._splits.classes[self._splits.labels[rows]]
 
-    def _fit(self, estimator: Any, approximation: Any, X: Any, trial: _Trial) -> Any:
-        y = self._y(trial.train)
+    def _fit(self, estimator: Any, approximation: Any, X: Any, split: _SharedSplit) -> Any:
+        y = self._y(split.train)
         if approximation != "sequential":
             posterior = joint_posterior(estimator, X, y)
-            return approximate(posterior, approximation, random_state=trial.seed)
+            return approximate(posterior, approximation, random_state=split.seed)
         try:
             return estimator.fit(X, y)
         except (TypeError, ValueError) as error:
@@ -130,22 +130,22 @@ class EstimatorProblem:
         proba[:, match_labels(known, classes)[0]] = found
         return proba
 
-    def _average(self, estimator: Any, key: Hashable, trial: _Trial) -> exact.Average:
+    def _average(self, estimator: Any, key: Hashable, split: _SharedSplit) -> exact.Average:
         """The exact average of an estimator's model, which is sampled once for all who share it."""
         defaults = type(estimator)().get_params()
         plain = clone(estimator).set_params(
             **{k: defaults[k] for k in _OF_INFERENCE if k in defaults}
         )
-        if key not in trial.averages:
-            X, y = self._features(plain, trial.train), self._y(trial.train)
-            trial.averages[key] = exact.average(plain, X, y, random_state=trial.seed)
-        return trial.averages[key]
+        if key not in split.averages:
+            X, y = self._features(plain, split.train), self._y(split.train)
+            split.averages[key] = exact.average(plain, X, y, random_state=split.seed)
+        return split.averages[key]
 
     def _distance(
-        self, estimator: Any, key: Hashable, proba: Floats, trial: _Trial
+        self, estimator: Any, key: Hashable, proba: Floats, split: _SharedSplit
     ) -> dict[str, Any]:
         if self._extras.reference is not None:
-            estimator, key = self._set_up(self._extras.reference, {}, trial), "reference"
-        average = self._average(estimator, key, trial)
-        distance = average.compare(self._features(estimator, trial.test), proba)
+            estimator, key = self._set_up(self._extras.reference, {}, split), "reference"
+        average = self._average(estimator, key, split)
+        distance = average.compare(self._features(estimator, split.test), proba)
         return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}

@@ -6,7 +6,7 @@ object is traced once here, so that it fails before any work.
 
 import ast
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,6 @@ from pbayes.voting.settings import check_order
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior}
 _RULES: dict[str, type] = {name: type(rule) for name, rule in RULES.items()}
 _POSTERIOR_ARRAYS = {"theta": 64, "mass": 64, "density": 64, "theta_interval": 2}
-_last_computed: dict[Hashable, int] = {}
 
 
 def read_prior(given: Any) -> Choice:
@@ -37,8 +36,7 @@ def read_prior(given: Any) -> Choice:
     prior = as_prior(_called(given, _PRIORS) if isinstance(given, str) else given)
     if name := _name_among(prior, _PRIORS):
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
-    known_as = jax.tree.structure(prior)
-    _check_traceable(known_as, lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
+    _check_traceable(lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
     return own(name_of(given), integrable(prior))
 
 
@@ -80,8 +78,7 @@ def check_rule_fits(rule: voting.WeightRule, n_voters: int, classes: Any) -> Non
     shapes: list[tuple[int, ...]] = [(), (n_voters,), (n_voters,)]
     shapes += [(len(classes),), (n_voters, len(classes), len(classes))] * rule.needs_classes
     tally = voting.Tally(*map(np.zeros, shapes))  # type: ignore[arg-type]
-    known_as = (jax.tree.structure(rule), n_voters, tuple(classes.tolist()))
-    _check_traceable(known_as, one_round, (n_voters,), rule, tally, np.zeros(n_voters))
+    _check_traceable(one_round, (n_voters,), rule, tally, np.zeros(n_voters))
 
 
 def read_ordering(given: Any) -> Choice:
@@ -131,35 +128,20 @@ def _written(value: Any) -> str:
     return f"[{', '.join(map(_written, value))}]" if np.ndim(value) else str(spell(float(value)))
 
 
-def _own_function(given: Callable[..., Any], shape: Hashable, *arguments: Any) -> Choice:
-    """A user's function, which must give an array of this shape for these arguments."""
-    function = given
-    try:
-        hash(function)
-    except TypeError:  # a compiled kernel is looked up by its functions, so they need a hash
-        function = partial(given)
-    _check_traceable(function, given, shape, *arguments)
-    return own(name_of(given), function)
+def _own_function(given: Callable[..., Any], shape: tuple[int, ...], *arguments: Any) -> Choice:
+    """Read a user's function, which must give an array of this shape for these arguments."""
+    _check_traceable(given, shape, *arguments)
+    # A compiled kernel is looked up by the hash of its functions, which a callable object may lack.
+    return own(name_of(given), given)._replace(value=partial(given))
 
 
-def _check_traceable(
-    known_as: Hashable, function: Callable[..., Any], shape: Hashable, *arguments: Any
-) -> None:
-    """Refuse a function that fails under ``jit``, or whose result has another shape.
-
-    JAX knows a function by its identity and a pytree by its structure: that is ``known_as``. If
-    the same object now computes something else, as by a global variable, JAX would reuse what it
-    compiled before. So its compilations are dropped.
-    """
+def _check_traceable(function: Callable[..., Any], shape: tuple[int, ...], *arguments: Any) -> None:
+    """Refuse a function that fails under ``jit``, or whose result has another shape."""
     try:
         with jax.enable_x64(True):
-            lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*arguments)
+            result = jax.eval_shape(partial(function), *arguments)
     except Exception as error:  # the user's code can raise anything
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"It fails under jax.jit ({reason}). Write it in JAX.") from error
-    if (found := getattr(lowered.out_info, "shape", None)) != shape:
+    if (found := getattr(result, "shape", None)) != shape:
         raise InputError(f"It must give an array of shape {shape}, but gives {found}.")
-    computation = hash(lowered.as_text())
-    if _last_computed.get(known_as, computation) != computation:
-        jax.clear_caches()
-    _last_computed[known_as] = computation

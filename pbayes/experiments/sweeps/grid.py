@@ -106,7 +106,7 @@ class Demand(NamedTuple):
     work: float
 
 
-class Problem(Protocol):
+class StackedCells(Protocol):
     """One method on one data set, whose cells are stacked and run under ``vmap``."""
 
     def kind(self, name: str, value: Any) -> Hashable:

@@ -1,7 +1,9 @@
 """Say how far a sweep is, and how long the rest will take."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from pbayes.experiments.sweeps.batches import Batch
 
@@ -31,10 +33,11 @@ class Progress:
         self._cells_left -= len(batch.numbers)
         self._work_left -= batch.work
         if not self._cells_left:
-            self._say(f"took {duration(now - self._start)}")
+            self._say(f"took {timedelta(seconds=math.ceil(now - self._start))}")
         elif now >= self._next_line:
             then, work_then = self._since
-            left = duration((now - then) * self._work_left / (work_then - self._work_left))
+            pace = (now - then) / (work_then - self._work_left)
+            left = timedelta(seconds=math.ceil(pace * self._work_left))
             self._say(f"{'at most' if batch.is_first else 'about'} {left} left")
             pause = max(_FEWEST_SECONDS_BETWEEN_LINES, (now - self._start) / 10)
             self._next_line = now + min(pause, _MOST_SECONDS_BETWEEN_LINES)
@@ -46,16 +49,3 @@ class Progress:
         self._tell(
             f"{done:,} of {self._n_cells:,} cells ({100 * done // self._n_cells}%), {timing}"
         )
-
-
-def duration(seconds: float) -> str:
-    """A time, as precise as an estimate deserves.
-
-    >>> [duration(seconds) for seconds in (0.2, 42, 200, 7300)]
-    ['1 s', '42 s', '3 min 20 s', '2 h 1 min']
-    """
-    minutes, seconds = divmod(max(1, round(seconds)), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours} h {minutes} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

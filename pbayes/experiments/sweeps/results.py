@@ -158,7 +158,8 @@ class SweepResults:
         cells = cells.set_index([*by, *repeats])[metrics]
         runs = cells.groupby(level=[*by, *repeats], sort=False).mean().groupby(level=by, sort=False)
         is_missing = cells.isna().groupby(level=by, sort=False).any()
-        # Folds share training rows, so their mean varies more than that of independent runs.
+        # Folds share training rows, so their mean varies more than that of independent runs:
+        # Nadeau and Bengio (2003), Inference for the Generalization Error.
         overlap = 1 / (len(self.grid["fold"]) - 1) if "fold" in self.grid else 0
         counts = runs.size()
         errors = runs.std().mul(np.sqrt(1 / counts + overlap), axis=0).mask(is_missing)

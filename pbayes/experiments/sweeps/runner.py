@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any
 
+import jax
 import numpy as np
 
 from pbayes.errors import PbayesWarning, counted
@@ -13,7 +14,7 @@ from pbayes.experiments.sweeps.batches import plan, read_memory
 from pbayes.experiments.sweeps.cluster import connect
 from pbayes.experiments.sweeps.progress import Progress
 from pbayes.experiments.sweeps.recheck import cells_to_recheck, recheck
-from pbayes.experiments.sweeps.results import Manifest, SweepResults, gather
+from pbayes.experiments.sweeps.results import SweepResults, gather
 from pbayes.experiments.sweeps.spec import Spec
 from pbayes.experiments.sweeps.store import Store
 from pbayes.experiments.sweeps.workers import LocalWorkers
@@ -31,8 +32,7 @@ def run_sweep(
     """Run a checked spec. `pbayes.sweep` describes the arguments, and adds tables and plots."""
     tell = progress or (lambda text: None)
     budget = None if memory is None else read_memory(memory)
-    manifest = manifest_of(spec)
-    store = None if output is None else Store(output, manifest, extend)
+    store = None if output is None else Store(output, spec.manifest, extend)
     finished = store.finished() if store else []
     is_done = np.zeros(spec.grid.size, bool)
     for batch in finished:
@@ -40,6 +40,8 @@ def run_sweep(
     if finished:
         tell(f"{is_done.sum():,} of {len(is_done):,} cells were done before.")
 
+    if spec.has_own_code:
+        jax.clear_caches()  # JAX would reuse what it compiled before a global was edited
     sample = cells_to_recheck(spec, finished, is_done)
     if sample.any() or not is_done.all():
         pool: Any = nullcontext(LocalWorkers()) if scheduler is None else connect(scheduler, tell)
@@ -62,21 +64,9 @@ def run_sweep(
                         store.save(batch)
                     finished.append(batch)
                     meter.advance(planned)
-    results = gather(manifest, finished)
+    results = gather(spec.manifest, finished)
     _warn_of_doubts(results)
     return results
-
-
-def manifest_of(spec: Spec) -> Manifest:
-    """What a folder must remember of a spec, to know it again."""
-    labels, digests = {}, {}
-    for name, choices in spec.grid.axes.items():
-        labels[name] = [choice.label for choice in choices]
-        if found := {str(choice.label): choice.digest for choice in choices if choice.digest}:
-            digests[name] = found
-    if spec.digests:
-        digests["metrics"] = dict(spec.digests)
-    return Manifest(spec.method, labels, digests, spec.metrics)
 
 
 def _warn_of_doubts(results: SweepResults) -> None:

@@ -20,9 +20,9 @@ from pbayes.experiments.sweeps.choices import (
     read_axis,
     whole_number,
 )
-from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, Problem, plain
+from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, StackedCells, plain
 from pbayes.experiments.sweeps.metrics import Extras, read_extras
-from pbayes.experiments.sweeps.results import METRICS
+from pbayes.experiments.sweeps.results import METRICS, Manifest
 from pbayes.experiments.sweeps.sources import read_source
 
 MOST_CELLS = 5_000_000
@@ -39,10 +39,21 @@ class Spec:
 
     method: str
     grid: Grid
-    problems: Sequence[Problem | CellByCell]
+    problems: Sequence[StackedCells | CellByCell]
     metrics: Mapping[str, str]
     #: By name, for the metrics that are the user's own. That of "kl" is the reference's.
     digests: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def manifest(self) -> Manifest:
+        """What a folder must remember of the spec, to know it again."""
+        labels, digests = {}, {"metrics": dict(self.digests)}
+        for name, choices in self.grid.axes.items():
+            labels[name] = [choice.label for choice in choices]
+            digests[name] = {
+                str(choice.label): choice.digest for choice in choices if choice.digest
+            }
+        return Manifest(self.method, labels, {k: v for k, v in digests.items() if v}, self.metrics)
 
     @property
     def has_own_code(self) -> bool:
@@ -88,7 +99,7 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         )
     keys = [f"data[{i + 1}]" if len(entries) > 1 else "data" for i in range(len(entries))]
     data: list[Choice] = []
-    problems: list[Problem | CellByCell] = []
+    problems: list[StackedCells | CellByCell] = []
     for key, entry in zip(keys, entries, strict=True):
         source = read_source(entry, folder, forms, key)
         with at_key(f"{key} ({source.name})"):

@@ -19,7 +19,7 @@ _REMEMBERED_BYTES = 64 << 20
 _CACHES = ("split", "_fold_of_rows")
 
 
-class Split(NamedTuple):
+class EncodedSplit(NamedTuple):
     """A cell's training and test rows together, with equal rows merged.
 
     Attributes
@@ -109,11 +109,11 @@ class Splits:
 
     @cached_property
     def split(self) -> Any:
-        """The `Split` for a seed, a fold, a training size and a number of bins."""
+        """The `EncodedSplit` for a seed, a fold, a training size and a number of bins."""
         size = self.n_distinct * (4 * self.n_columns + 32) + 1000 * self.n_columns
         return lru_cache(max(1, _REMEMBERED_BYTES // size))(self._split)
 
-    def _split(self, seed: int, fold: int, size: float, n_bins: int) -> Split:
+    def _split(self, seed: int, fold: int, size: float, n_bins: int) -> EncodedSplit:
         train, test = self.rows(seed, fold, size)
         weight, tested = (
             np.bincount(self._merged[r], None, self.n_distinct) for r in (train, test)
@@ -138,7 +138,7 @@ class Splits:
             labels=self._whole.labels[self._first[kept]],
             weight=weight[kept].astype(float),
         )
-        return Split(data, tested[kept], candidates.class_order(data))
+        return EncodedSplit(data, tested[kept], candidates.class_order(data))
 
 
 def n_training_rows(size: float, n_available: int) -> int:

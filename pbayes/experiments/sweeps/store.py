@@ -5,10 +5,12 @@ import json
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from pbayes._files import atomic_write, read_document
 from pbayes.errors import InputError, PbayesWarning, listed
@@ -121,7 +123,10 @@ def _change(old: Manifest, new: Manifest, extend: bool) -> str | None:
         if name == "fold" and before != now:
             return f"folds was {len(before)}. {remedy}"
         if lost := [label for label in before if label not in now]:
-            return f"{key} had {listed(lost)}, which the spec no longer has. {remedy}"
+            return (
+                f"{key} had {listed(lost)}, which the spec no longer has. Write that in the spec, "
+                "even if it once was the default, or name another folder."
+            )
         if changed := _redefined(old, new, name, labels):
             what = "the content or the roles of the columns" if name == "data" else "the meaning"
             return f"In {key}, {what} of {listed(changed)} changed. {remedy}"
@@ -149,21 +154,13 @@ def _read_manifest(folder: Path) -> Manifest:
     path, remedy = folder / _MANIFEST, "Restore it, or name another folder."
     content = read_document(path, _FORMAT, _VERSION, "from a sweep", remedy)
     # Where the metrics are not listed, they follow from the method.
-    metrics = content.get("metrics", METRICS.get(str(content.get("method"))))
-    match content:
-        case {"method": str(method), "grid": dict(grid), "digests": dict(digests)} if (
-            isinstance(metrics, dict)
-            and all(kind in ("float", "int", "bool", "object") for kind in metrics.values())
-            and {"data", "seed"} <= grid.keys()
-            and all(map(_are_labels, grid.values()))
-            and all(isinstance(by_label, dict) for by_label in digests.values())
-        ):
-            return Manifest(method, grid, digests, metrics)
+    content.setdefault("metrics", METRICS.get(str(content.get("method"))))
+    with suppress(ValidationError):
+        found = TypeAdapter(Manifest).validate_python(list(map(content.get, Manifest._fields)))
+        has_cells = {"data", "seed"} <= found.grid.keys() and all(found.grid.values())
+        if has_cells and set(found.metrics.values()) <= {"float", "int", "bool", "object"}:
+            return found
     raise InputError(f"{path} is damaged. {remedy}")
-
-
-def _are_labels(labels: Any) -> bool:
-    return bool(labels) and isinstance(labels, list) and all(isinstance(x, Label) for x in labels)
 
 
 def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:

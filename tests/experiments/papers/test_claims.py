@@ -49,5 +49,5 @@ def test_the_standard_error_is_that_of_a_paired_t_test():
 )
 def test_a_claim_follows_its_checks_in_the_first_setting(checks, needs, verdict):
     finding = Claim("name", "", "", list, needs).judge({"first": checks, "other": [FAILS]})
-    assert finding.outcome.verdict == verdict
-    assert finding.outcomes["other"].verdict == "does not hold"
+    assert finding.evidence.verdict == verdict
+    assert finding.by_setting["other"].verdict == "does not hold"

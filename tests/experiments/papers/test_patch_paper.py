@@ -9,14 +9,20 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 import pbayes
 from pbayes.experiments.papers import patch_claims, patch_experiment
 from pbayes.experiments.papers.datasets import DataSet
-from pbayes.experiments.papers.methods import METHODS, Split, penalty, tuned_c
-from pbayes.experiments.papers.patch_experiment import CURVE_SETS, FULL, Measured, Plan, measure
+from pbayes.experiments.papers.methods import METHODS, Holdout, penalty, tuned_c
+from pbayes.experiments.papers.patch_experiment import (
+    CURVE_SETS,
+    FULL,
+    Measured,
+    PatchPlan,
+    measure,
+)
 from pbayes.experiments.papers.patch_tables import ratio_and_se
 from pbayes.experiments.papers.printed import ERRORS
 from pbayes.tables.frames import as_frame
 
 RIVALS = ("NB", "AODE", "Lg", "Lg tuned")
-PLAN = Plan(CURVE_SETS, n_folds=3, n_runs=2, n_sizes=3)
+PLAN = PatchPlan(CURVE_SETS, n_folds=3, n_runs=2, n_sizes=3)
 
 
 def simulated(n_rows, seed=0):
@@ -31,7 +37,7 @@ def test_lg_is_the_maximum_likelihood_fit():
     design = np.column_stack([np.ones(150), X.astype(int)])
     best = minimize(lambda w: np.logaddexp(0, (1 - 2 * y) * (design @ w)).sum(), np.zeros(5)).x
     rows = np.arange(150)
-    found = METHODS["Lg"](Split(as_frame(X), rows, y, rows, 2, 0))
+    found = METHODS["Lg"](Holdout(as_frame(X), rows, y, rows, 2, 0))
     np.testing.assert_allclose(found[:, 1], expit(design @ best), atol=1e-4)
 
 
@@ -49,7 +55,7 @@ def test_the_warm_path_finds_the_c_of_a_grid_search(slope):
 @pytest.mark.parametrize("method", RIVALS)
 @pytest.mark.parametrize("labels", [[2, 2], [0, 2], [2, 2, 2, 0]])
 def test_a_few_rows_that_lack_classes_are_enough(method, labels):
-    split = Split(
+    split = Holdout(
         as_frame(simulated(20).X), np.arange(len(labels)), np.array(labels), np.arange(5, 20), 3, 0
     )
     proba = METHODS[method](split)
@@ -166,11 +172,11 @@ def test_each_claim_follows_the_results():
         vote=[(30, 10), (30, 4), (1, 1), (15, 4), (15, 4)],
         kr_vs_kp=[(30, 12), (30, 2), (1, 1), (15, 5), (15, 2)],
     )
-    found = {f.name: f.outcomes for f in patch_claims.judge(as_claimed)}
+    found = {f.name: f.by_setting for f in patch_claims.judge(as_claimed)}
     last_row = found.pop("last-row")["Lg"].checks  # Lg's printed errors average 0.80, not 0.64
     assert [round(check.estimate, 2) for check in last_row] == [0, 0, 0, 0, 0.16]
     sometimes = found.pop("lg-sometimes-wins")
-    assert [outcome.verdict for outcome in sometimes.values()] == ["does not hold", "holds"]
+    assert [evidence.verdict for evidence in sometimes.values()] == ["does not hold", "holds"]
     assert {outcomes["Lg"].verdict for outcomes in found.values()} == {"holds"}
     assert found["small-samples"]["Lg tuned"].verdict == "does not hold"
 
@@ -179,6 +185,6 @@ def test_each_claim_follows_the_results():
         vote=[(10, 3), (30, 4), (1, 1), (15, 8), (15, 4)],
         kr_vs_kp=[(10, 3), (30, 9), (1, 1), (15, 5), (15, 2)],
     )
-    found = {f.name: f.outcome.verdict for f in patch_claims.judge(otherwise)}
+    found = {f.name: f.evidence.verdict for f in patch_claims.judge(otherwise)}
     assert found.pop("lg-sometimes-wins") == "holds"
     assert found == dict.fromkeys(found, "does not hold")

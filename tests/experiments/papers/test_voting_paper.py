@@ -8,8 +8,8 @@ from pbayes.experiments.papers.voting_experiment import (
     CLUSTERS,
     ORDERS,
     QUICK,
-    Setting,
     Trials,
+    Variant,
     trials,
     worked_example,
 )
@@ -22,7 +22,7 @@ def example():
 
 
 def verdicts(example, found):
-    return {f.name: f.outcome.verdict for f in voting_claims.judge(example, {"only": found})}
+    return {f.name: f.evidence.verdict for f in voting_claims.judge(example, {"only": found})}
 
 
 def invented(sign):
@@ -84,7 +84,7 @@ def test_the_batch_equals_the_plain_loop(with_labels):
     """The shapes are those of --quick, so the two share their compilations."""
     drawn = [cases.ensemble(seed, 278, 5, 5) for seed in range(QUICK.n_ensembles)]
     opinions, labels = map(np.array, zip(*drawn, strict=True))
-    found = trials(opinions, labels, Setting(labels=with_labels))
+    found = trials(opinions, labels, Variant(labels=with_labels))
     for i, order, k in [(0, "descending", 10), (7, "ascending", 10), (29, "original", 80)]:
         rows, truth = opinions[i].tolist(), labels[i].tolist()
         sequence = plain_loop.order(rows, order, ordinal=True)

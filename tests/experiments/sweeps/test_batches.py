@@ -50,6 +50,6 @@ def test_the_time_left_leaves_out_compilation():
     progress = Progress(batches, 200, lines.append, clock.__next__)
     for batch in batches:
         progress.advance(batch)
-    assert lines[0] == "110 of 200 cells (55%), at most 4 min 30 s left"
-    assert lines[1] == "120 of 200 cells (60%), about 1 min 20 s left"
-    assert lines[-1] == "200 of 200 cells (100%), took 2 min 0 s"
+    assert lines[0] == "110 of 200 cells (55%), at most 0:04:30 left"
+    assert lines[1] == "120 of 200 cells (60%), about 0:01:20 left"
+    assert lines[-1] == "200 of 200 cells (100%), took 0:02:00"

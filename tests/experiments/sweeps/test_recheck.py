@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,13 +31,9 @@ pytestmark = pytest.mark.filterwarnings("error::pbayes.PbayesWarning")
 
 
 @pytest.fixture(autouse=True)
-def cleared(monkeypatch):
-    """Resets the globals, and keeps the compilations that other tests share."""
+def unedited():
     GLOBALS.update(slope=3, slope_if_large=3, noise=0, power=2, fits=0)
     GLOBALS["generator"] = np.random.default_rng(0)
-    calls = []
-    monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(True))
-    return calls
 
 
 class Slope(ClassifierMixin, BaseEstimator):
@@ -77,9 +72,8 @@ def rewrite_batches(folder, change):
 
 def test_an_unedited_sweep_resumes_for_the_price_of_one_cell(tmp_path, cleared):
     first = run(Slope(), tmp_path)
-    assert cleared == []
     pd.testing.assert_frame_equal(run(Slope(), tmp_path), first)
-    assert (GLOBALS["fits"], cleared) == (5, [True])
+    assert (GLOBALS["fits"], cleared) == (5, [True, True])
 
 
 @pytest.mark.parametrize(
@@ -142,8 +136,8 @@ def test_the_digests_of_version_1_give_way_to_results(tmp_path):
     edited = spec | {"grid": {"estimator": LogisticRegression(C=0.01)}}
     with pytest.raises(InputError, match=r"'LogisticRegression' in grid\.estimator"):
         run_sweep(read_spec(edited), tmp_path / "out", extend=True)
-    unedited = spec | {"grid": {"estimator": LogisticRegression()}}
-    assert len(run_sweep(read_spec(unedited), tmp_path / "out", extend=True).table) == 4
+    same = spec | {"grid": {"estimator": LogisticRegression()}}
+    assert len(run_sweep(read_spec(same), tmp_path / "out", extend=True).table) == 4
 
 
 def test_new_cells_do_not_join_those_of_a_release_that_computed_otherwise(tmp_path):
@@ -159,10 +153,11 @@ def test_new_cells_do_not_join_those_of_a_release_that_computed_otherwise(tmp_pa
 
 
 def test_an_edit_of_a_stacked_value_is_refused(tmp_path):
-    def ordering(sign):
-        return {"mine": lambda variance, key: (sign * variance).argsort()}
+    def mine(variance, key):
+        return (GLOBALS["slope"] * variance).argsort()
 
     for _ in range(2):
-        run_sweep(read_spec(voting_spec(ordering=ordering(1))), tmp_path)
+        run_sweep(read_spec(voting_spec(ordering=mine)), tmp_path)
+    GLOBALS["slope"] = -1
     with pytest.raises(InputError, match=r"'mine' in grid\.ordering changed"):
-        run_sweep(read_spec(voting_spec(ordering=ordering(-1))), tmp_path)
+        run_sweep(read_spec(voting_spec(ordering=mine)), tmp_path)

@@ -8,7 +8,6 @@ import pytest
 
 import pbayes
 from pbayes import voting
-from pbayes.experiments.sweeps.runner import manifest_of
 from pbayes.experiments.sweeps.spec import read_spec
 from tests.experiments.sweeps.specs import mixed_table, opinion_table, patch_spec, voting_spec
 
@@ -110,11 +109,11 @@ def test_memory_needs_a_unit(memory):
 
 def test_values_get_one_label_however_they_are_written():
     grid = {"prior": ["Beta(b=2)", [0.5, 0.5], "normal"], "pair_prior": [8, 8.0]}
-    labels = manifest_of(read_spec(patch_spec(**grid, n_bins=np.arange(2, 4)))).grid
+    labels = read_spec(patch_spec(**grid, n_bins=np.arange(2, 4))).manifest.grid
     assert labels["prior"] == ["beta(1, 2)", "beta(0.5, 0.5)", "normal(1)"]
     assert (labels["pair_prior"], labels["n_bins"]) == (["beta(8, 8)"], [2, 3])
     rules = ["hedge(1)", voting.Hedge(2), "bounded(initial=[1, 1, 1, 2])"]
-    labels = manifest_of(read_spec(voting_spec(rule=rules))).grid
+    labels = read_spec(voting_spec(rule=rules)).manifest.grid
     assert labels["rule"] == ["hedge", "hedge(step=2)", "bounded(initial=[1, 1, 1, 2])"]
 
 
@@ -126,10 +125,8 @@ def test_paths_start_at_the_spec_and_take_reading_options(tmp_path):
         'data = { table = "tables/my.csv", sep = "|", missing = "-", target = "Class" }\n',
         encoding="utf-8-sig",
     )
-    from_file = manifest_of(read_spec(tmp_path / "spec.toml"))
-    from_frame = manifest_of(
-        read_spec(patch_spec({"table": TABLE.iloc[:, ::-1], "target": "class"}))
-    )
+    from_file = read_spec(tmp_path / "spec.toml").manifest
+    from_frame = read_spec(patch_spec({"table": TABLE.iloc[:, ::-1], "target": "class"})).manifest
     assert from_file.digests["data"] == {"my": from_frame.digests["data"]["table"]}
 
 

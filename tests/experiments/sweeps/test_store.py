@@ -10,7 +10,7 @@ import pytest
 import pbayes
 from pbayes import voting
 from pbayes.experiments.sweeps import workers
-from pbayes.experiments.sweeps.runner import manifest_of, run_sweep
+from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import read_spec
 from pbayes.experiments.sweeps.store import Store
 from tests.experiments.sweeps.specs import opinion_table, patch_spec, voting_spec
@@ -106,9 +106,9 @@ def one_cell_changed():
     ],
 )
 def test_a_change_is_noticed_and_nothing_is_touched(before, after, message, tmp_path):
-    Store(tmp_path, manifest_of(read_spec(before)), extend=False).begin()
+    Store(tmp_path, read_spec(before).manifest, extend=False).begin()
     written = (tmp_path / "sweep.json").read_bytes()
-    Store(tmp_path, manifest_of(read_spec(before)), extend=False)  # the same spec is known again
+    Store(tmp_path, read_spec(before).manifest, extend=False)  # the same spec is known again
     with pytest.raises(pbayes.InputError, match=message):
         run(after, tmp_path, extend=True)
     assert (tmp_path / "sweep.json").read_bytes() == written
