@@ -71,7 +71,8 @@ def sweep(
     Raises
     ------
     InputError
-        Before any work, if the spec is wrong, or if ``output`` is from another spec or other data.
+        Before any work, if the spec is wrong, or if ``output`` is from another spec, other data or
+        other code.
 
     Examples
     --------

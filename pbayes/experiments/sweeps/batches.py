@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Integers
+from pbayes._jax import computing
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.experiments.sweeps.devices import Hardware, environment
 from pbayes.experiments.sweeps.grid import CellByCell, Cells, Demand, StackedCells
@@ -126,10 +127,11 @@ def prepare(spec: Spec, batch: Batch) -> Callable[[], Finished]:
 
     # A short batch is filled with repeats of its own cells, until each device has an equal part.
     size = math.ceil(batch.size / jax.local_device_count()) * jax.local_device_count()
-    compute = problem.prepare(Cells(spec.grid, np.resize(batch.numbers, size)))
+    with computing(float64=True):
+        compute = problem.prepare(Cells(spec.grid, np.resize(batch.numbers, size)))
 
     def finish() -> Finished:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True):  # each thread has its own precision
             found = compute()
         metrics = {name: np.asarray(found[name])[: len(batch.numbers)] for name in spec.metrics}
         return Finished(batch.numbers, metrics, environment())

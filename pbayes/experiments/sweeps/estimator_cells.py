@@ -56,9 +56,8 @@ class EstimatorProblem:
         self, seed: int, fold: int, train_size: float, reseed: int = 0, **settings: Any
     ) -> _SharedSplit:
         """Split the rows."""
-        return _SharedSplit(
-            *self._splits.rows(seed, fold, train_size), (seed + reseed) % 2**32, reseed, settings
-        )
+        train, test = self._splits.rows(seed, fold, train_size)
+        return _SharedSplit(train, test, (seed + reseed) % 2**32, reseed, settings)
 
     def score(self, split: _SharedSplit, **varying: Any) -> dict[str, Any]:
         """Fit and measure one cell."""
@@ -88,7 +87,10 @@ class EstimatorProblem:
         return found | sizes | self._extras.score(labels[split.test], proba)
 
     def _set_up(self, estimator: Any, settings: Mapping[str, Any], split: _SharedSplit) -> Any:
-        """A clone with a cell's settings. The cell's seed goes wherever none is set."""
+        """Return a clone with a cell's settings, and with its seed wherever none is set.
+
+        In a batch that is reseeded, the seed also replaces those that are set.
+        """
         estimator = clone(estimator).set_params(**clone(dict(settings), safe=False))
         unseeded = [
             name
@@ -132,11 +134,10 @@ class EstimatorProblem:
 
     def _average(self, estimator: Any, key: Hashable, split: _SharedSplit) -> exact.Average:
         """The exact average of an estimator's model, which is sampled once for all who share it."""
-        defaults = type(estimator)().get_params()
-        plain = clone(estimator).set_params(
-            **{k: defaults[k] for k in _OF_INFERENCE if k in defaults}
-        )
         if key not in split.averages:
+            defaults = type(estimator)().get_params()
+            usual = {name: defaults[name] for name in _OF_INFERENCE if name in defaults}
+            plain = clone(estimator).set_params(**usual)
             X, y = self._features(plain, split.train), self._y(split.train)
             split.averages[key] = exact.average(plain, X, y, random_state=split.seed)
         return split.averages[key]
