@@ -4,11 +4,11 @@ from pbayes._convergence import Diagnostics
 from pbayes.exact import voting
 from pbayes.exact.approximations import Approximation
 from pbayes.exact.averaging import Average, average
-from pbayes.exact.distance import Distance
 from pbayes.exact.enumeration import Enumeration, enumerate_lists
 from pbayes.exact.joint import joint_model
 from pbayes.exact.lists import list_model
 from pbayes.exact.patch import PatchDraws, patch_model, sample_patches
+from pbayes.outcomes.distance import Distance
 
 __all__ = [
     "Approximation",

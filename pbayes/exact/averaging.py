@@ -10,11 +10,11 @@ from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import Approximation, approximate
-from pbayes.exact.distance import Distance, distance
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.list_average import sample_list_posterior
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, sample_joint_posterior
 from pbayes.exact.posterior import JointPosterior, joint_posterior
+from pbayes.outcomes.distance import Distance, distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.probabilities import read_probabilities
 
@@ -56,7 +56,8 @@ class Average(PosteriorDraws):
         ``proba`` has a column for each of `classes`. A frame is matched by its names and index.
         """
         proba = read_probabilities(proba, as_frame(X), self.classes, "proba")
-        return distance(self._proba_by_chain(X, base_proba), proba, sample_weight)
+        by_chain = self._mean_by_chain(X, base_proba)
+        return distance(self._outcome, by_chain, unrounded(proba, by_chain), sample_weight)
 
     def approximate(
         self,

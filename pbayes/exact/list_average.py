@@ -48,14 +48,15 @@ def sample_list_posterior(
     )
     sampled = PosteriorDraws(
         data.classes,
+        _outcome=data.outcome,
         _draws=model_from_draws(draws, posterior, data),
-        _proba_given=_proba_given,
+        _expected_given=_expected_given,
         _variables=trace_of(draws, posterior),
     )
     model = partial(bound_list_model, as_given, y=whole.labels)
     return sampled, replace(diagnostics, acceptance=chains.acceptance), model
 
 
-def _proba_given(fitted: PatchModel, X: Any, base_proba: Any) -> Iterator[Floats]:
-    for _, proba in fitted._expected_by_draw(*fitted._inputs(X, base_proba)):
-        yield proba.reshape(_N_CHAINS, -1, *proba.shape[1:])
+def _expected_given(fitted: PatchModel, X: Any, base_proba: Any) -> Iterator[Floats]:
+    for _, expected in fitted._expected_by_draw(*fitted._inputs(X, base_proba)):
+        yield expected.reshape(_N_CHAINS, -1, *expected.shape[1:])

@@ -147,8 +147,9 @@ class JointPosterior:
         """Return this posterior as given by draws of its sites, as chains by draws by anything."""
         return PosteriorDraws(
             self.sequential.classes,
+            _outcome=self.sequential.outcome,
             _draws=sites["theta"],
-            _proba_given=self.proba_given,
+            _expected_given=self.proba_given,
             _variables=sites | {"alpha": expit(sites["theta"])},
         )
 

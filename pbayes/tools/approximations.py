@@ -12,9 +12,9 @@ from pbayes import exact
 from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
-from pbayes.exact.distance import distance
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.model.fitted import PatchModel
+from pbayes.outcomes.distance import distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_weights, match_labels
 from pbayes.tables.probabilities import read_probabilities
@@ -77,11 +77,12 @@ def compare_approximations(
         average = exact.average(
             estimator, **train._asdict(), random_state=seed, max_draws=max_draws
         )
-    by_chain = average._proba_by_chain(frame, base)
+    by_chain = average._mean_by_chain(frame, base)
 
     def measured(proba: Floats) -> dict[str, float]:
         loss = scoring.mean_log_loss(proba, labels, labelled) if labelled.any() else np.nan
-        return vars(distance(by_chain, proba, weight)) | {"log_loss": loss}
+        found = distance(sequential.outcome, by_chain, unrounded(proba, by_chain), weight)
+        return vars(found) | {"log_loss": loss}
 
     rows, skipped = {SEQUENTIAL: measured(own) | {"seconds": sequential_watch.seconds}}, {}
     for method in methods:

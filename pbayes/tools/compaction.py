@@ -27,12 +27,12 @@ from pbayes.model.conditions import (
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
+from pbayes.outcomes.distance import distance
 from pbayes.patches.compaction import Candidates, Teacher, choose_patches, fit_patches
 from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
 from pbayes.tables.levels import with_lookalikes
-from pbayes.tools.scoring import distances
 from pbayes.tools.vocabulary import vocabulary
 
 _MOST_ROWS = 15_000
@@ -139,8 +139,9 @@ def compact(
     real = np.flatnonzero(weight)
     small = replace(small, background=small._background(frame.take(real), weight[real]))
 
-    fidelity = distances(model._expected(frame, start), small._expected(frame, plain_start), weight)
-    return Compaction(model=small, converged=converged, **fidelity)
+    full = model._expected(frame, start)
+    found = distance(plain, full[None], small._expected(frame, plain_start), weight)
+    return Compaction(small, found.kl, found.mean_gap, found.gap, found.agreement, converged)
 
 
 def _terms(

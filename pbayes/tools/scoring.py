@@ -77,20 +77,3 @@ def calibration_error(proba: Floats, labels: Integers, weight: Floats) -> tuple[
 
 def _bin(confidence: Floats) -> Integers:
     return np.minimum((confidence * _N_BINS).astype(np.intp), _N_BINS - 1)
-
-
-def distances(exact: Floats, found: Floats, weight: Floats) -> dict[str, float]:
-    """How far probabilities are from exact ones.
-
-    The mean KL divergence, the mean and the largest of the rows' gaps (a row's largest difference
-    in a probability), and the share of rows with the same most probable class.
-    """
-    tiny = np.finfo(np.float64).tiny
-    kl = (exact * (np.log(exact + tiny) - np.log(found + tiny))).sum(axis=1)
-    gap = np.abs(exact - found).max(axis=1)
-    return {
-        "kl": float(np.average(kl, weights=weight)),
-        "mean_gap": float(np.average(gap, weights=weight)),
-        "largest_gap": float(gap[weight > 0].max()),
-        "agreement": float(np.average(exact.argmax(1) == found.argmax(1), weights=weight)),
-    }

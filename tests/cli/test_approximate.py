@@ -19,6 +19,7 @@ def test_the_users_file_joins_the_report(cli, table):
     assert rows["exact"]["kl"] < rows["laplace"]["kl"] < rows["file mine.csv"]["kl"]
     assert rows["file mine.csv"]["log_loss"] == pytest.approx(0.693147)
     assert rows["file mine.csv"]["seconds"] is None
+    assert 1 <= rows["laplace"]["importance_ess"] <= 2000
     assert (result["converged"], result["n_train"], result["n_test"]) == (True, 150, 50)
     assert Page(Path("a.html")).sources == [PICTURE]
 

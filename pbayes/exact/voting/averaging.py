@@ -20,10 +20,11 @@ from pbayes.crowds.answers import Answers
 from pbayes.crowds.inference import Inference, check_answers, infer_from_codes
 from pbayes.crowds.labels import label_codes
 from pbayes.errors import InputError, check_integer
-from pbayes.exact.distance import Distance, distance
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS
 from pbayes.exact.voting.crowd import crowd_model
 from pbayes.exact.voting.standardising import StandardisedDirichlet
+from pbayes.outcomes.classes import Classes
+from pbayes.outcomes.distance import Distance, distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.probabilities import read_probabilities
 
@@ -76,7 +77,8 @@ class CrowdAverage:
     def compare(self, proba: Any) -> Distance:
         """How far anyone's probabilities for the `items` are, such as ``voting.shares``."""
         items = as_frame(pd.DataFrame({"item": self.items}, index=self.items))
-        return distance(self._by_chain, read_probabilities(proba, items, self.classes, "proba"))
+        proba = unrounded(read_probabilities(proba, items, self.classes, "proba"), self._by_chain)
+        return distance(Classes(classes=self.classes), self._by_chain, proba)
 
     def to_arviz(self) -> Any:
         """The draws of what the voters share, and of each one's ``accuracy``, for ArviZ."""

@@ -12,7 +12,7 @@ from pbayes._jax import pytree
 from pbayes.errors import PbayesWarning
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet
-from pbayes.exact.distance import distance
+from pbayes.outcomes.distance import distance
 from pbayes.tools.approximations import EXACT, SEQUENTIAL, compare_approximations
 from pbayes.tools.holdout import hold_out
 
@@ -67,8 +67,10 @@ def compare_with_joint(
         found = compare_approximations(estimator, train, test, (), shuffled, None, seed, tell)
 
     table = found.methods.loc[:, :"log_loss"].rename(columns={"gap": "largest_gap"})
-    pairs = combinations(shuffled.values(), 2)
-    gaps = [distance(one[None], other, test.sample_weight).mean_gap for one, other in pairs]
+    gaps = [
+        distance(data.outcome, one[None], other, test.sample_weight).mean_gap
+        for one, other in combinations(shuffled.values(), 2)
+    ]
     return JointComparison(
         orders=table.drop(EXACT).rename({SEQUENTIAL: "own"}).rename_axis("order"),
         order_gap=float(np.mean(gaps)),

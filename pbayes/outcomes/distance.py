@@ -1,13 +1,13 @@
-"""How far anyone's probabilities are from a sampled average, and how much of that is noise."""
+"""How far some predictions are from those of a reference, and how much of that is its noise."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
 
 from pbayes._arrays import Floats
 from pbayes.errors import InputError
+from pbayes.outcomes.base import Outcome
 from pbayes.tables.labels import as_weights
 from pbayes.tables.probabilities import SMALLEST_PROBABILITY
 
@@ -48,50 +48,57 @@ class Distance:
         )
 
 
-def distance(by_chain: Floats, proba: Floats, sample_weight: Any = None) -> Distance:
-    """Return how far probabilities are from the mean of some chains.
+def distance(outcome: Outcome, by_chain: Floats, other: Floats, weight: Any = None) -> Distance:
+    """Return how far predictions are from the mean of some chains.
 
-    The mean p of C chains has variance v = var(chains) / C, so to second order its KL from the
-    truth is Σ v / (2 p), summed over the classes.
+    To second order, the mean of C chains is 1 / (C − 1) as far from the truth, in KL divergence, as
+    one of them is from that mean.
 
     Parameters
     ----------
+    outcome
+        What is predicted.
     by_chain
-        Chains by rows by classes: the mean probabilities of independent chains of equal length. A
+        Chains by rows by outputs: the mean predictions of independent chains of equal length. A
         single one is taken to be exact, and has no noise.
-    proba
-        Rows by classes. A zero counts as 1e-6.
-    sample_weight
+    other
+        The predictions to measure, as rows by outputs.
+    weight
         How often each row counts.
 
     Examples
     --------
-    >>> found = distance(np.array([[[0.7, 0.3]], [[0.8, 0.2]]]), np.array([[0.5, 0.5]]))
+    >>> from pbayes.outcomes.classes import Classes
+    >>> by_chain = np.array([[[0.7, 0.3]], [[0.8, 0.2]]])
+    >>> found = distance(Classes(classes=np.array([0, 1])), by_chain, np.array([[0.5, 0.5]]))
     >>> round(found.kl, 3), round(found.gap, 3), round(found.noise, 4)
     (0.131, 0.25, 0.0067)
     """
     n_chains, n_rows, _ = by_chain.shape
     if n_rows == 0:
-        raise InputError("There are no rows on which to compare the probabilities.")
-    weight = as_weights(sample_weight, n_rows)
-    average = by_chain.mean(axis=0)
-    # Saved probabilities are rounded: to a sum that is not quite one, and some of them to zero.
-    proba = np.where(proba > 0, proba, np.minimum(average, SMALLEST_PROBABILITY))
-    proba = proba / proba.sum(axis=1, keepdims=True)
+        raise InputError("There are no rows on which to compare the predictions.")
+    weight, degrees_of_freedom = as_weights(weight, n_rows), max(n_chains - 1, 1)
 
     def over_rows(values: Any) -> float:
         return float(np.average(values, weights=weight))
 
-    gaps = np.abs(average - proba).max(axis=1)
-    errors = (by_chain - average) / np.sqrt(
-        max(n_chains - 1, 1)
-    )  # each as large as that of the mean
-    variance = (errors**2).mean(axis=0)
+    average = by_chain.mean(axis=0)
+    gaps = np.abs(average - other).max(axis=1)
+    chain_gaps = np.abs(by_chain - average).max(axis=2)
     return Distance(
-        kl=max(over_rows(rel_entr(average, proba).sum(axis=1)), 0.0),
+        kl=max(over_rows(outcome.divergence(average, other)), 0.0),
         gap=float(gaps[weight > 0].max()),
-        noise=over_rows((variance / (2 * average + np.finfo(float).tiny)).sum(axis=1)),
+        noise=over_rows(outcome.divergence(by_chain, average).mean(axis=0)) / degrees_of_freedom,
         mean_gap=over_rows(gaps),
-        mean_gap_noise=over_rows(np.abs(errors).max(axis=2).mean(axis=0)),
-        agreement=over_rows(average.argmax(axis=1) == proba.argmax(axis=1)),
+        mean_gap_noise=over_rows(chain_gaps.mean(axis=0)) / degrees_of_freedom**0.5,
+        agreement=over_rows(outcome.decide(average) == outcome.decide(other)),
     )
+
+
+def unrounded(proba: Floats, by_chain: Floats) -> Floats:
+    """Return saved probabilities with a sum of exactly one, and with none rounded to zero.
+
+    A zero counts as 1e-6, or as the chains' mean where that is smaller.
+    """
+    proba = np.where(proba > 0, proba, np.minimum(by_chain.mean(axis=0), SMALLEST_PROBABILITY))
+    return proba / proba.sum(axis=1, keepdims=True)
