@@ -149,8 +149,8 @@ class ColumnReader:
         pairs = [(other, letter) for letter in letters for other in other_cases(letter)]
         if self._is_sqlite or not pairs:
             return text
-        others, letters = map("".join, zip(*pairs, strict=True))
-        return f"translate({text}, {self._text(others)}, {self._text(letters)})"
+        old, new = map("".join, zip(*pairs, strict=True))
+        return f"translate({text}, {self._text(old)}, {self._text(new)})"
 
     def _level(self, read: Read) -> str:
         """The level that the cell stands for, among those that the query names."""

@@ -25,7 +25,8 @@ RESPELLED = {"ß": "ss", "ẞ": "ss", "i\u0307": "i", "I\u0307": "i"}
 def count_rows(values: Values, weight: Floats) -> Floats:
     """How many rows hold each distinct value. Whole weights count rows, and others do not."""
     counts = None if (weight % 1).any() else weight
-    return np.bincount(values.codes.astype(np.intp) + 1, counts, len(values.distinct) + 1)[1:]
+    n_rows = np.bincount(values.codes.astype(np.intp) + 1, counts, len(values.distinct) + 1)
+    return n_rows[1:].astype(float)
 
 
 def are_common(n_rows: Floats) -> NDArray[np.bool_]:
