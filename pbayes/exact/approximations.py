@@ -154,7 +154,7 @@ def _fit(
         return _FittedGuide(theta, losses, joint.model, method, params)
 
     fit_key, draw_key = jax.random.split(key)
-    losses = np.empty(0)
+    losses: Any = ()
     if method == "adf":
         gaussian = _filtered(joint)
     elif method == "mean-field":

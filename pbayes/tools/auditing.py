@@ -2,7 +2,8 @@
 
 If the labels really follow the given probabilities, a patch's Bayes factor has mean 1. By Markov's
 inequality it exceeds m / level with probability at most level / m, so over m candidates the chance
-of any false alarm is at most the level, however much they overlap.
+of any false alarm is at most the level, however much they overlap. Such a statistic is an e-value:
+see Vovk and Wang (2021), "E-values: calibration, combination and applications".
 """
 
 import math
