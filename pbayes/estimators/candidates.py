@@ -25,10 +25,19 @@ _CELLS_AT_ONCE = 1 << 16
 
 
 class Group(NamedTuple):
-    """Conditions that cover disjoint rows, and for each row the one it meets, or -1."""
+    """Conditions that cover disjoint rows.
+
+    Attributes
+    ----------
+    cell
+        The condition that each row meets, or -1. A fitted model keeps None here.
+    columns
+        The column or the pair whose values the conditions are. Empty for a user's own conditions.
+    """
 
     conditions: list[Condition]
-    cell: Integers
+    cell: Any
+    columns: tuple[str, ...] = ()
 
 
 def column_order(data: TrainingSet, order: Any, random_state: Any) -> list[int]:
@@ -131,8 +140,10 @@ def observed_groups(data: TrainingSet, order: Sequence[int], size: int) -> Itera
         found = list(map(condition, np.take(seconds, group).tolist(), of_second.tolist()))
         if first is not None:
             found = list(map(And, map(partial(condition, first), of_first.tolist()), found))
-        for cell, (start, end) in zip(cells, pairwise([*starts.tolist(), len(found)]), strict=True):
-            yield Group(found[start:end], cell)
+        shared = () if first is None else (used[first].name,)
+        spans = pairwise([*starts.tolist(), len(found)])
+        for second, cell, (start, end) in zip(seconds, cells, spans, strict=True):
+            yield Group(found[start:end], cell, (*shared, used[second].name))
 
     partners: Any = (
         [(None, order)] if size == 1 else [(a, order[i + 1 :]) for i, a in enumerate(order)]
@@ -160,3 +171,8 @@ def own_groups(data: TrainingSet, conditions: Sequence[Condition]) -> list[Group
         groups[-1].cell[covered] = len(groups[-1].conditions)
         groups[-1].conditions.append(condition)
     return groups
+
+
+def single_groups(data: TrainingSet, conditions: Sequence[Condition]) -> list[Group]:
+    """A group for each condition. Unlike `own_groups`, these are the same in every batch."""
+    return [Group([each], each.covers(data.frame).astype(np.int8) - 1) for each in conditions]

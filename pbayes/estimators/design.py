@@ -1,103 +1,99 @@
 """Lay a table out for `pbayes.patches.fit`, in the groups in which a sequential fit took it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pbayes._arrays import Floats, Integers, padded
 from pbayes.errors import InputError
-from pbayes.model.conditions import terms
+from pbayes.estimators.candidates import Group
+from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.outcomes.classes import count_targets
+from pbayes.patches._fast.groups import Groups
 from pbayes.patches._fast.sequence import padded_rows
-from pbayes.patches.design import Design, Stage
+from pbayes.patches.design import Design
 from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior
 from pbayes.tables import limits
 from pbayes.tables.frames import Frame
 
 
-class Plan(NamedTuple):
-    """How a sequential fit went through its conditions.
+class Schedule(NamedTuple):
+    """How a sequential fit goes through its conditions.
 
     Attributes
     ----------
-    ranked
-        The classes, in the order in which they got their patches.
+    order, ranked
+        The names of the columns and the positions of the classes, as they get their patches.
     stages
-        Each stage's degree, which is 0 for a user's own conditions, and the sizes of its groups.
+        The groups of each pass over the values, the pairs, or a user's own conditions.
     """
 
+    order: list[str]
     ranked: Integers
     estimate: PointEstimate
     pair_prior: Prior
-    stages: list[tuple[int, list[int]]]
+    stages: list[list[Group]]
+
+    def patches(self) -> Iterator[tuple[int, Group, Integers]]:
+        """Each group's stage, the group, and its patches' positions as targets by conditions."""
+        n_targets, first = count_targets(len(self.ranked)), 0
+        for stage, groups in enumerate(self.stages):
+            for group in groups:
+                size = n_targets * len(group.conditions)
+                yield stage, group, first + np.arange(size).reshape(n_targets, -1)
+                first += size
 
 
 def make_design(
-    model: PatchModel, plan: Plan, frame: Frame, start: Floats, labels: Integers | None
+    model: PatchModel, schedule: Schedule, frame: Frame, start: Floats, labels: Integers | None
 ) -> Design:
     """The design of some rows that are aligned with the model, and perhaps of their classes."""
-    _check_size(frame.n_rows, sum(len(sizes) for _, sizes in plan.stages))
-    n_targets, first, stages = count_targets(len(model.classes)), 0, []
-    for degree, sizes in plan.stages:
-        patches = []
-        for size in filter(None, sizes):  # a column of rare levels may have no condition
-            patches.append(first + np.arange(n_targets * size).reshape(n_targets, size))
-            first += n_targets * size
-        if patches:
-            stages.append(_stage(model, frame, patches, degree))
+    _check_size(frame.n_rows, sum(map(len, schedule.stages)))
+    position = {column.name: i for i, column in enumerate(model.columns)}
+    laid_out = []
+    for stage, group, patch in schedule.patches():
+        columns = [position[name] for name in group.columns] or [0]
+        origin = (stage, columns[0], columns[-1])
+        for cell, part in _disjoint(group.conditions, patch, frame):
+            laid_out.append((cell, part, origin, len(columns) == 2))
+    cells, patches, origins, are_pairs = zip(*laid_out, strict=True)
+    cell, is_pair = np.stack(cells), np.array(are_pairs)
+    shape = (len(patches[0]), max(patch.shape[1] for patch in patches))
 
     # A row's pairs follow from its single values, so they tell no further rows apart.
-    keys = [*(stage.cell.T for stage in stages if not stage.is_pairs), start]
-    keys += [] if labels is None else [labels]
+    keys = [cell[~is_pair].T, start, *([] if labels is None else [labels])]
     _, kept, row = np.unique(np.column_stack(keys), axis=0, return_index=True, return_inverse=True)
-    size, place_of_class = padded_rows(len(kept)), np.argsort(plan.ranked)
-
-    def merged(stage: Stage) -> Stage:
-        cell = padded(stage.cell[:, kept], len(stage.cell), size, fill=-1)
-        return Stage(cell, stage.patch, stage.columns, stage.is_pairs)
-
+    size, place_of_class = padded_rows(len(kept)), np.argsort(schedule.ranked)
+    codes = padded(cell[:, kept], len(cell), size, fill=-1)
     return Design(
-        _stages=tuple(map(merged, stages)),
+        _groups=Groups(codes, shape[1], is_pair if is_pair.any() else None),
+        _patch=np.stack([padded(p, *shape, fill=len(model.patches), dtype="i4") for p in patches]),
+        _origin=np.array(origins, np.int32),
         _row=row.ravel().astype(np.int32),
         _labels=None if labels is None else padded(place_of_class[labels[kept]], size, dtype="i4"),
-        _start=padded(start[kept].T[plan.ranked], len(plan.ranked), size),
+        _start=padded(start[kept].T[schedule.ranked], len(schedule.ranked), size),
         _place_of_class=place_of_class.astype(np.int32),
-        _pair_prior=plan.pair_prior,
-        _estimate=plan.estimate,
+        _pair_prior=schedule.pair_prior,
+        _estimate=schedule.estimate,
         _n_patches=len(model.patches),
         _n_columns=len(model.columns),
     )
 
 
-def _stage(model: PatchModel, frame: Frame, patches: Sequence[Integers], degree: int) -> Stage:
-    """A stage, from the targets-by-conditions positions of the patches in each of its groups."""
-    groups = [group for patch in patches for group in _groups(model, frame, patch)]
-    cells, patches = zip(*groups, strict=True)
-    n_targets, n_cells = len(patches[0]), max(patch.shape[1] for patch in patches)
-    table = [padded(p, n_targets, n_cells, fill=len(model.patches), dtype="i4") for p in patches]
-    position = {column.name: i for i, column in enumerate(model.columns)}
-
-    def ends(patch: Integers) -> list[int]:
-        parts = terms(model.conditions[model.patches.condition[patch[0, 0]]])
-        return [position[parts[0].column], position[parts[-1].column]]
-
-    columns = np.array(list(map(ends, patches)), np.int32) if degree else None
-    return Stage(np.stack(cells), np.stack(table), columns, is_pairs=degree == 2)
-
-
-def _groups(model: PatchModel, frame: Frame, patch: Integers) -> Iterator[tuple[Any, Integers]]:
-    """Each row's cell in a group. Conditions that overlap in this table are taken one by one."""
-    conditions = [model.conditions[i] for i in model.patches.condition[patch[0]]]
+def _disjoint(
+    conditions: list[Condition], patch: Integers, frame: Frame
+) -> Iterator[tuple[Any, Integers]]:
+    """Each row's cell in a group, with its patches. Conditions that overlap here go one by one."""
     cell = np.empty(frame.n_rows, np.min_scalar_type(-len(conditions)))
     for rows, mask in Masks(conditions).chunks(frame):
         n_met = mask.sum(axis=0)
         if n_met.max() > 1:
-            for single in np.hsplit(patch, len(conditions)):
-                yield from _groups(model, frame, single)
+            for i, condition in enumerate(conditions):
+                yield from _disjoint([condition], patch[:, [i]], frame)
             return
         cell[rows] = np.where(n_met > 0, mask.argmax(axis=0), -1)
     yield cell, patch

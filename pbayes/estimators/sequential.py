@@ -1,36 +1,37 @@
 """The paper's classifier: patches added one after another."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import tee
 from math import comb
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from pbayes._arrays import Integers
 from pbayes.errors import InputError, check_integer, listed
 from pbayes.estimators import candidates
 from pbayes.estimators.base import BasePatchClassifier
+from pbayes.estimators.batches import FirstBatch, LaterBatch
 from pbayes.estimators.candidates import Group
-from pbayes.estimators.design import Plan, make_design
+from pbayes.estimators.design import Schedule, make_design
+from pbayes.estimators.merged import EarlierRows
 from pbayes.estimators.replay import replay
 from pbayes.estimators.training import TrainingSet, next_batch, row_labels, training_set
 from pbayes.model.conditions import Condition
 from pbayes.model.families import Family
 from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import join_patches, make_patches
+from pbayes.model.patches import make_patches
 from pbayes.outcomes.classes import count_targets
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.narrow import is_plainly_weak
-from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.design import Design
 from pbayes.patches.estimates import PointEstimate, as_estimate
 from pbayes.patches.priors import Prior, as_pair_prior, as_prior
 from pbayes.patches.single import Posterior, posterior
 from pbayes.patches.trials import integrable
-from pbayes.tables.encoding import Column
+from pbayes.tables.encoding import FEW_VALUES, Column
 from pbayes.tables.labels import as_labels, encode_labels
 
 
@@ -128,36 +129,35 @@ class PatchClassifier(BasePatchClassifier):
             Another classifier's held-out probabilities, one column for each class in sorted order,
             to start from. Predictions then need that classifier's probabilities too.
         """
-        return self._start(X, y, sample_weight, base_proba, self.classes)
+        return self._start(self._training_set(X, y, sample_weight, base_proba, self.classes))
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, base_proba: Any = None
     ) -> Self:
-        """Append patches learned from a new batch. The earlier ones stay as they are.
+        """Learn from one more batch. Each patch's posterior so far is its prior for these rows.
 
-        The first batch fixes the classes, the columns' types and the numeric cuts, so declare
-        ``classes`` if it may lack some. New levels get patches of their own. Explanations by column
-        average over the latest batch.
+        The model settles near a fit of all the rows, and only new levels add patches to it. The
+        first batch fixes the classes, so declare ``classes`` if it may lack some. If it has more
+        than ten rows, it fixes the numeric cuts too. Explanations by column average over the
+        latest batch.
         """
+        batch = (y, sample_weight, base_proba, self.n_bins, self.column_types)
         if not hasattr(self, "model_"):
             declared = self.classes if classes is None else classes
-            return self._start(X, y, sample_weight, base_proba, declared)
+            data = self._training_set(X, y, sample_weight, base_proba, declared)
+            if data.frame.n_rows <= FEW_VALUES:  # Leave the cuts to later batches.
+                uncut = tuple(replace(column, cuts=()) for column in data.columns)
+                model = replace(data.neutral_model(), columns=uncut)
+                data = replace(next_batch(model, X, *batch), target=data.target)
+            return self._start(data)
         if classes is not None:
             positions = encode_labels(as_labels(classes), self.classes_)
             if len(set(positions)) < len(self.classes_):
                 raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
-        data = next_batch(
-            self.model_,
-            self._aligned(X, y=y, sample_weight=sample_weight),
-            y,
-            sample_weight,
-            base_proba,
-            self.n_bins,
-            self.column_types,
-            self._rare_rows,
-        )
-        data = replace(data, start=data.scores() + self.model_._scorer(data.frame))
-        return self._extend(self.model_, data)
+        frame = self._aligned(X, y=y, sample_weight=sample_weight)
+        data = next_batch(self.model_, frame, *batch, self._rare_rows)
+        model = replace(self.model_, columns=data.columns)
+        return self._learn(model, data, self._schedule.order, self._schedule.ranked, goes_on=True)
 
     def posterior(
         self, patch: int, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None
@@ -165,7 +165,7 @@ class PatchClassifier(BasePatchClassifier):
         """The whole posterior of one patch, given its position in ``model_.patches``.
 
         The model keeps a summary of every posterior, but no training rows. So pass again what
-        ``fit`` was given, or the batch of ``partial_fit`` that added this patch.
+        ``fit`` was given, or all the batches of ``partial_fit`` together.
         """
         check_is_fitted(self)
         patch = check_integer("patch", patch, 0, len(self.model_.patches) - 1)
@@ -182,14 +182,14 @@ class PatchClassifier(BasePatchClassifier):
         It says which of this model's patches each row meets. A fit needs ``y`` too.
         """
         check_is_fitted(self)
-        if self._plan is None:
-            raise InputError("A design needs the patches of one fit, and not of several batches.")
         frame, start = self.model_._inputs(self._aligned(X, y=y), base_proba)
         labels = None if y is None else encode_labels(row_labels(y, frame.n_rows), self.classes_)
-        return make_design(self.model_, self._plan, frame, start, labels)
+        return make_design(self.model_, self._schedule, frame, start, labels)
 
-    def _start(self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any) -> Self:
-        data = training_set(
+    def _training_set(
+        self, X: Any, y: Any, sample_weight: Any, base_proba: Any, classes: Any
+    ) -> TrainingSet:
+        return training_set(
             X,
             y,
             sample_weight,
@@ -198,73 +198,93 @@ class PatchClassifier(BasePatchClassifier):
             column_types=self.column_types,
             classes=classes,
         )
-        self._rare_rows = Counter[int]()
-        return self._extend(data.neutral_model(), data)
 
-    def _extend(self, model: PatchModel, data: TrainingSet) -> Self:
-        """Adopt ``model`` with patches from ``data`` appended."""
-        ranked = candidates.class_order(data)
+    def _start(self, data: TrainingSet) -> Self:
+        self._rare_rows = Counter[int]()
+        used, order = data.used, candidates.column_order(data, self.order, self.random_state)
+        names = [used[position].name for position in order]
+        return self._learn(data.neutral_model(), data, names, candidates.class_order(data))
+
+    def _learn(
+        self,
+        model: PatchModel,
+        data: TrainingSet,
+        order: list[str],
+        ranked: Integers,
+        goes_on: bool = False,
+    ) -> Self:
+        """Adopt ``model`` with the patches of ``data`` and, if it ``goes_on``, of earlier rows."""
         pair_prior = integrable(as_pair_prior(self.pair_prior, len(data.codes)))
-        plan = Plan(ranked, as_estimate(self.estimate), pair_prior, stages=[])
-        numbered = {condition: i for i, condition in enumerate(model.conditions)}
-        priors = list(self._priors) if len(model.patches) else []
+        schedule = Schedule(order, ranked, as_estimate(self.estimate), pair_prior, stages=[])
+        batch, stages = self._prepare(data, schedule, goes_on)
+        numbered: dict[Condition, int] = {}
+        priors: list[Prior] = []
         condition: list[int] = []
         target: list[int] = []
         tables = [np.empty((len(Summary._fields), 0))]
-        for prior, conditions, summary in self._solve(data, plan):
-            positions = [numbered.setdefault(c, len(numbered)) for c in conditions]
-            for label in ranked[: len(summary.theta)].tolist():
-                condition += positions
-                target += [label] * len(positions)
-            tables.append(np.array(summary).reshape(len(summary), -1))
-            priors += [prior] * summary.theta.size
+        for prior, groups in stages:
+            schedule.stages.append([])
+            for group, summary in batch.add(groups, prior, schedule.estimate):
+                schedule.stages[-1].append(group)
+                positions = [numbered.setdefault(c, len(numbered)) for c in group.conditions]
+                for label in ranked[: len(summary.theta)].tolist():
+                    condition += positions
+                    target += [label] * len(positions)
+                tables.append(np.array(summary).reshape(len(summary), -1))
+                priors += [prior] * summary.theta.size
         summaries = Summary(*np.concatenate(tables, axis=1))._asdict()
-        patches = join_patches([model.patches, make_patches(condition, target, **summaries)])
+        patches = make_patches(condition, target, **summaries)
         if not np.isfinite(patches.theta).all():
             raise InputError("A patch's θ is not finite. Check the estimate, prior and weights.")
 
         self._priors: list[Prior] = priors  # one for each patch
-        self._plan = None if len(model.patches) else plan
-        model = replace(model, columns=data.columns, conditions=(*numbered,), patches=patches)
+        self._schedule: Schedule = schedule
+        self._earlier_rows: EarlierRows = batch.rows
+        model = replace(model, conditions=(*numbered,), patches=patches)
         self._adopt(replace(model, background=model._background(data.frame, data.weight)))
         return self
+
+    def _prepare(
+        self, data: TrainingSet, schedule: Schedule, goes_on: bool
+    ) -> tuple[FirstBatch | LaterBatch, list[tuple[Prior, Iterable[Group]]]]:
+        """The batch with its equal rows merged, and the prior and the groups of each stage."""
+        degree = check_integer("degree", self.degree, 0, 2)
+        n_passes = check_integer("n_passes", self.n_passes, 1)
+        used, order = data.used, candidates.column_order(data, schedule.order, None)
+        conditions = self._own_conditions([used[i] for i in order])
+        own = candidates.own_groups(data, conditions)
+        if degree == 0 and not own and not goes_on:
+            raise InputError("With degree=0, give conditions that cover some rows.")
+        rows, weight = data.distinct_rows(group.cell for group in own)
+        data, own = data.take(rows, weight), [Group(g.conditions, g.cell[rows]) for g in own]
+
+        prior, ranked = integrable(as_prior(self.prior)), schedule.ranked
+        most_cells = candidates.count_cells(data, degree, count_targets(len(ranked)) * n_passes)
+        shortcut = degree == 2 or not is_plainly_weak(prior)
+        batch: FirstBatch | LaterBatch
+        orders = {1: order, 2: order}
+        if goes_on:
+            own = candidates.single_groups(data, conditions)
+            versions = zip(self.model_.columns, data.columns, strict=True)
+            recut = {b.name for a, b in versions if (a.kind, a.cuts) != (b.kind, b.cuts)}
+            batch = LaterBatch(data, ranked, self._earlier_rows, recut, shortcut)
+            if isinstance(self.order, str) and self.order == "informative":
+                information = self._earlier_rows.information()
+                orders[1] = sorted(order, key=lambda i: -information.get(used[i].name, 0))
+        else:
+            most_cells = max([most_cells, *(len(group.conditions) for group in own)])
+            n_groups = len(own) + sum(comb(len(order), size) for size in range(1, degree + 1))
+            batch = FirstBatch(data, ranked, most_cells, n_groups, shortcut)
+        return batch, [
+            (
+                schedule.pair_prior if size == 2 else prior,
+                candidates.observed_groups(data, orders[size], size) if size else own,
+            )
+            for size in [*range(1, degree + 1), 0] * n_passes
+        ]
 
     def _own_conditions(self, columns: Sequence[Column]) -> list[Condition]:
         given = self.conditions(columns) if callable(self.conditions) else self.conditions
         if isinstance(given, Condition):
             return [given]
         return [] if given is None else list(given)
-
-    def _solve(
-        self, data: TrainingSet, plan: Plan
-    ) -> Iterator[tuple[Prior, list[Condition], Summary]]:
-        """Each group of conditions in turn, with its prior and patches. It fills in the plan."""
-        degree = check_integer("degree", self.degree, 0, 2)
-        n_passes = check_integer("n_passes", self.n_passes, 1)
-        used, order = data.used, candidates.column_order(data, self.order, self.random_state)
-        own = candidates.own_groups(data, self._own_conditions([used[i] for i in order]))
-        if degree == 0 and not own:
-            raise InputError("With degree=0, give conditions that cover some rows.")
-        rows, weight = data.distinct_rows(group.cell for group in own)
-        data, own = data.take(rows, weight), [Group(g.conditions, g.cell[rows]) for g in own]
-
-        prior, ranked = integrable(as_prior(self.prior)), plan.ranked
-        n_targets = count_targets(len(ranked))
-        most_cells = candidates.count_cells(data, degree, n_targets * n_passes)
-        most_cells = max([most_cells, *(len(group.conditions) for group in own)])
-
-        labels = np.argsort(ranked)[data.labels]
-        shortcut = degree == 2 or not is_plainly_weak(prior)
-        scores = data.scores()[:, ranked]
-        n_groups = len(own) + sum(comb(len(order), size) for size in range(1, degree + 1))
-        sequence = PatchSequence(scores, labels, data.weight, most_cells, n_groups, shortcut)
-        for _ in range(n_passes):
-            for size in [*range(1, degree + 1), 0]:
-                stage = candidates.observed_groups(data, order, size) if size else own
-                its_prior = plan.pair_prior if size == 2 else prior
-                groups, again = tee(stage)
-                found = sequence.add((group.cell for group in again), its_prior, plan.estimate)
-                plan.stages.append((size, []))
-                for summary, group in zip(found, groups, strict=True):
-                    plan.stages[-1][1].append(len(group.conditions))
-                    yield its_prior, group.conditions, summary

@@ -13,9 +13,8 @@ from jaxtyping import Array, Float
 from pbayes._jax import eager_float64, in_float64, is_traced, pytree
 from pbayes.errors import InputError, counted
 from pbayes.patches import reference
-from pbayes.patches._fast.groups import Groups, Scores, add_groups
-from pbayes.patches.design import Design, Stage
-from pbayes.patches.estimates import PointEstimate
+from pbayes.patches._fast.groups import Scores, add_groups
+from pbayes.patches.design import Design
 from pbayes.patches.priors import Prior, as_patch_priors, can_vary_by_patch, of_patches
 from pbayes.patches.trials import integrable
 from pbayes.tables.labels import as_weights
@@ -116,54 +115,45 @@ def _predict(test: Design, theta: Theta) -> Float[Array, "rows classes"]:
         cell, patch = group
         return scores.at[: len(patch)].add(jnp.where(cell >= 0, theta[patch][:, cell], 0)), None
 
-    scores = test._start.astype(theta.dtype)
-    for stage in test._stages:
-        scores, _ = jax.lax.scan(add_group, scores, (stage.cell, stage.patch))
+    start = test._start.astype(theta.dtype)
+    scores, _ = jax.lax.scan(add_group, start, (test._groups.codes, test._patch))
     return jax.nn.softmax(scores, axis=0)[test._place_of_class].T[test._row]
 
 
-def _all_stages(
-    add_stage: Callable[..., tuple[Scores, Array]],
+def _fit_by(
+    thetas: Callable[..., Array],
     train: Design,
     weight: Array,
     priors: tuple[Prior, Prior],
     rank: Array | None,
 ) -> Theta:
-    """The whole fit, given a way to add one stage."""
+    """The whole fit, given a function that adds groups and returns the θ of their patches."""
     scores = train._start.astype(weight.dtype)
     weight = jnp.zeros_like(scores[0]).at[train._row].add(weight)
-    theta = jnp.zeros(train._n_patches, weight.dtype)
-    for stage in train._stages:
-        stage = stage if rank is None else stage.in_order(rank)
-        prior = of_patches(priors[stage.is_pairs], stage.patch)
-        scores, found = add_stage(scores, train._labels, weight, stage, prior, train._estimate)
-        theta = theta.at[stage.patch].set(found, mode="drop")
-    return theta
+    groups, patch = train._groups, train._patch
+    if rank is not None:
+        stage, ranks = train._origin[:, 0], rank[train._origin[:, 1:]]
+        sequence = jnp.lexsort((ranks.max(axis=1), ranks.min(axis=1), stage))
+        groups, patch = replace(groups, codes=groups.codes[sequence]), patch[sequence]
+    by_patch = tuple(of_patches(prior, patch) for prior in priors)
+    found = thetas(scores, train._labels, weight, groups, by_patch, train._estimate)
+    return jnp.zeros(train._n_patches, weight.dtype).at[patch].set(found, mode="drop")
 
 
-def _add_tuned_stage(
-    scores: Scores,
-    labels: Array,
-    weight: Array,
-    stage: Stage,
-    prior: Prior,
-    estimate: PointEstimate,
-) -> tuple[Scores, Array]:
-    groups = Groups(stage.cell, stage.patch.shape[-1])
-    scores, found = add_groups(scores, labels, weight, groups, prior, estimate, stop=len(groups))
-    return scores, found.theta
+def _tuned_thetas(*problem: Any) -> Array:
+    return add_groups(*problem)[1].theta
 
 
 @jax.custom_jvp
 def _tuned_fit(train: Design, weight: Array, priors: Any, rank: Array | None) -> Theta:
-    tuned = in_float64(partial(_all_stages, _add_tuned_stage), weight.dtype)
+    tuned = in_float64(partial(_fit_by, _tuned_thetas), weight.dtype)
     return tuned(train, weight, priors, rank)
 
 
 @_tuned_fit.defjvp
 def _derivative_of_the_definition(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
     """The tuned path's loops end when they have converged, so they cannot be run backwards."""
-    _, tangent = jax.jvp(partial(_all_stages, reference.add_stage), primals, tangents)
+    _, tangent = jax.jvp(partial(_fit_by, reference.thetas), primals, tangents)
     return _tuned_fit(*primals), tangent
 
 

@@ -180,7 +180,8 @@ def with_new_values(
 ) -> Column:
     """The column, with new levels added.
 
-    One that has had no value so far is learned now, as the ``kind`` that the user set.
+    One that has had no value so far is learned now, as the ``kind`` that the user set. A few
+    rows cannot place cuts, so their numbers are levels until there are many, and are cut then.
     ``rare_rows`` carries from batch to batch how many rows each value had that is not yet a level.
     """
     if column.kind == "ignore":
@@ -192,9 +193,16 @@ def with_new_values(
         return column
     if not (column.levels or column.has_more_levels):
         kind = "numeric" if column.kind == "numeric" else kind
+        kind = "nominal" if frame.n_rows <= FEW_VALUES else kind
         return _learn_column(column.name, values, weight, n_bins, kind)
     known = set(column.levels)
     new = [level for level in values.levels if level not in known]
+    grows_many = len(known) <= MANY_LEVELS < len(known) + len(new) and not column.has_more_levels
+    if kind != "nominal" and grows_many and not values.categorical:
+        seen = Values(np.arange(len(known) + len(new)), [*column.levels, *new])
+        if not _words(seen):
+            cuts = quantile_cuts(seen.numbers, np.ones(len(seen.codes)), n_bins)
+            return replace(column, kind="numeric", levels=(), cuts=cuts, ordered=False)
     if kind != "nominal" and (column.has_more_levels or len(known) + len(new) > MANY_LEVELS):
         # Rows are counted under checksums, so that not even a pickle holds a rare value.
         keys = [zlib.crc32(ascii((column.name, level)).encode()) for level in values.levels]

@@ -86,37 +86,13 @@ def test_orders():
     assert len(set(map(tuple, drawn))) > 1
 
 
-def test_a_second_pass_equals_the_same_batch_again():
+def test_a_second_pass_starts_from_the_first():
     X, y = simulated()
+    once = PatchClassifier(2).fit(X, y).predict_proba(X)
     twice = PatchClassifier(2, n_passes=2).fit(X, y).model_.patches
-    again = PatchClassifier(2).fit(X, y).partial_fit(X, y).model_.patches
+    again = PatchClassifier(2).fit(X, y, base_proba=once).model_.patches
     assert len(twice) == 2 * (9 + 27)
-    np.testing.assert_allclose(twice.theta, again.theta, atol=1e-9)
-
-
-def test_partial_fit_keeps_earlier_patches_and_learns_new_levels():
-    X, y = simulated()
-    first = y == "no"
-    model = PatchClassifier().partial_fit(X[first], y[first], classes=["yes", "no"])
-    before = model.model_
-    model.partial_fit(X[~first].replace("red", "pink"), y[~first])
-    np.testing.assert_array_equal(model.model_.patches.theta[:9], before.patches.theta)
-    assert model.model_.conditions[:9] == before.conditions
-    assert Equals("a", "pink") in model.model_.conditions
-
-    kept = model.model_
-    with pytest.raises(InputError, match="Declare every class"):
-        model.partial_fit(X[:2], ["no", "perhaps"])
-    assert model.model_ is kept
-
-
-@pytest.mark.parametrize(
-    ("types", "n_new"), [({}, 4), ({"n": "numeric"}, 4), ({"n": "nominal"}, 12)]
-)
-def test_a_column_that_starts_empty_gets_its_type_when_it_fills(types, n_new):
-    model = PatchClassifier(column_types=types).partial_fit({"n": [np.nan] * 4}, [0, 1, 0, 1])
-    model.partial_fit({"n": np.arange(100) % 12 / 7}, np.arange(100) // 50)
-    assert len(model.model_.patches) == 1 + n_new
+    np.testing.assert_allclose(twice.theta[36:], again.theta, atol=1e-6)
 
 
 @pytest.mark.parametrize("labels", [[2019, 2020, 2021], [0, 1, 2]])

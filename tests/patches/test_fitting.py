@@ -46,9 +46,17 @@ def test_it_is_the_estimators_fit(model, train):
 def test_the_tuned_path_equals_the_plain_one(model, train):
     priors = (patches.BetaPrior(), patches.BetaPrior(8.0, 8.0))
     with jax.enable_x64(True):
-        plain = jax.jit(partial(fitting._all_stages, reference.add_stage))
+        plain = jax.jit(partial(fitting._fit_by, reference.thetas))
         theta = np.asarray(plain(train, np.ones(len(Y)), priors, None))
     assert_allclose(theta, model.model_.patches.theta, atol=5e-4)
+
+
+def test_priors_of_two_forms_and_a_design_of_several_batches():
+    model = PatchClassifier(2, prior=patches.NormalPrior(2.0), order="given")
+    expected = model.fit(X, Y == "yes").model_.patches.theta
+    model.fit(X[:30], Y[:30] == "yes").partial_fit(X[30:], Y[30:] == "yes")
+    theta = patches.fit(model.design(X, Y == "yes"), prior=model.prior).theta
+    assert_allclose(np.sort(np.abs(theta)), np.sort(np.abs(expected)), atol=1e-9)
 
 
 def test_orders_under_vmap_in_float32_equal_a_plain_loop(train):
@@ -133,5 +141,3 @@ def test_bad_designs(binary):
         patches.fit(X)
     with pytest.raises(InputError, match="9 patches"):
         patches.predict(train, np.zeros(4))
-    with pytest.raises(InputError, match="several batches"):
-        PatchClassifier().fit(X, Y == "yes").partial_fit(X, Y == "yes").design(X)

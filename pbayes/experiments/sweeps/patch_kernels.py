@@ -1,4 +1,4 @@
-"""A batch of patch cells on the devices. Each stage is written for one cell."""
+"""A batch of patch cells on the devices. Each step is written for one cell."""
 
 import math
 from collections.abc import Sequence
@@ -89,42 +89,35 @@ def fit_and_test(
 
     One kernel serves both degrees and any number of passes. No group has over ``width`` cells.
     """
-    are_pairs = [np.full(len(rows.labels), degree == 2) for degree in (1, 2)]
-    rows, priors, estimate, are_pairs = to_devices((rows, priors, estimate, are_pairs))
-    scores = over_cells(_even_odds)(rows)
+    has_pairs = np.full(len(rows.labels), len(priors) == 2)
+    scores: Any = np.zeros((*rows.ranked.shape, rows.labels.shape[1]))
+    scores, rows, *settings = to_devices(
+        (scores, rows, (priors[0], priors[-1]), estimate, has_pairs)
+    )
     for _ in range(n_passes):
-        for prior, stage in zip(priors, are_pairs, strict=False):
-            scores = over_cells(_add_patches, width=width)(scores, rows, prior, estimate, stage)
+        scores = over_cells(_one_pass, width=width)(scores, rows, *settings)
     return over_cells(_metrics)(scores, rows), scores
 
 
-def _even_odds(rows: CellTable) -> Scores:
-    return jnp.zeros((len(rows.ranked), len(rows.labels)))
-
-
-def _add_patches(
-    scores: Scores, rows: CellTable, prior: Prior, estimate: Estimate, are_pairs: Array, width: int
+def _one_pass(
+    scores: Scores,
+    rows: CellTable,
+    priors: tuple[Prior, Prior],
+    estimate: Estimate,
+    has_pairs: Array,
+    width: int,
 ) -> Scores:
-    """Add a patch for every value, or for every pair of values.
+    """The scores after a patch for every value, and perhaps for every pair of values.
 
     A single column is taken as its pair with a last, constant one.
     """
-    n_columns = len(rows.codes)
+    n_columns, weight = len(rows.codes), rows.trained.astype(scores.dtype)
     singles = [(column, n_columns) for column in range(n_columns)]
     pairs = jnp.array([*singles, *combinations(range(n_columns), 2)])
-    groups = Groups(jnp.pad(rows.codes, ((0, 1), (0, 0))), width, pairs)
-    are_pairs = any_in_batch(are_pairs)  # This keeps the bounds of the loop out of the batch.
-    scores, _ = add_groups(
-        scores,
-        rows.labels,
-        rows.trained.astype(scores.dtype),
-        groups,
-        prior,
-        estimate.function,
-        start=jnp.where(are_pairs, n_columns, 0),
-        stop=jnp.where(are_pairs, len(groups), n_columns),
-    )
-    return scores
+    groups = Groups(jnp.pad(rows.codes, ((0, 1), (0, 0))), width, pairs[:, 1] < n_columns, pairs)
+    # With one flag for the whole batch, the loop has one length.
+    stop = jnp.where(any_in_batch(has_pairs), len(groups), n_columns)
+    return add_groups(scores, rows.labels, weight, groups, priors, estimate.function, stop=stop)[0]
 
 
 def _metrics(scores: Scores, rows: CellTable) -> dict[str, Array]:

@@ -2,15 +2,16 @@
 
 The values of one column, or of one pair of columns, cover disjoint rows, so their patches do not
 see each other. Solving such a group together gives the result of adding them one at a time.
-Every fit of the paper's classifier runs `add_groups`, which needs float64.
+`add_groups` is the one loop over values and pairs that every fit runs. It needs float64.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from pbayes._jax import IN_BOUNDS, fold, pytree, static
 from pbayes.outcomes.classes import count_targets
@@ -21,6 +22,7 @@ from pbayes.patches.estimates import PointEstimate
 from pbayes.patches.priors import Prior, of_patches, ready_for_loops
 
 Scores = Float[Array, "classes rows"]
+T = TypeVar("T")
 
 _LARGEST_SCORE = 300.0  # The exponential of twice this is still a float64.
 
@@ -35,6 +37,8 @@ class Groups:
         Each row's cell in each group, or -1 for none.
     most_cells
         No group has more cells than this.
+    are_pairs
+        The groups that take the prior of pairs. None if there are none.
     pairs
         If given, each group is instead a pair of the rows of ``codes``. Its cells are the pairs of
         codes, which are worked out when its turn comes, as all of them might not fit in memory.
@@ -42,6 +46,7 @@ class Groups:
 
     codes: Int[Any, "groups rows"]
     most_cells: int = static()
+    are_pairs: Bool[Any, " groups"] | None = None
     pairs: Int[Any, "groups 2"] | None = None
 
     def __len__(self) -> int:
@@ -52,13 +57,30 @@ class Groups:
         """The length of the arrays that have an entry for each cell."""
         return self.most_cells if self.pairs is None else min(self.most_cells, self.codes.shape[1])
 
+    def shape_of_patches(self, n_classes: int) -> tuple[int, int, int]:
+        """The shape of an array with an entry for each group, target class and cell."""
+        return len(self), count_targets(n_classes), self.n_cells
+
+    def with_prior(self, solve: Callable[[Prior], T], group: Array, priors: tuple[Prior, ...]) -> T:
+        """What ``solve`` returns for a group's prior, given that of values and that of pairs.
+
+        Priors of one form differ only in their parameters, so ``solve`` is then compiled once.
+        """
+        of_values, of_pairs = (of_patches(prior, group) for prior in (priors[0], priors[-1]))
+        if self.are_pairs is None:
+            return solve(of_values)
+        is_pair = self.are_pairs[group]
+        if jax.tree.structure(of_values) == jax.tree.structure(of_pairs):
+            return solve(jax.tree.map(partial(jnp.where, is_pair), of_pairs, of_values))
+        return jax.lax.cond(is_pair, lambda: solve(of_pairs), lambda: solve(of_values))
+
     def cell(self, group: Array | int) -> Int[Array, " rows"]:
         """Each row's cell in one group.
 
         Where there could be more pairs than rows, a pair's number is its first place when sorted.
 
         >>> codes, pairs = jnp.array([[7, -1, 0, 7], [0, 3, 8, 0]]), jnp.array([[0, 1]])
-        >>> Groups(codes, 72, pairs).cell(0).tolist()
+        >>> Groups(codes, 72, pairs=pairs).cell(0).tolist()
         [2, -1, 1, 2]
         """
         if self.pairs is None:
@@ -76,38 +98,40 @@ def add_groups(
     labels: Int[Array, " rows"],
     weight: Float[Array, " rows"],
     groups: Groups,
-    prior: Prior,
+    priors: tuple[Prior, ...],
     estimate: PointEstimate,
     *,
-    start: Array | int = 0,
-    stop: Array | int,
+    stop: Array | int | None = None,
     keep: Array | bool = True,
     shortcut: bool = True,
 ) -> tuple[Scores, Summary]:
-    """Add the groups from ``start`` up to ``stop``. Returns the new scores and the patches.
+    """Add the groups, or only the first ``stop``, and return the new scores and the patches.
 
-    The patches' arrays are groups by targets by cells, and so may the prior's parameters be.
+    ``priors`` holds the prior of values and, if some groups are pairs, then theirs. The patches'
+    arrays are groups by targets by cells, and so may a prior's parameters be.
 
     A condition gets a patch for every class, in the order of the scores; with two classes, for the
     first only. Rows of zero weight teach nothing, but their scores follow. Without ``keep``, every
     patch is tried on the present scores, and none is added. Without ``shortcut``, that for strong
     priors is left out, which saves a quarter of the compilation.
     """
-    prior = ready_for_loops(prior)
+    priors = tuple(map(ready_for_loops, priors))
 
     def add(group: Array, state: tuple[Scores, Summary]) -> tuple[Scores, Summary]:
         scores, table = state
-        cell, its_prior = groups.cell(group), of_patches(prior, group)
-        scores, found = _add_group(
-            scores, labels, weight, cell, groups.n_cells, its_prior, estimate, keep, shortcut
-        )
+
+        def add_group(prior: Prior) -> tuple[Scores, Summary]:
+            solver = partial(solve, estimate=estimate, shortcut=shortcut)
+            cell = groups.cell(group)
+            return _add_group(scores, labels, weight, cell, groups.n_cells, prior, solver, keep)
+
+        scores, found = groups.with_prior(add_group, group, priors)
         enter = partial(jax.lax.dynamic_update_index_in_dim, index=group, axis=0)
         return scores, jax.tree.map(enter, table, found)
 
-    blank = jnp.zeros((len(groups), count_targets(len(scores)), groups.n_cells), scores.dtype)
-    # Under a caller's vmap in float32, JAX cannot lower an update at an index of 64 bits.
-    start, stop = jnp.int32(start), jnp.int32(stop)
-    return jax.lax.fori_loop(start, stop, add, (scores, Summary(*[blank] * len(Summary._fields))))
+    stop = len(groups) if stop is None else stop
+    blank = jnp.zeros(groups.shape_of_patches(len(scores)), scores.dtype)
+    return jax.lax.fori_loop(0, stop, add, (scores, Summary(*[blank] * len(Summary._fields))))
 
 
 def _add_group(
@@ -117,9 +141,8 @@ def _add_group(
     cell: Int[Array, " rows"],
     n_cells: int,
     prior: Prior,
-    estimate: PointEstimate,
+    solver: Callable[[CellRows, Prior], Summary],
     keep: Array | bool,
-    shortcut: bool,
 ) -> tuple[Scores, Summary]:
     is_covered = cell >= 0
     weight, cell = weight * is_covered, jnp.maximum(cell, 0).astype(jnp.int32)
@@ -130,7 +153,7 @@ def _add_group(
         is_own = (jnp.arange(len(counts)) == target)[:, None]
         hits, misses = (fold(jnp.add, jnp.where(side, counts, 0)) for side in (is_own, ~is_own))
         rows = CellRows(against, weight, cell, hits, misses)
-        return solve(rows, of_patches(prior, target), estimate, shortcut)
+        return solver(rows, of_patches(prior, target))
 
     def patch_class(before: Array, this: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         target, own, after = this

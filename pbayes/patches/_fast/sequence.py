@@ -77,7 +77,7 @@ class PatchSequence:
                     self._labels,
                     self._weight,
                     batch,
-                    prior,
+                    (prior,),
                     estimate,
                     stop=len(sizes),
                     keep=keep,
