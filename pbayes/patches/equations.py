@@ -1,15 +1,21 @@
-"""The definition of patch learning: equations 1 to 4 of Sicard, Artières and Petit.
+"""The definition of patch learning: equations 1 to 4, and the algorithm that composes them.
+
+Sicard, Artières and Petit (2006), "Patch Learning for Incremental Classifier Design".
 
 A patch is a condition, a class and one number α. Here α is written as θ = logit α, and the
 probability q of the patch's class as its logit, because both keep their accuracy near 0 and 1.
 Values of θ at which an integral is summed, the nodes, lie along the first axis.
 
-`quadrature` chooses the nodes, and is the reference. The code in `_fast` is tested against it.
+`learn` is the whole of section 3, on a fixed grid of nodes. `quadrature` chooses better nodes, and
+`_fast` solves many patches at once. Both are tested against this file.
 """
 
+import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid, logsumexp, one_hot, sigmoid, softmax
 from jaxtyping import Array, Float, Int
+
+from pbayes.outcomes.classes import count_targets
 
 
 def patched(logit: Array, theta: Array) -> tuple[Array, Array]:
@@ -100,3 +106,47 @@ def classifier(
     """
     effects = theta[:, None] * one_hot(target, n_classes)
     return softmax(jnp.matmul(covers, effects, precision="highest"), axis=1)
+
+
+def learn(
+    covers: Float[Array, "rows conditions"],
+    labels: Int[Array, " rows"],
+    n_classes: int,
+    nodes: Float[Array, " nodes"],
+    log_prior: Float[Array, " nodes"],
+) -> Float[Array, "conditions targets"]:
+    """Section 3: add a patch for each condition in turn, and return the θ of every patch.
+
+    ``covers`` holds 1 where a row meets a condition, and ``log_prior`` the log of the prior's mass
+    at each of the ascending ``nodes``. With more than two classes, a condition gets a patch for
+    each. The paper's PL1 has a condition for every value, and PL2 then one for every pair.
+
+    >>> covers = jnp.array([[1.0, 0], [1, 0], [1, 0], [0, 1]])  # three rows of sun, one of rain
+    >>> nodes = jnp.linspace(-15, 15, 301)
+    >>> uniform = log_sigmoid(nodes) + log_sigmoid(-nodes)  # in α
+    >>> theta = learn(covers, jnp.array([0, 0, 0, 1]), 2, nodes, uniform)
+    >>> print(*(f"{alpha:.3f}" for alpha in sigmoid(theta[:, 0])))  # 4/5 and 1/3, as by Laplace
+    0.800 0.333
+    """
+    scores = jnp.zeros((len(labels), n_classes))  # the neutral classifier
+    thetas = []
+    for covered in covers.T:
+        for target in range(count_targets(n_classes)):
+            logit = scores[:, target] - logsumexp(jnp.delete(scores, target, axis=1), axis=1)
+            log_product = log_likelihood(logit, labels == target, nodes[:, None]) @ covered
+            log_mass, _ = posterior(log_prior, log_product)
+            of_class, of_rest = average(logit, nodes[:, None], log_mass[:, None])
+            thetas.append(_projection(of_class - of_rest, logit, covered, nodes))
+            scores = scores.at[:, target].add(covered * thetas[-1])
+    return jnp.stack(thetas).reshape(covers.shape[1], -1)
+
+
+@jax.jit
+def _projection(average_logit: Array, logit: Array, covered: Array, nodes: Array) -> Array:
+    """The θ that minimises the `divergence` over the covered rows, by bisection of its slope."""
+    slope = jax.grad(lambda theta: divergence(average_logit, logit, theta) @ covered)
+
+    def halve(_: int, ends: Array) -> Array:
+        return ends.at[jnp.where(slope(ends.mean()) > 0, 1, 0)].set(ends.mean())
+
+    return jax.lax.fori_loop(0, 50, halve, jnp.stack([nodes[0], nodes[-1]])).mean()

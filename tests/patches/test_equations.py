@@ -1,5 +1,7 @@
 """The definition against the paper's own form in α, and the tuned path against the definition."""
 
+from itertools import combinations
+
 import jax
 import numpy as np
 import pytest
@@ -48,17 +50,26 @@ def test_equations_2_and_3_give_the_thirty_digit_integrals(case):
     assert THETA[divergence.argmin()] == pytest.approx(case["projected_theta"], abs=0.006)
 
 
-def test_a_fit_follows_the_equations_patch_by_patch():
-    X, y = simulated(60, n_classes=3)
-    model = pbayes.PatchClassifier().fit(X, y).model_
-    covers = np.array([model.conditions[i].covers(X) for i in model.patches.condition], float).T
-    target, theta = model.patches.target, model.patches.theta
+@pytest.mark.parametrize(("degree", "n_classes"), [(1, 2), (2, 3)])
+def test_the_tuned_fit_is_section_3(degree, n_classes):
+    X, y = simulated(60, n_classes)
+    estimator = pbayes.PatchClassifier(degree, prior=(8, 8), order="given").fit(X, y)
+    classes = y.value_counts().index  # in the order of their patches
+    cells = [
+        rows
+        for size in range(1, degree + 1)
+        for names in combinations(X, size)
+        for rows in X.groupby(list(names)).indices.values()
+    ]
+    covers = np.array([np.isin(np.arange(len(y)), rows) for rows in cells], float).T
+    nodes = np.linspace(-8, 8, 321)
     with jax.enable_x64(True):
-        for patch in range(len(theta)):
-            earlier = np.where(np.arange(len(theta)) < patch, theta, 0)
-            q = np.asarray(equations.classifier(covers, target, earlier, 3))[:, target[patch]]
-            is_class = (y == model.classes[target[patch]]).to_numpy(float)
-            *_, divergence = by_definition(logit(q), is_class, covers[:, patch], BetaPrior())
-            assert theta[patch] == pytest.approx(THETA[np.argmin(divergence)], abs=0.006)
-        proba = np.asarray(equations.classifier(covers, target, theta, 3))
-    np.testing.assert_allclose(model.predict_proba(X), proba, atol=1e-12)
+        log_prior = BetaPrior(8.0, 8.0).log_density(nodes)
+        theta = equations.learn(covers, classes.get_indexer(y), n_classes, nodes, log_prior)
+        condition, target = np.indices(theta.shape).reshape(2, -1)
+        proba = equations.classifier(covers[:, condition], target, theta.ravel(), n_classes)
+        expected = np.asarray(proba)[:, np.argsort(classes)]
+    np.testing.assert_allclose(estimator.predict_proba(X), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        np.sort(estimator.model_.patches.theta), np.sort(theta, None), atol=1e-4
+    )
