@@ -43,7 +43,7 @@ def test_coin_flips_show_nothing_and_the_model_stops_growing(degree):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_one_column_gets_exactly_the_posteriors_of_all_its_rows(prior, n_classes):
     X, y = simulated(100, n_classes)
-    X, weight = X[["a"]], y.map({"yes": 9, "no": 3, "maybe": 1}).to_numpy()
+    X, weight = X[["a"]], y.map({"yes": 9, "no": 3, "maybe": 1}).to_numpy() + y.index % 2
     model = PatchClassifier(prior=prior)
     found = streamed(model, X, y, 50, sample_weight=weight).model_.patches
     expected = model.fit(X, y, weight).model_.patches
