@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from pbayes._arrays import Floats, bucket, padded
+from pbayes._jax import computing
 from pbayes.crowds.answers import Answers
 from pbayes.crowds.labels import label_codes
 from pbayes.crowds.priors import ERRS, HABITS, KNOWS
@@ -122,7 +123,7 @@ def infer_from_codes(answers: Answers, labels: NDArray[np.int32]) -> Inference:
     batches = _in_batches(answers, labels)
     # Small crowds are padded to share a compilation, unless each voter's matrix is large.
     smallest = min(_CELLS_AT_ONCE // n_classes**2, 256)
-    with jax.enable_x64(False):
+    with computing(float64=False):
         found = run_rounds(batches, bucket(n_voters + 1, smallest))
     proba, shared, counts, converged = jax.device_get(found)
     proba = proba[batches.is_possible.any(axis=2)].astype(float)

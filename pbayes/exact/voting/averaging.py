@@ -15,6 +15,7 @@ from numpyro.infer import NUTS, init_to_value
 from pbayes._arrays import Floats
 from pbayes._arviz import to_arviz
 from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
+from pbayes._jax import computing
 from pbayes._seeds import as_seed
 from pbayes.crowds.answers import Answers
 from pbayes.crowds.inference import Inference, check_answers, infer_from_codes
@@ -117,7 +118,7 @@ def average(
     model = partial(
         crowd_model, answers.item, answers.voter, answers.shape, answer=answers.answer, labels=codes
     )
-    with jax.enable_x64(True):
+    with computing(float64=True):
         rounds = _rounds(model, answers, infer_from_codes(answers, codes), as_seed(random_state))
         (draws, means), diagnostics = sample_until_converged(
             rounds, most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_ROUNDS
