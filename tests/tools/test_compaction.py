@@ -95,8 +95,8 @@ def test_it_keeps_round_thresholds_and_only_what_it_uses(tmp_path):
     }
     with warnings.catch_warnings(action="error"):
         small.predict({"price": [1], "surname": ["Jones"]})
-    with pytest.warns(pbayes.PbayesWarning, match="'SMITH' in 'surname'"):
-        small.predict({"price": [1], "surname": ["SMITH"]})
+    with pytest.warns(pbayes.PbayesWarning, match="'Smith!' in 'surname'"):
+        small.predict({"price": [1], "surname": ["Smith!"]})
     prices = vocabulary(full.model_.columns[3:4], as_frame(X), np.ones(600), 8)
     assert {term.threshold % 10 for term in prices} == {0}
 
