@@ -25,10 +25,11 @@ from pbayes.experiments.sweeps.choices import (
 from pbayes.experiments.sweeps.estimator_cells import EstimatorProblem
 from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, StackedCells, plain
 from pbayes.experiments.sweeps.metrics import Extras
-from pbayes.experiments.sweeps.sources import Source, features_as_given
+from pbayes.experiments.sweeps.sources import Source, as_given
 from pbayes.experiments.sweeps.splits import Splits
 from pbayes.model.conditions import Condition
 from pbayes.model.families import single_values, value_pairs
+from pbayes.tables.labels import declared_order
 
 FORMS = {"table": ("nominal", "numeric", "ignore")}
 
@@ -128,5 +129,5 @@ def load(method: str, source: Source, grid: Grid, extras: Extras) -> StackedCell
     if "kl" in extras.measured and method == "estimator" and extras.reference is None:
         raise InputError("reference: it is missing. Give the estimator whose average 'kl' is from.")
     estimator = {"patches": PatchClassifier(), "bayesian": BayesianPatchClassifier()}.get(method)
-    table = features_as_given(source) if method == "estimator" else None
-    return EstimatorProblem(splits, table, estimator, extras).cell_by_cell(grid)
+    X, y = as_given(source) if method == "estimator" or "likelihood" in grid.axes else (None, None)
+    return EstimatorProblem(splits, X, declared_order(y), estimator, extras).cell_by_cell(grid)

@@ -39,35 +39,47 @@ class _SharedSplit:
     averages: dict[Hashable, exact.Average] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
 class EstimatorProblem:
-    """Cross-validation on one table of ``estimator``, or else of the setting of that name."""
+    """Cross-validation on one table of ``estimator``, or else of the setting of that name.
 
-    def __init__(self, splits: Splits, table: pd.DataFrame, estimator: Any, extras: Extras) -> None:
-        self._splits, self._table, self._estimator, self._extras = splits, table, estimator, extras
+    Attributes
+    ----------
+    features
+        The table as it was given, for estimators of other packages.
+    class_order
+        The categories of an ordered target, which an ordinal likelihood needs.
+    """
+
+    splits: Splits
+    features: pd.DataFrame
+    class_order: list[Any] | None
+    estimator: Any
+    extras: Extras
 
     def cell_by_cell(self, grid: Grid) -> CellByCell:
         """Cells that share an exact average run in one batch. Any other is a batch of its own."""
         settings = [name for name in grid.axes if name not in _OF_THE_SPLIT]
-        if self._extras.reference is None:
+        if self.extras.reference is None:
             settings = [name for name in settings if name in _OF_INFERENCE]
-        return CellByCell(self.share, self.score, settings if "kl" in self._extras.measured else ())
+        return CellByCell(self.share, self.score, settings if "kl" in self.extras.measured else ())
 
     def share(
         self, seed: int, fold: int, train_size: float, reseed: int = 0, **settings: Any
     ) -> _SharedSplit:
         """Split the rows."""
-        train, test = self._splits.rows(seed, fold, train_size)
+        train, test = self.splits.rows(seed, fold, train_size)
         return _SharedSplit(train, test, (seed + reseed) % 2**32, reseed, settings)
 
     def score(self, split: _SharedSplit, **varying: Any) -> dict[str, Any]:
         """Fit and measure one cell."""
         settings = split.settings | varying
         approximation = settings.pop("approximation", "sequential")
-        estimator = self._set_up(settings.pop("estimator", self._estimator), settings, split)
+        estimator = self._set_up(settings.pop("estimator", self.estimator), settings, split)
         # Cells have the same model if they differ only in how they approximate it.
         model_key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
         X_train, X_test = (self._features(estimator, rows) for rows in (split.train, split.test))
-        labels = self._splits.labels
+        labels = self.splits.labels
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
             with Stopwatch() as watch:
@@ -77,14 +89,14 @@ class EstimatorProblem:
                     model = self._fit(estimator, approximation, X_train, split)
             on_train, proba = self._predict(model, X_train), self._predict(model, X_test)
             found = {"seconds": getattr(model, "seconds", watch.seconds)}
-            if "kl" in self._extras.measured:
+            if "kl" in self.extras.measured:
                 found |= self._distance(estimator, model_key, proba, split)
 
         for prefix, rows, table in (("", split.test, proba), ("train_", split.train, on_train)):
             found[f"{prefix}error"] = scoring.mistakes(table, labels[rows]).mean()
             found[f"{prefix}log_loss"] = scoring.log_losses(table, labels[rows]).mean()
         sizes = {"n_train": len(split.train), "n_test": len(split.test)}
-        return found | sizes | self._extras.score(labels[split.test], proba)
+        return found | sizes | self.extras.score(labels[split.test], proba)
 
     def _set_up(self, estimator: Any, settings: Mapping[str, Any], split: _SharedSplit) -> Any:
         """Return a clone with a cell's settings, and with its seed wherever none is set.
@@ -99,16 +111,21 @@ class EstimatorProblem:
         ]
         estimator.set_params(**dict.fromkeys(unseeded, split.seed))
         if isinstance(estimator, BasePatchClassifier):
-            types = self._splits.types | dict(estimator.get_params()["column_types"] or {})
-            estimator.set_params(classes=self._splits.classes, column_types=types)
+            given, classes = estimator.get_params(), self.splits.classes
+            order = self.class_order if given["classes"] is None else given["classes"]
+            if order is not None and given.get("likelihood") is not None:
+                positions, _ = match_labels(order, classes)
+                classes = classes[positions[positions >= 0]]
+            types = self.splits.types | dict(given["column_types"] or {})
+            estimator.set_params(classes=classes, column_types=types)
         return estimator
 
     def _features(self, estimator: Any, rows: Integers) -> Any:
         is_ours = isinstance(estimator, BasePatchClassifier)
-        return self._splits.frame.take(rows) if is_ours else self._table.iloc[rows]
+        return self.splits.frame.take(rows) if is_ours else self.features.iloc[rows]
 
     def _y(self, rows: Integers) -> Any:
-        return self._splits.classes[self._splits.labels[rows]]
+        return self.splits.classes[self.splits.labels[rows]]
 
     def _fit(self, estimator: Any, approximation: Any, X: Any, split: _SharedSplit) -> Any:
         y = self._y(split.train)
@@ -122,7 +139,7 @@ class EstimatorProblem:
 
     def _predict(self, model: Any, X: Any) -> Floats:
         """A column for every class. One that the training rows lack gets no probability."""
-        classes = self._splits.classes
+        classes = self.splits.classes
         known = getattr(model, "classes_", classes)
         if hasattr(model, "predict_proba"):
             found = model.predict_proba(X)
@@ -145,8 +162,8 @@ class EstimatorProblem:
     def _distance(
         self, estimator: Any, key: Hashable, proba: Floats, split: _SharedSplit
     ) -> dict[str, Any]:
-        if self._extras.reference is not None:
-            estimator, key = self._set_up(self._extras.reference, {}, split), "reference"
+        if self.extras.reference is not None:
+            estimator, key = self._set_up(self.extras.reference, {}, split), "reference"
         average = self._average(estimator, key, split)
         distance = average.compare(self._features(estimator, split.test), proba)
         return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}

@@ -161,10 +161,11 @@ def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
     return with_dates(frame, types), labels, types
 
 
-def features_as_given(source: Source) -> pd.DataFrame:
-    """The rows of `labelled_table` as a pandas frame of their own types, for any estimator."""
+def as_given(source: Source) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the features and the target of `labelled_table` in pandas, with their own types."""
     table = source.table
     table = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
     names, target = source.frame.names, source.target or source.frame.names[-1]
     is_feature = [name != target and source.types.get(name) != "ignore" for name in names]
-    return table.iloc[source.frame[target].codes >= 0, is_feature]
+    table = table.iloc[source.frame[target].codes >= 0]
+    return table.iloc[:, is_feature], table.iloc[:, names.index(target)]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -52,6 +53,22 @@ def test_the_bayesian_model():
     table = pbayes.sweep(spec("bayesian", settings | {"spread": [0.5, 1]})).table
     expected = losses(pbayes.BayesianPatchClassifier(**settings, spread=1, random_state=0))
     np.testing.assert_allclose(table.query("spread == 1")["log_loss"], expected)
+
+
+def test_an_own_likelihood_gets_the_order_of_the_classes(monkeypatch):
+    def stop(estimator, X, y):
+        raise KeyboardInterrupt(" < ".join(estimator.classes))
+
+    monkeypatch.setattr(pbayes.BayesianPatchClassifier, "fit", stop)
+    levels = ["low", "mid", "unused", "high"]
+    grade = pd.Categorical(np.resize(["high", "low", "mid"], len(X)), levels, ordered=True)
+    ordinal = pbayes.BayesianPatchClassifier(likelihood=object(), classes=levels[::-1])
+    for grid, order in [
+        ({"estimator": ordinal}, "high < mid < low"),
+        ({"estimator": clone(ordinal).set_params(classes=None)}, "low < mid < high"),
+    ]:
+        with pytest.raises(KeyboardInterrupt, match=order):
+            pbayes.sweep(spec("estimator", grid, data=X.assign(grade=grade)))
 
 
 def test_families_of_conditions():
