@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from numpyro import handlers
 
 from pbayes._arrays import Floats
+from pbayes._jax import computing
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.exact.lists import posterior_of, sample_lists
 from pbayes.sampler.model import N_PLACES, ListPosterior, scores
+from pbayes.sampler.moves.likelihood import IMPOSSIBLE
 
 _MOST_TERMS = 12
 #: The most lists times rows.
@@ -62,7 +64,7 @@ def enumerate_lists(
     n_points: int = 2**18,
     random_state: Any = 0,
 ) -> Enumeration:
-    """The posterior of `list_model` on a tiny problem, against which to test a sampler.
+    """Return the posterior of `list_model` on a tiny problem, against which to test a sampler.
 
     Every list of rules is summed over. The real numbers in the model have no closed form, and are
     integrated over ``n_points`` independent draws from their prior, with an error that is stated.
@@ -70,18 +72,27 @@ def enumerate_lists(
     """
     n_points = check_integer("n_points", n_points, _N_BATCHES)
     data, posterior = posterior_of(estimator, X, y, sample_weight, base_proba)
+    return Enumeration(
+        data.classes, *sum_over_lists(posterior, data.labels, n_points, random_state)
+    )
+
+
+def sum_over_lists(
+    posterior: ListPosterior, y: Any, n_points: int, random_state: Any
+) -> tuple[Floats, NDArray[np.bool_], Floats, float, float]:
+    """Return each row's expected outcome, of any kind, and the later fields of `Enumeration`."""
     covers, cover_of_terms = _covers(posterior)
     shape = (len(posterior.start), posterior.n_rules)
-    if posterior.n_pairs or len(covers) ** int(np.prod(shape)) * len(data.labels) > _MOST_CELLS:
+    if posterior.n_pairs or len(covers) ** int(np.prod(shape)) * len(y) > _MOST_CELLS:
         raise InputError(
-            f"{np.prod(shape)} rules that can each cover {len(covers)} sets of {len(data.labels)} "
+            f"{np.prod(shape)} rules that can each cover {len(covers)} sets of {len(y)} "
             "rows make too many lists to sum over. Set n_patches to 1 or 2, or use fewer columns."
         )
     lists = np.reshape(
         list(itertools.product(range(len(covers)), repeat=shape[0] * shape[1])), (-1, *shape)
     )
 
-    at_point = partial(_at_point, posterior, data.labels, covers, cover_of_terms, lists)
+    at_point = partial(_at_point, posterior, y, covers, cover_of_terms, lists)
 
     @jax.jit
     def batch(key: Array) -> tuple[Array, list[Array]]:
@@ -90,20 +101,20 @@ def enumerate_lists(
         share = jax.nn.softmax(log_mass)
         return jax.nn.logsumexp(log_mass), [jnp.tensordot(share, mean, 1) for mean in means]
 
-    with jax.enable_x64(True):
+    with computing(float64=True):
         keys = jax.random.split(jax.random.key(as_seed(random_state)), _N_BATCHES)
         log_mass, by_batch = jax.tree.map(lambda *parts: np.stack(parts), *map(batch, keys))
     share = np.exp(log_mass - np.logaddexp.reduce(log_mass))
-    proba, cover_probability, scale = (np.tensordot(share, each, 1) for each in by_batch)
+    expected, cover_probability, scale = (np.tensordot(share, each, 1) for each in by_batch)
     error = max(
         np.sqrt(np.tensordot(share**2, (each - mean) ** 2, 1)).max()
-        for each, mean in zip(by_batch, (proba, cover_probability), strict=False)
+        for each, mean in zip(by_batch, (expected, cover_probability), strict=False)
     )
-    return Enumeration(data.classes, proba, covers, cover_probability, float(scale), float(error))
+    return expected, covers, cover_probability, float(scale), float(error)
 
 
 def _covers(posterior: ListPosterior) -> tuple[NDArray[np.bool_], NDArray[np.integer]]:
-    """The distinct sets of rows that rules cover, and that of each choice of a rule's terms."""
+    """Return the distinct sets of rows that rules cover, and that of each choice of terms."""
     meets = posterior.design.meets()
     if len(meets) > _MOST_TERMS:
         raise InputError(
@@ -124,23 +135,26 @@ def _at_point(
     lists: Any,
     key: Array,
 ) -> tuple[Array, list[Array]]:
-    """For one draw of the real numbers: the log evidence, and posterior means over the lists."""
+    """Return the log evidence and posterior means over the lists, for one draw of the numbers."""
     with handlers.trace() as sites, handlers.seed(rng_seed=key):
-        classifier = sample_lists(posterior)
+        drawn = sample_lists(posterior)
     of_term, in_use = sites["term_probability"]["value"], sites["in_use"]["value"]
     of_terms = reduce(jnp.outer, [of_term] * N_PLACES).ravel()
     of_cover = (
         jnp.zeros(len(covers)).at[cover_of_terms].add(in_use * of_terms).at[0].add(1 - in_use)
     )
 
-    without_rules = classifier._replace(is_on=jnp.zeros_like(classifier.is_on))
+    without_rules = drawn._replace(is_on=jnp.zeros_like(drawn.is_on))
     total = scores(posterior.design, without_rules) + posterior.start
-    total = total[:, None] + jnp.einsum("sr,lsrn->sln", classifier.theta, covers[lists] * 1.0)
-    distribution = posterior.distribution(total, classifier.parameters)
-    of_labels = distribution.log_prob(y) @ posterior.weight
-    log_mass = jnp.log(of_cover)[lists].sum(axis=(1, 2)) + of_labels
+    total = total[:, None] + jnp.einsum("sr,lsrn->sln", drawn.theta, covers[lists] * 1.0)
+    with handlers.trace() as recorded:
+        distribution = posterior.distribution(total, drawn.parameters)
+    (expected,) = (site["value"] for site in recorded.values())
+    by_row = distribution.log_prob(y)
+    log_likelihood = jnp.where(jnp.isfinite(by_row), by_row, IMPOSSIBLE) @ posterior.weight
+    log_mass = jnp.log(of_cover)[lists].sum(axis=(1, 2)) + log_likelihood
 
     mass = jax.nn.softmax(log_mass)
-    proba = jnp.tensordot(mass, distribution.probs, 1)
+    expected = jnp.tensordot(mass, expected, 1)
     by_cover = jnp.tensordot(mass, np.eye(len(covers))[lists].mean(axis=2), 1)
-    return jax.nn.logsumexp(log_mass), [proba, by_cover, sites["scale"]["value"]]
+    return jax.nn.logsumexp(log_mass), [expected, by_cover, sites["scale"]["value"]]

@@ -46,7 +46,7 @@ def list_model(
 def posterior_of(
     estimator: Any, X: Any, y: Any, sample_weight: Any, base_proba: Any
 ) -> tuple[TrainingSet, ListPosterior]:
-    """The rows in their own order, and the posterior that an estimator's settings give them."""
+    """Return the rows in their own order, and their posterior under an estimator's settings."""
     if not isinstance(estimator, BayesianPatchClassifier):
         raise InputError(f"Expected a BayesianPatchClassifier, not {type(estimator).__name__}.")
     settings = estimator.get_params(deep=False)
@@ -58,14 +58,14 @@ def posterior_of(
 
 
 def bound_list_model(posterior: ListPosterior, y: Any) -> None:
-    """The model itself."""
-    classifier = sample_lists(posterior)
-    total = scores(posterior.design, classifier) + posterior.start
-    observe(posterior.distribution(total, classifier.parameters), y, posterior.weight)
+    """Make the NumPyro statements of a posterior. The outcomes ``y`` are simulated if None."""
+    lists = sample_lists(posterior)
+    total = scores(posterior.design, lists) + posterior.start
+    observe(posterior.distribution(total, lists.parameters), y, posterior.weight)
 
 
 def sample_lists(posterior: ListPosterior) -> Lists:
-    """The prior over classifiers."""
+    """Return lists that are drawn from the prior, by NumPyro sites."""
     n_lists, prior = len(posterior.start), posterior.prior
     terms, is_on, theta = _sample_rules(posterior)
     return Lists(
@@ -80,7 +80,7 @@ def sample_lists(posterior: ListPosterior) -> Lists:
 
 
 def _each(name: str, distribution: dist.Distribution, *shape: int) -> Array:
-    """One site that holds independent draws. With none to draw, there is no site."""
+    """Return independent draws, as one site. With none to draw, there is no site."""
     if 0 in shape:
         return jnp.zeros(shape, int if distribution.support.is_discrete else float)
     return numpyro.sample(name, distribution.expand(shape).to_event(len(shape)))

@@ -98,7 +98,7 @@ class ListDesign:
         return codes
 
     def meets(self, which: Integers | slice = slice(None)) -> NDArray[np.bool_]:
-        """Whether each row meets each of these terms: terms by rows."""
+        """Return whether each row meets each of these terms: terms by rows."""
         column, low, high, without = (part[which] for part in self.terms[:4])
         codes = self.codes[column]
         return (low[:, None] <= codes) & (codes < high[:, None]) & (codes != without[:, None])
@@ -107,7 +107,7 @@ class ListDesign:
 def make_design(
     columns: Sequence[Column], codes: Integers, weight: Floats, are_values: Sequence[bool]
 ) -> ListDesign:
-    """Find the terms and effects of a table.
+    """Return the terms and effects that a table offers.
 
     Parameters
     ----------
@@ -164,7 +164,7 @@ def make_design(
 
 
 def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, float]]:
-    """Each term's low, high, without and prior weight, given the share of rows with each code."""
+    """Yield each term's low, high, without and prior weight, given the share of each code."""
     n_values = len(share) - 1
     if (
         column.kind == "numeric"

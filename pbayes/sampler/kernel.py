@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pbayes._arrays import Floats, Integers
+from pbayes.errors import check_integer
 from pbayes.outcomes.likelihood import conditional
 from pbayes.sampler import model, warmup
 from pbayes.sampler._fast.bits import BitLayout
@@ -54,6 +55,8 @@ class Kernel:
     scored
         The codes, columns by rows, and the start, lists by rows, of the rows that `scores`
         describes. By default these are the posterior's own rows.
+    layout
+        How the moves hold the rows. The default is tuned for a CPU.
     """
 
     def __init__(
@@ -64,9 +67,9 @@ class Kernel:
     ) -> None:
         self.posterior = posterior
         self.data = chain_data(posterior, layout or BitLayout.for_rows(len(posterior.y)))
-        self._codes, self._start = scored or (posterior.design.codes, posterior.start)
-        self._scores = jax.jit(partial(model.scores, posterior.design))
-        self._log_density = jax.jit(partial(model.log_density, posterior))
+        self._scored = scored or (posterior.design.codes, posterior.start)
+        self._scores = jax.jit(partial(_scores, posterior))
+        self._log_density = jax.jit(partial(_log_density, posterior))
 
     def init(self, key: Array) -> ChainState:
         """Return the state without any patch, whatever the key. The first sweep draws rules."""
@@ -74,6 +77,8 @@ class Kernel:
 
     def warm_up(self, key: Array, state: ChainState, n_sweeps: int | Array) -> ChainState:
         """Return the state after so many sweeps that are tempered at first, and tune the moves."""
+        if not isinstance(n_sweeps, jax.Array):
+            n_sweeps = check_integer("n_sweeps", n_sweeps, 0)
         return _warm_up(self.data, key, state, n_sweeps)
 
     def step(self, key: Array, state: ChainState) -> tuple[ChainState, StepInfo]:
@@ -82,12 +87,11 @@ class Kernel:
 
     def scores(self, state: ChainState) -> Float[Array, "rows scores"]:
         """Return the scores that the likelihood reads on each row of ``X``, any base included."""
-        scores = self._scores(lists_of(self.posterior, state), self._codes)
-        return (scores + self._start.astype(scores.dtype)).T
+        return self._scores(state, *self._scored)
 
     def log_density(self, state: ChainState) -> Float[Array, ""]:
         """Return the log prior plus the log likelihood, by `pbayes.sampler.model.log_density`."""
-        return self._log_density(lists_of(self.posterior, state), state.hyperparameters)
+        return self._log_density(state)
 
 
 @jax.default_matmul_precision("highest")
@@ -139,7 +143,7 @@ def transition(
 def scheduled_transition(
     data: ChainData, key: Array, state: ChainState, index: Array, n_warmup: Array
 ) -> tuple[ChainState, StepInfo]:
-    """Make sweep ``index`` of a chain, which from ``n_warmup`` on is just `Kernel.step`.
+    """Return the result of sweep ``index``, which from ``n_warmup`` on is that of `Kernel.step`.
 
     So one compilation of this function serves both the warm-up and the sampling.
     """
@@ -157,3 +161,11 @@ def _warm_up(data: ChainData, key: Array, state: ChainState, n_sweeps: Array) ->
 
 
 _step = jax.jit(transition)
+
+
+def _scores(posterior: model.ListPosterior, state: ChainState, codes: Array, start: Array) -> Array:
+    return (start + model.scores(posterior.design, lists_of(posterior, state), codes)).T
+
+
+def _log_density(posterior: model.ListPosterior, state: ChainState) -> Array:
+    return model.log_density(posterior, lists_of(posterior, state), state.hyperparameters)

@@ -112,6 +112,7 @@ class ListPosterior:
         The scores, lists by rows, to which those of the lists are added.
     distribution
         The likelihood as NumPyro states it: from scores and parameters to the rows' distribution.
+        It records the expected outcome as a deterministic site.
     n_rules, n_pairs
         The most rules and pairs that one list can have in use.
     n_parameters

@@ -21,7 +21,7 @@ _POSITIVE = ("any positive number", [1e-3, 1e3], [-1])
 
 @jax.ensure_compile_time_eval()  # NumPyro traces `list_model`, which calls this
 def as_list_prior(prior: Any) -> ListPrior:
-    """A checked prior, from None, a `ListPrior`, or the distribution of θ over its scale."""
+    """Return a checked prior, from None, a `ListPrior`, or the distribution of θ over its scale."""
     if prior is None:
         prior = ListPrior()
     if isinstance(prior, Distribution):

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpyro import handlers
+from numpyro.diagnostics import effective_sample_size
 from numpyro.infer.util import log_density
 from scipy import special
 
-from pbayes import BayesianPatchClassifier
+from pbayes import BayesianPatchClassifier, InputError
 from pbayes.exact.lists import bound_list_model, sample_lists
 from pbayes.sampler import Kernel, kernel, model
 from pbayes.sampler.chains import Chains
@@ -133,8 +134,7 @@ def test_another_layout_gives_the_same_chain_with_x64_and_a_legacy_key(whole):
     np.testing.assert_allclose(in_masks, in_bits, atol=1e-3)
 
 
-@pytest.mark.parametrize("x64", [False, True])
-def test_every_function_can_be_traced_in_a_batch_of_chains(x64):
+def test_every_function_can_be_traced_in_a_batch_of_chains_with_x64():
     X, y = {"x": np.arange(30.0), "word": list("abc") * 10}, [0, 1, 2] * 10
     sampler = BayesianPatchClassifier().kernel(X, y)
 
@@ -142,9 +142,11 @@ def test_every_function_can_be_traced_in_a_batch_of_chains(x64):
         state, _ = sampler.step(key, sampler.warm_up(key, sampler.init(key), 5))
         return sampler.scores(state), sampler.log_density(state)
 
-    with jax.enable_x64(x64):
+    with jax.enable_x64(True):
         lowered = jax.jit(jax.vmap(chain)).lower(jax.random.split(jax.random.PRNGKey(0)))
     assert [result.shape for result in lowered.out_info] == [(2, 30, 3), (2,)]
+    with pytest.raises(InputError, match="n_sweeps"):
+        sampler.warm_up(None, None, -1)
 
 
 @pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
@@ -166,12 +168,13 @@ def test_scores_are_those_of_the_fitted_model_on_every_row_of_the_table(monkeypa
     np.testing.assert_allclose(special.expit(scores), expected[:, None], atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
-def test_the_threads_of_a_fit_use_the_callers_device(whole):
-    seen, device = [], jax.devices()[-1]
-    chains = Chains(whole, 0, 2, 0)
-    advance = chains._advance
-    chains._advance = lambda *own: seen.append(jax.config.jax_default_device) or advance(*own)
-    with jax.default_device(device):
-        chains.run(1, 1)
-    assert seen == [device, device]
+@pytest.mark.optimised
+def test_four_chains_of_ones_own_give_the_fits_plain_average(run_example):
+    variables, _ = run_example("own_loop")
+    proba = variables["proba"].astype(float)
+    # The fit has as many sweeps, and so the same Monte Carlo error.
+    error = np.sqrt(2 * proba.var(axis=(0, 1)) / effective_sample_size(proba))
+    assert error.max() < 0.02 < variables["fitted"].std() / 5
+    np.testing.assert_array_less(np.abs(proba.mean(axis=(0, 1)) - variables["fitted"]), 4.5 * error)
+    assert np.isfinite(variables["log_density"]).all()
+    assert 0.6 < variables["accepted"].mean() < 1

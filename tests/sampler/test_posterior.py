@@ -1,11 +1,13 @@
 """The chains against enumeration, NUTS, importance sampling and simulation-based calibration."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -15,13 +17,19 @@ from numpyro.infer import Predictive
 from scipy import special, stats
 
 from pbayes import BayesianPatchClassifier, InputError, exact
-from pbayes.estimators.bayesian_diagnostics import watched_proba
+from pbayes.exact.enumeration import sum_over_lists
 from pbayes.exact.lists import bound_list_model, posterior_of
 from pbayes.exact.nuts import sample_chain
 from pbayes.sampler import ListPrior, kernel
 from pbayes.sampler.chains import Chains
 
 pytestmark = pytest.mark.optimised
+
+
+def watched_proba(draws, posterior):
+    """These tables are so small that every row is watched."""
+    of_draw = jax.vmap(jax.vmap(lambda *drawn: posterior.distribution(*drawn).probs))
+    return np.asarray(of_draw(draws.watched, draws.lists.parameters))
 
 
 def assert_matches(draws, expected, its_error, largest_error):
@@ -49,7 +57,7 @@ def test_conditions_and_predictions_equal_a_sum_over_every_list():
     covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]
     is_cover = (covered[..., None, :] == expected.covers).all(axis=-1)[:, :, 0].mean(axis=2)
     assert_matches(is_cover, expected.cover_probability[0], expected.error / 2, 0.02)
-    assert_matches(watched_proba(draws, posterior, 2), expected.proba, expected.error, 0.012)
+    assert_matches(watched_proba(draws, posterior), expected.proba, expected.error, 0.012)
     assert_matches(draws.hyperparameters.scale, expected.scale, 0.01, 0.05)
     np.testing.assert_allclose(draws.support, covered @ posterior.weight)
     with pytest.raises(InputError, match="too many lists"):
@@ -81,7 +89,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     expected = summary(proba, nuts["scale"], nuts["effect_scale"]).astype(float)
     error = np.sqrt(expected.var(axis=0) / effective_sample_size(expected[None]))
     learned = draws.hyperparameters
-    found = summary(watched_proba(draws, posterior, 3), learned.scale, learned.effect_scale)
+    found = summary(watched_proba(draws, posterior), learned.scale, learned.effect_scale)
     assert_matches(found, expected.mean(axis=0), error, 0.16)
 
 
@@ -104,7 +112,7 @@ def of_prior(sites):
 
 
 def of_chains(draws, posterior):
-    drawn, proba = draws.lists, watched_proba(draws, posterior, 2)
+    drawn, proba = draws.lists, watched_proba(draws, posterior)
     return statistics(
         proba, vars(draws.hyperparameters), drawn.is_on, drawn.pair_is_on, drawn.parameters
     )
@@ -133,3 +141,55 @@ def test_on_tables_simulated_from_the_model_the_truth_has_a_uniform_rank(whole, 
         ties = np.random.default_rng(seed).random(len(truth)) * (1 + (found == truth).sum(axis=0))
         ranks.append(((found < truth).sum(axis=0) + ties) / 21)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.001
+
+
+def test_the_threads_use_the_callers_device(whole):
+    seen, device, chains = [], jax.devices()[-1], Chains(whole, 0, 2, 15)
+    advance = chains._advance
+    chains._advance = lambda *own: seen.append(jax.default_device.value) or advance(*own)
+    with jax.default_device(device):
+        chains.run(1, 1)
+    assert seen == [device] * 32
+
+
+@dataclass(frozen=True)
+class Rates:
+    """A row's y is a count, an exposure and a limit, past which the density is NaN or infinite."""
+
+    def log_density(self, scores, y, parameters):
+        count, exposure, limit = jnp.unstack(y, axis=-1)
+        inside = count * (scores[0] + jnp.log(exposure)) - exposure * jnp.exp(scores[0])
+        return jnp.where(scores[0] < -limit, jnp.inf, inside) + 0 * jnp.sqrt(limit - scores[0])
+
+    def distribution(self, scores, parameters):
+        numpyro.deterministic("score", scores[0])
+        return SimpleNamespace(log_prob=lambda y: self.log_density(scores, y, parameters))
+
+
+def with_rates(count, exposure, limit):
+    X = {"a": list("ppqq"), "b": list("uvuv")}
+    estimator = BayesianPatchClassifier(2, prior=ListPrior(intercept_scale=1.0))
+    _, posterior = posterior_of(estimator, X, [0, 1, 0, 1], None, None)
+    y = np.stack(np.broadcast_arrays(count, exposure, limit), axis=-1)
+    return replace(posterior, y=y, likelihood=Rates(), distribution=Rates().distribution)
+
+
+def test_with_any_kind_of_y_and_a_density_that_fails_it_equals_a_sum_over_every_list():
+    posterior = with_rates([6, 1, 0, 2], [1.5, 1, 4, 2], 0.8)
+    expected, *_, scale, error = sum_over_lists(posterior, posterior.y, 2**15, 0)
+    chains = Chains(posterior, 0, 2, 100)
+    draws = chains.run(2400, 1200)
+
+    assert 0.79 < np.abs(draws.watched).max() <= 0.8 + 1e-5
+    assert_matches(draws.watched[:, :, 0], expected, error, 0.02)
+    assert_matches(draws.hyperparameters.scale, scale, 0.005, 0.03)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(chains._states))
+    with pytest.raises(InputError, match="finite log likelihood"):
+        Chains(with_rates([6, 1, 0, 2], [1, 1, -4, 2], 0.8), 0, 2, 100).run(1, 1)
+
+
+def test_counts_in_the_hundreds_are_reached_from_afar_and_give_their_standard_errors():
+    count = np.array([900, 300, 500, 150])
+    scores = Chains(with_rates(count, 1.0, 1e3), 0, 2, 100).run(400, 400).watched[:, :, 0]
+    np.testing.assert_allclose(scores.mean(axis=(0, 1)), np.log(count), atol=0.06)
+    np.testing.assert_allclose(scores.std(axis=(0, 1)), count**-0.5, rtol=0.25)

@@ -28,17 +28,17 @@ class ListLikelihood(NamedTuple):
 
     def __call__(self, score: ByRow) -> ByRow:
         """Return each row's part of the log likelihood."""
-        return _finite(self._weighted(score), IMPOSSIBLE)
+        return _finite_or(self._weighted(score), IMPOSSIBLE)
 
     def slope(self, score: ByRow) -> ByRow:
         """Return its derivative. A row depends on its own score alone, so one pass gives all."""
         slope = jax.jvp(self._weighted, (score,), (jnp.ones_like(score),))[1]
-        return _finite(slope, 0)
+        return _finite_or(slope, 0)
 
     def slope_and_curvature(self, score: ByRow) -> tuple[ByRow, ByRow]:
         """Return the derivative, and how fast it falls, or zero where it rises."""
         slope, change = jax.jvp(self.slope, (score,), (jnp.ones_like(score),))
-        return slope, jnp.maximum(-_finite(change, 0), 0)
+        return slope, jnp.maximum(-_finite_or(change, 0), 0)
 
     def _weighted(self, score: ByRow) -> ByRow:
         return self.weight * self.log_density(self.start + score)
@@ -47,8 +47,9 @@ class ListLikelihood(NamedTuple):
 def row_log_likelihoods(data: ChainData, scores: Array, parameters: Array) -> ByRow:
     """Return each row's part of the log likelihood, given the scores of all lists."""
     log_density = data.likelihood.log_density(data.start + scores, data.y, parameters)
-    return _finite(data.weight * log_density, IMPOSSIBLE)
+    return _finite_or(data.weight * log_density, IMPOSSIBLE)
 
 
-def _finite(values: Array, otherwise: float) -> Array:
+def _finite_or(values: Array, otherwise: float) -> Array:
+    """Return the values, with ``otherwise`` for each that is NaN, infinite or nearly so."""
     return jnp.where(jnp.abs(values) < -IMPOSSIBLE, values, otherwise).astype(jnp.float32)
