@@ -73,9 +73,9 @@ def scores(rows, truth, proba, decided=None):
 METHODS = {
     "Majority": majority,
     "`bounded`": partial(rule, "bounded", "descending"),
-    "`beta`": partial(rule, "beta", "descending"),
+    "`beta`, descending": partial(rule, "beta", "descending"),
     "`beta`, ascending": partial(rule, "beta", "ascending"),
-    "`dirichlet`": partial(rule, "dirichlet", "descending"),
+    "`dirichlet`, descending": partial(rule, "dirichlet", "descending"),
     "`dirichlet`, ascending": partial(rule, "dirichlet", "ascending"),
     "crowd-kit's Dawid-Skene": crowd_kit,
     "`infer`": infer,
@@ -97,7 +97,7 @@ def table(sampled):
             average = exact.voting.average(gather(rows), max_draws=2000)
         accuracy, loss = scores(rows, truth, average.proba)
         print(f"Exact, {name}: {accuracy:.1f}, {loss:.2f}, {watch.seconds:.0f} s. {average}")
-        for label in ("`infer`", "`dirichlet`", "`dirichlet`, ascending", "Majority"):
+        for label in ("`infer`", "`dirichlet`, ascending", "Majority"):
             print(f"    {label}: {average.compare(METHODS[label](rows)[0])}", flush=True)
 
 

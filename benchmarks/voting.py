@@ -16,6 +16,7 @@ import numba
 import numpy as np
 
 from pbayes import voting
+from pbayes.voting import steps
 
 N_EXAMPLES, N_VOTERS, N_CLASSES, N_CLUSTERS = 278, 5, 5, 20
 TIE = 1 - 1e-14
@@ -95,11 +96,22 @@ def numba_loop(parallel):
     )
 
 
-def vmapped(float64):
-    def one(opinions, labels, order):
-        run = voting.run(opinions, N_CLUSTERS, labels, order)
-        return run.cluster, run.decisions, run.weights
+def tuned(opinions, labels, order):
+    run = voting.run(opinions, N_CLUSTERS, labels, order)
+    return run.cluster, run.decisions, run.weights
 
+
+def definition(opinions, labels, order):
+    """`steps.clustered_voting`, in a given order."""
+    opinions, rule, classes = opinions.astype(float), voting.Bounded(), np.arange(N_CLASSES)
+    s = steps.nominal_variance(opinions) ** 0.5
+    cluster = steps.cut(s[order], N_CLUSTERS)[order.argsort()]
+    membership, state = jax.nn.one_hot(cluster, N_CLUSTERS, axis=0), rule.init(N_VOTERS, None)
+    chosen, weights, _ = steps.scan_clusters(rule, state, opinions, labels, classes, membership)
+    return cluster, chosen.argmax(axis=1), weights
+
+
+def vmapped(one, float64):
     compiled = jax.jit(jax.vmap(one, (None, None, 0)))
 
     def call(*arguments):
@@ -120,14 +132,15 @@ def compare(arguments, repeats):
         "NumPy loop": numpy_loop,
         "Numba, one thread": numba_loop(parallel=False),
         "Numba, all threads": numba_loop(parallel=True),
-        "pbayes, float32": vmapped(float64=False),
-        "pbayes, float64": vmapped(float64=True),
+        "pbayes, float32": vmapped(tuned, float64=False),
+        "pbayes, float64": vmapped(tuned, float64=True),
+        "Definition, float64": vmapped(definition, float64=True),
     }
     first = {name: timed(function, arguments) for name, function in contenders.items()}
     least = dict.fromkeys(contenders, np.inf)
     for repeat in range(repeats):
         for name, function in contenders.items():
-            if function is not numpy_loop or repeat % 5 == 0:
+            if not name.startswith(("NumPy", "Definition")) or repeat % 5 == 0:
                 least[name] = min(least[name], timed(function, arguments)[0])
 
     print(

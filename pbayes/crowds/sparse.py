@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from pbayes._arrays import bucket, padded
-from pbayes._jax import any_in_batch, pytree, static
+from pbayes._jax import pytree, static
 
 
 @pytree
@@ -44,6 +44,14 @@ class SparseOpinions:
         """For each answer, the value of its voter."""
         return jnp.asarray(values)[self.voter]
 
+    def of_examples(self, values: Float[Array, " examples"]) -> Float[Array, " answers"]:
+        """For each answer, the value of its example. Padding gets NaN."""
+        return values.at[self.example].get(mode="fill", fill_value=jnp.nan)
+
+    def by_voter(self, values: Float[Array, " answers"]) -> Float[Array, " voters"]:
+        """For each voter, the sum of its answers' values."""
+        return jax.ops.segment_sum(values, self.voter, self.shape[1])
+
     def total(self, values: Float[Array, "answers ..."]) -> Float[Array, "examples ..."]:
         """For each example, the sum of its answers' values."""
         return jax.ops.segment_sum(values, self.example, len(self))
@@ -67,14 +75,9 @@ class SparseOpinions:
         none = jnp.full((len(self), len(classes)), self.shape[1], self.voter.dtype)
         return none.at[self.example, _position(self.said, classes)].min(self.voter, mode="drop").T
 
-    def count_by_voter(self, is_counted: Callable[..., Array], targets: Array) -> Array:
-        """How many of each voter's answers pass a test of the answer and its example's target."""
-        target = targets.at[self.example].get(mode="fill", fill_value=jnp.nan)
-        return jax.ops.segment_sum(1.0 * is_counted(self.said, target), self.voter, self.shape[1])
-
     def confusion(self, targets: Array, classes: Array) -> Float[Array, "voters classes classes"]:
         """The answers, counted by voter, by their example's target, and by the class named."""
-        target = targets.at[self.example].get(mode="fill", fill_value=jnp.nan)
+        target = self.of_examples(targets)
         cells = self.voter, _position(target, classes), _position(self.said, classes)
         none = jnp.zeros((self.shape[1], len(classes), len(classes)))
         return none.at[cells].add(1.0 * jnp.isin(target, classes), mode="drop")
@@ -115,9 +118,7 @@ class SparseOpinions:
             return function(jnp.where(last >= 0, table.said[last], jnp.nan))
 
         def on_row_if_any(span: tuple[Array, Array]) -> Array:
-            has_answers, zeros = span[0] < span[1], jnp.zeros_like(result)
-            found = lax.cond(any_in_batch(has_answers), on_row, lambda *_: zeros, *span)
-            return jnp.where(has_answers, found, zeros)
+            return lax.cond(span[0] < span[1], on_row, lambda *_: jnp.zeros_like(result), *span)
 
         return lax.map(on_row_if_any, (starts[:-1], starts[1:]))
 

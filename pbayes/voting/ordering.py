@@ -1,4 +1,4 @@
-"""The sequence in which examples are voted on (step 2)."""
+"""The sequence in which examples are voted on (the paper's step 2)."""
 
 import jax
 import jax.numpy as jnp

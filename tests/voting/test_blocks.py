@@ -57,5 +57,6 @@ def test_the_examples_looked_at_do_not_grow_with_k(k):
 
     indices = np.zeros(size, np.int32)
     equations = jax.make_jaxpr(scan)(np.zeros((size, 5)), indices, indices).eqns
-    (batch,) = (equation for equation in equations if "custom_jvp" in equation.primitive.name)
-    assert size <= batch.outvars[0].aval.size <= size * 9 / 8  # one decision for each slot
+    loop = [equation for equation in equations if equation.primitive.name == "scan"][-1]
+    decisions = loop.outvars[-2].aval  # one for each slot, by block
+    assert size <= decisions.size - decisions.shape[1] <= size * 9 / 8

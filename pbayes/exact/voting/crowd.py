@@ -21,6 +21,9 @@ def crowd_model(
 ) -> None:
     """Dawid and Skene's model, with each voter's confusion matrix drawn about an expected one.
 
+    See Dawid and Skene, 1979, "Maximum Likelihood Estimation of Observer Error-Rates Using the EM
+    Algorithm".
+
     A voter's *style* holds the chances of its ways to answer: it knows the class, or errs as the
     crowd does on that class, or names some class from habit, whatever the item. For voter j, true
     class k and answer l::

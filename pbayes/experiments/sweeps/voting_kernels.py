@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 from pbayes import voting
 from pbayes.crowds.sparse import SparseOpinions
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
-from pbayes.voting._fast.plurality import decide
+from pbayes.voting._fast.plurality import count_conflicts, decide
 from pbayes.voting._fast.variance import built_in_variance
 
 
@@ -76,17 +76,14 @@ def _vote(
 def _baselines(ballots: CellExamples, ties: str) -> dict[str, Array]:
     (opinions, labels, classes), equal = ballots, voting.Bounded()
     state, n_test = equal.init(opinions.shape[1], None), (~jnp.isnan(labels)).sum()
-    if isinstance(opinions, SparseOpinions):
-        is_right = opinions.said == labels[opinions.example]
-        hits = jax.ops.segment_sum(1.0 * is_right, opinions.voter, opinions.shape[1])
-        candidates, best_error = classes, jnp.maximum(1 - hits.max() / n_test, 0)
-    else:
-        opinions = opinions.T
-        candidates, best_error = None, _error(opinions, labels).min()
+    is_sparse = isinstance(opinions, SparseOpinions)
+    opinions, candidates = (opinions, classes) if is_sparse else (opinions.T, None)
+    tally = count_conflicts(opinions, labels, None)
+    most_hits = (tally.answered - tally.conflicts).max()
     return {
         "n_test": n_test,
         "equal_vote_error": _error(decide(equal, state, opinions, candidates, ties), labels),
-        "best_member_error": best_error,
+        "best_member_error": jnp.maximum(n_test - most_hits, 0) / n_test,
         "majority_error": _error(classes[:, None], labels).min(),
     }
 

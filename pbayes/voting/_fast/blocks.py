@@ -1,7 +1,6 @@
 """`steps.scan_clusters` for whole memberships, in a form that looks at each answer about once."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,25 +9,15 @@ from jaxtyping import Float, Int
 
 from pbayes._jax import IN_BOUNDS
 from pbayes.crowds.sparse import SparseOpinions
-from pbayes.voting._fast.loops import varying_with, with_batch_last
+from pbayes.voting._fast.loops import varying_with
 from pbayes.voting._fast.plurality import count_conflicts, decide
 from pbayes.voting.ordering import in_input_order
-from pbayes.voting.protocol import WeightRule
+from pbayes.voting.protocol import Tally, WeightRule
 from pbayes.voting.steps import update
 
 # Blocks are this many times smaller than the mean cluster, which bounds their padding. A sparse
 # table gets fewer, since each costs a pass over all the voters.
 _BLOCKS_PER_CLUSTER, _SPARSE_BLOCKS_PER_CLUSTER = 8, 2
-
-_UNSET = -jnp.inf  # marks the rows of empty clusters in the history of the weights
-
-
-class _Block(NamedTuple):
-    """Consecutive examples of one cluster, padded with abstentions."""
-
-    opinions: Float[Array, "voters width batch"] | SparseOpinions
-    labels: Float[Array, "width batch"] | None
-    cluster: Int[Array, " batch"]
 
 
 def scan_blocks(
@@ -57,110 +46,68 @@ def scan_blocks(
     state
         After the last cluster.
     """
-    n_examples, slot = len(opinions), jnp.arange(len(opinions))
-    is_sparse = isinstance(opinions, SparseOpinions)
-    n_slots = len(opinions.said) if is_sparse else n_examples
-    per_cluster = _SPARSE_BLOCKS_PER_CLUSTER if is_sparse else _BLOCKS_PER_CLUSTER
+    n_examples, is_sparse = len(opinions), isinstance(opinions, SparseOpinions)
+    sizes, n_slots, per_cluster = None, n_examples, _BLOCKS_PER_CLUSTER
+    if isinstance(opinions, SparseOpinions):
+        sizes, n_slots = opinions.n_answers().astype(int)[order], len(opinions.said)
+        per_cluster = _SPARSE_BLOCKS_PER_CLUSTER
     width = max(1, n_slots // (per_cluster * max_clusters))
-    rows, sparse = order, None
-    if is_sparse or width > 1:
-        n_slots = (n_slots + max_clusters * (width - 1)) // width * width
-        sizes = opinions.n_answers().astype(int)[order] if is_sparse else None
-        slot, cluster = _lay_out(sizes, cluster, max_clusters, n_slots, width)
-        rows = jnp.full(n_slots, n_examples, order.dtype).at[slot].set(order, mode="drop")
-    if is_sparse:
-        sparse = opinions.in_order(in_input_order(slot, order), n_slots)
+    # There is room to pad every cluster, and for one more block, which shows the last weights.
+    n_blocks = (n_slots + max_clusters * (width - 1)) // width + 1
+    slot, first_block = _lay_out(sizes, cluster, max_clusters, width)
+    begins_cluster = jnp.zeros(n_blocks, bool).at[first_block].set(True)
 
-    # Padding points at one more row, on which nobody answers.
-    dense = None if is_sparse else opinions, None if labels is None else labels[:, None]
-    dense = jax.tree.map(lambda x: jnp.pad(x, ((0, 1), (0, 0)), constant_values=jnp.nan), dense)
-    scan = functools.partial(_scan_batch, max_clusters=max_clusters, ties=ties)
-    problem = (rule, state, classes, sparse, rows.reshape(-1, width), cluster)
-    decisions, weights, state = with_batch_last(scan)(problem, dense)
-    if is_sparse or width > 1:
-        decisions = decisions.ravel().at[slot].get(mode="fill", fill_value=jnp.nan)
-    return decisions.ravel(), weights, state
+    # An empty slot points at one more row, which has no opinion and no label.
+    is_packed = width == 1 and not is_sparse
+    rows = jnp.full(n_blocks * width, n_examples, order.dtype)
+    rows = jnp.append(order, rows[0]) if is_packed else rows.at[slot].set(order, mode="drop")
+    labels = None if labels is None else jnp.append(labels, jnp.nan)
+    table: Any
+    if isinstance(opinions, SparseOpinions):
+        table = opinions.in_order(in_input_order(slot, order), len(rows))
+    else:
+        table = jnp.pad(opinions, ((0, 1), (0, 0)), constant_values=jnp.nan)
+
+    def fetch(block: Array | int, rows: Array) -> Any:
+        return (
+            table.window(block * width, width) if is_sparse else table.at[rows].get(**IN_BOUNDS).T
+        )
+
+    def count(block: Any, targets: Array) -> Tally:
+        return count_conflicts(block, targets, classes if rule.needs_classes else None)
+
+    # A step learns from one block and votes on the next, so the decisions pass through the carry.
+    # Otherwise XLA repeats the vote inside each count that uses it, which is several times slower.
+    def step(carry: tuple[Any, ...], coming: tuple[Array, ...]) -> tuple[Any, tuple[Array, Array]]:
+        (state, tally, *last_block), (number, rows, begins_cluster) = carry, coming
+        tally = jax.tree.map(jnp.add, tally, count(*last_block))
+        state = update(rule, state, tally, is_due=begins_cluster)
+        tally = jax.tree.map(lambda total: jnp.where(begins_cluster, 0, total), tally)
+        block = fetch(number, rows)
+        decisions = decide(rule, state, block, classes, ties)
+        targets = decisions if labels is None else labels.at[rows].get(**IN_BOUNDS)
+        return (state, tally, block, targets), (decisions, rule.weights(state))
+
+    blank = fetch(0, rows[:width]), jnp.full(width, jnp.nan, float)  # has no targets to learn from
+    tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, *blank))
+    start = varying_with((state, tally, *blank), rule, state, table, labels, rows, cluster, classes)
+    blocks = jnp.arange(n_blocks), rows.reshape(n_blocks, width), begins_cluster
+    (state, *_), (by_slot, weights) = lax.scan(step, start, blocks)
+    decisions = by_slot[:-1, 0] if is_packed else jnp.take(by_slot, slot, fill_value=jnp.nan)
+    return decisions, weights[first_block], state
 
 
 def _lay_out(
-    sizes: Array | None, cluster: Array, max_clusters: int, n_slots: int, width: int
-) -> tuple[Int[Array, " examples"], Int[Array, " blocks"]]:
-    """Each example's first slot, or ``n_slots`` if its size is 0, and each block's cluster."""
+    sizes: Array | None, cluster: Array, max_clusters: int, width: int
+) -> tuple[Int[Array, " examples"], Int[Array, " rounds"]]:
+    """Return each example's first slot, and the first block of each cluster and after the last.
+
+    ``sizes`` are the slots that each example takes, by default 1. Size 0 gets a slot out of range.
+    """
     before = jnp.arange(len(cluster) + 1)
     if sizes is not None:
         before = jnp.cumulative_sum(sizes, include_initial=True)
     first = before[jnp.searchsorted(cluster, jnp.arange(max_clusters + 1))]
     first_block = jnp.cumulative_sum(-(-jnp.diff(first) // width), include_initial=True)
     slot = before[:-1] + (first_block * width - first)[cluster]
-    of_block = jnp.searchsorted(first_block, jnp.arange(n_slots // width), side="right") - 1
-    return slot if sizes is None else jnp.where(sizes > 0, slot, n_slots), of_block
-
-
-def _scan_batch(
-    problems: tuple[Any, ...], dense: tuple[Any, Any], max_clusters: int, ties: str
-) -> tuple[Array, Array, Any]:
-    """Scan a batch of problems, which lie along the last axis of every array.
-
-    The loop is pipelined: a step learns from one block and votes on the next, so the decisions
-    pass through the carry. Otherwise XLA repeats the vote inside each count that uses it.
-    """
-    each = functools.partial(jax.vmap, in_axes=-1, out_axes=-1)
-    size = max(leaf.shape[-1] for leaf in jax.tree.leaves((problems, dense)))
-    problems = jax.tree.map(lambda leaf: leaf.repeat(size // leaf.shape[-1], axis=-1), problems)
-    rule, state, classes, sparse, rows, clusters = problems
-    batch, width = jnp.arange(size, dtype=rows.dtype), rows.shape[1]
-    flat = jax.tree.map(lambda table: jnp.moveaxis(table, -1, 0).ravel(), dense)
-
-    def fetch(index: Array | int) -> _Block:
-        def take(table: Array, cells: Array) -> Float[Array, "columns width batch"]:
-            n_rows, n_columns, n_tables = table.shape
-            first_cell = (batch // (size // n_tables) * n_rows + rows[inside]) * n_columns
-            columns = jnp.arange(n_columns, dtype=rows.dtype)[:, None, None]
-            return cells.at[first_cell + columns].get(**IN_BOUNDS)
-
-        inside = jnp.minimum(index, len(rows) - 1)
-        opinions, labels = jax.tree.map(take, dense, flat)
-        if sparse is not None:
-            opinions = each(lambda table: table.window(inside * width, width))(sparse)
-        cluster = jnp.where(index == inside, clusters[inside], max_clusters)
-        return _Block(opinions, None if labels is None else labels[0], cluster)
-
-    def count(block: _Block, decisions: Array) -> Any:
-        targets = decisions if block.labels is None else block.labels
-        return each(count_conflicts)(
-            block.opinions, targets, classes if rule.needs_classes else None
-        )
-
-    def step(carry: tuple[Any, ...], index: Array) -> tuple[tuple[Any, ...], Array]:
-        state, tally, history, block, decisions = carry
-        coming = fetch(index)
-        is_last = coming.cluster > block.cluster
-        tally = jax.tree.map(jnp.add, tally, count(block, decisions))
-        state = each(update)(rule, state, tally, is_last)
-        tally = jax.tree.map(lambda total: jnp.where(is_last, 0, total), tally)
-        row = jnp.minimum(block.cluster + 1, max_clusters) * size + batch
-        history = history.at[row].set(weights(rule, state).T, unique_indices=True, **IN_BOUNDS)
-        decided = each(functools.partial(decide, ties=ties))(rule, state, coming.opinions, classes)
-        return (state, tally, history, coming, decided), decisions
-
-    # The pipeline is primed with a cluster -1, which has no targets and so teaches nothing.
-    undecided = jnp.full((width, size), jnp.nan, float)
-    first = fetch(0)
-    labels = None if first.labels is None else undecided
-    blank = _Block(first.opinions, labels, jnp.full_like(first.cluster, -1))
-    tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, blank, undecided))
-    weights, n_voters = each(lambda rule, state: rule.weights(state)), len(tally.answered)
-    history = jnp.full(((max_clusters + 1) * size, n_voters), _UNSET, float)
-    start = varying_with((state, tally, history, blank, undecided), problems, dense)
-    (state, _, history, *_), decisions = lax.scan(step, start, jnp.arange(len(rows) + 1))
-    return decisions[1:], _fill_forward(history.reshape(-1, size, n_voters)).swapaxes(1, 2), state
-
-
-def _fill_forward(history: Float[Array, "rounds batch voters"]) -> Array:
-    """Give each empty cluster the weights that came before it."""
-
-    def keep(last: Array, row: Array) -> tuple[Array, Array]:
-        row = jnp.where(row == _UNSET, last, row)
-        return row, row
-
-    return lax.scan(keep, history[0], history)[1]
+    return slot if sizes is None else jnp.where(sizes > 0, slot, 2**31 - 1), first_block

@@ -3,6 +3,7 @@
 Dense opinions come as (voters, examples), so that the long axis is the inner one.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -100,26 +101,23 @@ def count_conflicts(
     classes: Float[Array, " classes"] | None,
 ) -> Tally:
     """Tally opinions against targets, by class too if ``classes`` are given. NaN counts nowhere."""
+    by_voter: Callable[[Array], Array]
     if isinstance(opinions, SparseOpinions):
-        is_answered, by_voter = opinions.n_answers() > 0, opinions.count_by_voter
-        confusion = opinions.confusion
+        said, target, by_voter = opinions.said, opinions.of_examples(targets), opinions.by_voter
+        is_answered = opinions.n_answers() > 0
     else:
+        said, target, by_voter = opinions, targets, functools.partial(jnp.sum, axis=1)
         is_answered = fold(jnp.logical_or, ~jnp.isnan(opinions))
-
-        def by_voter(is_counted: Callable[[Array, Array], Array], targets: Array) -> Array:
-            return fold_map(jnp.add, lambda *pair: 1.0 * is_counted(*pair), opinions.T, targets)
-
-        def confusion(targets: Array, classes: Array) -> Array:
-            is_target, backs = targets == classes[:, None], opinions[:, None] == classes[:, None]
-            return jnp.einsum("te,vae->vta", 1.0 * is_target, 1.0 * backs, precision="highest")
-
-    def is_judged(said: Array, target: Array) -> Array:
-        return ~jnp.isnan(said) & ~jnp.isnan(target)
-
-    size = fold(jnp.add, 1.0 * (is_answered & ~jnp.isnan(targets)))
-    answered = by_voter(is_judged, targets)
-    conflicts = by_voter(lambda said, target: is_judged(said, target) & (said != target), targets)
+    counts = (~jnp.isnan(said) & ~jnp.isnan(target)).astype(said.dtype)
+    size = (is_answered & ~jnp.isnan(targets)).sum(dtype=said.dtype)
+    answered, conflicts = by_voter(counts), by_voter(counts * (said != target))
     if classes is None:
         return Tally(size, answered, conflicts)
-    by_target = fold(jnp.add, 1.0 * (is_answered[:, None] & (targets[:, None] == classes)))
-    return Tally(size, answered, conflicts, by_target, confusion(targets, classes))
+
+    is_target = (is_answered & (targets == classes[:, None])).astype(said.dtype)
+    if isinstance(opinions, SparseOpinions):
+        confusion = opinions.confusion(targets, classes)
+    else:
+        backs = (said[:, None] == classes[:, None]).astype(said.dtype)
+        confusion = jnp.einsum("te,vae->vta", is_target, backs, precision="highest")
+    return Tally(size, answered, conflicts, is_target.sum(axis=1), confusion)
