@@ -1,9 +1,9 @@
 """Fit groups of patches to a first table, and to the batches of `partial_fit` that follow it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import tee
+from itertools import compress, tee
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pbayes._arrays import Floats, Integers
 from pbayes.estimators.candidates import Group, observed_groups, single_groups
 from pbayes.estimators.merged import EarlierRows, GroupRows, MeanField, MergedGroup, merge
 from pbayes.estimators.training import TrainingSet
-from pbayes.model.conditions import Missing, terms
+from pbayes.model.conditions import Equals, Missing, Term, terms
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import PointEstimate
@@ -47,7 +47,8 @@ class LaterBatch:
     column would count again what the first has learned, as in a stream that is sorted by class. So
     the rows lose the mean effect of the old patches, and get that of the new ones.
 
-    The columns in ``recut`` have new intervals in this batch, and so their groups start afresh.
+    The columns in ``changed`` have new intervals in this batch, or have lost their rare levels.
+    Each comes with the levels that it still has, and its other conditions are forgotten.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class LaterBatch:
         data: TrainingSet,
         ranked: Integers,
         earlier: EarlierRows,
-        recut: set[str],
+        changed: Mapping[str, set[str]],
         shortcut: bool,
     ) -> None:
         self._scores, self._labels, self._weight = _ranked_rows(data, ranked)
@@ -65,8 +66,8 @@ class LaterBatch:
         old, self._new = MeanField(earlier.class_weight), MeanField(earlier.class_weight)
         for merged in earlier.groups:
             rows = merged.rows._replace(scores=merged.rows.scores - old.scores(merged))
-            if _is_current(merged.group, recut):
-                self._earlier[_key(merged.group)].append(merged._replace(rows=rows))
+            if (valid := _still_valid(merged._replace(rows=rows), changed)).group.conditions:
+                self._earlier[_key(merged.group)].append(valid)
             old.add(merged, merged.effect)
         self._merged: list[MergedGroup] = []
         class_weight = earlier.class_weight + np.bincount(self._labels, self._weight, len(ranked))
@@ -98,11 +99,24 @@ class LaterBatch:
             yield merged.group, summary
 
 
-def _is_current(group: Group, recut: set[str]) -> bool:
-    """Whether a group's conditions still cover disjoint rows beside those of new intervals."""
-    changed = recut.intersection(group.columns)
-    parts = (term for condition in group.conditions for term in terms(condition))
-    return not changed or all(isinstance(t, Missing) for t in parts if t.column in changed)
+def _still_valid(merged: MergedGroup, changed: Mapping[str, set[str]]) -> MergedGroup:
+    """The group without its conditions on the old intervals or the lost levels of some columns."""
+    group, rows, effect = merged
+    if changed.keys().isdisjoint(group.columns):
+        return merged
+
+    def is_valid(term: Term) -> bool:
+        if term.column not in changed or isinstance(term, Missing):
+            return True
+        return isinstance(term, Equals) and term.value in changed[term.column]
+
+    is_kept = np.array([all(map(is_valid, terms(each))) for each in group.conditions])
+    rows = GroupRows(*(column[is_kept[rows.cell]] for column in rows))
+    return MergedGroup(
+        group._replace(conditions=list(compress(group.conditions, is_kept))),
+        rows._replace(cell=np.cumsum(is_kept)[rows.cell] - 1),
+        effect[np.append(is_kept, True)],
+    )
 
 
 def _key(group: Group) -> Hashable:

@@ -1,6 +1,5 @@
 """The paper's classifier: patches added one after another."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import comb
@@ -33,6 +32,7 @@ from pbayes.patches.single import Posterior, posterior
 from pbayes.patches.trials import integrable
 from pbayes.tables.encoding import FEW_VALUES, Column
 from pbayes.tables.labels import as_labels, encode_labels
+from pbayes.tables.levels import RowCounts
 
 
 class PatchClassifier(BasePatchClassifier):
@@ -155,7 +155,7 @@ class PatchClassifier(BasePatchClassifier):
             if len(set(positions)) < len(self.classes_):
                 raise InputError(f"classes must stay {listed(self.classes_)}, as at first.")
         frame = self._aligned(X, y=y, sample_weight=sample_weight)
-        data = next_batch(self.model_, frame, *batch, self._rare_rows)
+        data = next_batch(self.model_, frame, *batch, self._row_counts)
         model = replace(self.model_, columns=data.columns)
         return self._learn(model, data, self._schedule.order, self._schedule.ranked, goes_on=True)
 
@@ -200,7 +200,10 @@ class PatchClassifier(BasePatchClassifier):
         )
 
     def _start(self, data: TrainingSet) -> Self:
-        self._rare_rows = Counter[int]()
+        self._row_counts = RowCounts()
+        # Most fits never go on, and should keep not even a checksum of the values left out.
+        for column in (c for c in data.columns if c.levels and not c.has_more_levels):
+            self._row_counts.add(column.name, data.frame[column.name], data.weight)
         used, order = data.used, candidates.column_order(data, self.order, self.random_state)
         names = [used[position].name for position in order]
         return self._learn(data.neutral_model(), data, names, candidates.class_order(data))
@@ -266,8 +269,12 @@ class PatchClassifier(BasePatchClassifier):
         if goes_on:
             own = candidates.single_groups(data, conditions)
             versions = zip(self.model_.columns, data.columns, strict=True)
-            recut = {b.name for a, b in versions if (a.kind, a.cuts) != (b.kind, b.cuts)}
-            batch = LaterBatch(data, ranked, self._earlier_rows, recut, shortcut)
+            changed = {
+                new.name: set(new.levels)
+                for old, new in versions
+                if (old.kind, old.cuts) != (new.kind, new.cuts) or set(old.levels) - set(new.levels)
+            }
+            batch = LaterBatch(data, ranked, self._earlier_rows, changed, shortcut)
             if isinstance(self.order, str) and self.order == "informative":
                 information = self._earlier_rows.information()
                 orders[1] = sorted(order, key=lambda i: -information.get(used[i].name, 0))

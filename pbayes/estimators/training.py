@@ -1,7 +1,6 @@
 """Check a training table, encode it and merge its equal rows."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,6 +35,7 @@ from pbayes.tables.labels import (
     warn_of_other_order,
     warn_unless_counts,
 )
+from pbayes.tables.levels import RowCounts
 from pbayes.tables.probabilities import with_index_of
 
 
@@ -211,7 +211,7 @@ def next_batch(
     base_proba: Any = None,
     n_bins: int = 4,
     column_types: Mapping[str, str] | None = None,
-    rare_rows: Counter[int] | None = None,
+    counts: RowCounts | None = None,
 ) -> TrainingSet:
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
@@ -220,7 +220,7 @@ def next_batch(
     check_size(frame.n_rows, len(model.classes))
     start = model.outcome.start(base_proba, whole)[kept]
     kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
-    counts = Counter[int]() if rare_rows is None else rare_rows
+    counts = counts or RowCounts()
     columns = tuple(
         with_new_values(c, frame, weight, n_bins, kinds.get(c.name), counts) for c in model.columns
     )

@@ -3,8 +3,6 @@
 import math
 import re
 import warnings
-import zlib
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -19,6 +17,7 @@ from pbayes.tables.amounts import mark_of_amounts
 from pbayes.tables.frames import Frame
 from pbayes.tables.levels import (
     MANY_LEVELS,
+    RowCounts,
     are_common,
     by_likeness,
     count_rows,
@@ -176,13 +175,13 @@ def with_new_values(
     weight: NDArray[np.float64],
     n_bins: int,
     kind: str | None,
-    rare_rows: Counter[int],
+    counts: RowCounts,
 ) -> Column:
     """The column, with new levels added.
 
     One that has had no value so far is learned now, as the ``kind`` that the user set. A few
     rows cannot place cuts, so their numbers are levels until there are many, and are cut then.
-    ``rare_rows`` carries from batch to batch how many rows each value had that is not yet a level.
+    ``counts`` has the rows of the earlier batches, and gets those of this one.
     """
     if column.kind == "ignore":
         return column
@@ -191,6 +190,7 @@ def with_new_values(
         column = replace(column, has_gaps=True)
     if column.cuts:
         return column
+    counts.add(column.name, values, weight)
     if not (column.levels or column.has_more_levels):
         kind = "numeric" if column.kind == "numeric" else kind
         kind = "nominal" if frame.n_rows <= FEW_VALUES else kind
@@ -203,20 +203,16 @@ def with_new_values(
         if not _words(seen):
             cuts = quantile_cuts(seen.numbers, np.ones(len(seen.codes)), n_bins)
             return replace(column, kind="numeric", levels=(), cuts=cuts, ordered=False)
-    if kind != "nominal" and (column.has_more_levels or len(known) + len(new) > MANY_LEVELS):
-        # Rows are counted under checksums, so that not even a pickle holds a rare value.
-        keys = [zlib.crc32(ascii((column.name, level)).encode()) for level in values.levels]
-        n_rows = count_rows(values, weight) + [rare_rows[key] for key in keys]
-        if len(rare_rows) > limits.MAX_LEVELS:
-            rare_rows.clear()
-        for key, count in zip(keys, n_rows.tolist(), strict=True):
-            rare_rows[key] = count
-        common = with_lookalikes([*known, *compress(values.levels, are_common(n_rows))], new)
-        column = replace(column, has_more_levels=column.has_more_levels or len(common) < len(new))
-        new = common
-    if not new:
+    levels = [*column.levels, *new]
+    if kind != "nominal" and new and (column.has_more_levels or len(levels) > MANY_LEVELS):
+        # The levels that were kept while they were few must now be common too.
+        settled, judged = ((), levels) if grows_many else (column.levels, values.levels)
+        common = compress(judged, are_common(counts.of(column.name, judged)))
+        levels, n_seen = with_lookalikes([*settled, *common], levels), len(levels)
+        column = replace(column, has_more_levels=column.has_more_levels or len(levels) < n_seen)
+    if set(levels) == known:
         return column
-    return replace(column, levels=_sorted_levels(column.name, [*known, *new]), ordered=False)
+    return replace(column, levels=_sorted_levels(column.name, levels), ordered=False)
 
 
 def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:

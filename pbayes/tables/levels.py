@@ -1,5 +1,6 @@
 """Which of a column's values are common enough to be levels, and which others stand for them."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
+from pbayes.tables import limits
 from pbayes.tables.times import read_time
 from pbayes.tables.values import Values, simplified
 
@@ -27,6 +29,28 @@ def count_rows(values: Values, weight: Floats) -> Floats:
     counts = None if (weight % 1).any() else weight
     n_rows = np.bincount(values.codes.astype(np.intp) + 1, counts, len(values.distinct) + 1)
     return n_rows[1:].astype(float)
+
+
+class RowCounts:
+    """How many rows of a stream have held each value. Only checksums of the values are kept."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def add(self, name: str, values: Values, weight: Floats) -> None:
+        """Count a batch of one column. To bound the memory, counting starts anew now and then."""
+        if len(self._counts) > 10 * limits.MAX_LEVELS:
+            self._counts.clear()
+        for level, count in zip(values.levels, count_rows(values, weight).tolist(), strict=True):
+            self._counts[_checksum(name, level)] += int(count)
+
+    def of(self, name: str, levels: Iterable[str]) -> Floats:
+        """The rows that have held each of these values of a column."""
+        return np.array([self._counts[_checksum(name, level)] for level in levels], float)
+
+
+def _checksum(name: str, level: str) -> int:
+    return zlib.crc32(ascii((name, level)).encode())
 
 
 def are_common(n_rows: Floats) -> NDArray[np.bool_]:

@@ -150,6 +150,20 @@ def test_a_stream_learns_a_level_once_enough_rows_have_held_it():
     assert model.score(X, y) == 1
 
 
+def test_a_stream_forgets_the_rare_levels_that_it_kept_while_they_were_few():
+    X, y = visits(0, 120)
+    X.loc[:9, "email"] = "desk0"
+    model, n_levels = PatchClassifier(2), []
+    for first in range(0, len(X), 10):
+        model.partial_fit(X[first : first + 10], y[first : first + 10], classes=[False, True])
+        n_levels.append(len(model.model_.columns[0].levels))
+    assert max(n_levels) > 20
+    assert "@" not in str(model.explain())
+    assert "@" not in repr(model._earlier_rows.groups)
+    desk = model.model_.conditions.index(Equals("email", "desk0"))
+    assert model.model_.patches.support[desk] == (X["email"] == "desk0").sum()
+
+
 def test_a_column_without_any_level_is_idle_in_a_design_and_an_audit():
     X, y = visits(0)
     X["email"] = [f"p{i // 2}@" for i in range(len(X))]
