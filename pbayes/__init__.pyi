@@ -9,6 +9,7 @@ from . import voting as voting
 from .errors import InputError as InputError
 from .errors import PbayesWarning as PbayesWarning
 from .estimators.bayesian import BayesianPatchClassifier as BayesianPatchClassifier
+from .estimators.regressor import BayesianPatchRegressor as BayesianPatchRegressor
 from .estimators.sequential import PatchClassifier as PatchClassifier
 from .estimators.voting import ClusteredVotingClassifier as ClusteredVotingClassifier
 from .experiments.sweeps.results import SweepResults as SweepResults
@@ -20,6 +21,7 @@ from .model.effects import Effect as Effect
 from .model.effects import Interaction as Interaction
 from .model.explanations import RowExplanation as RowExplanation
 from .model.fitted import PatchModel as PatchModel
+from .model.regression import RegressionModel as RegressionModel
 from .model.rules import Rule as Rule
 from .model.scorecard import Scorecard as Scorecard
 from .model.storage import load as load

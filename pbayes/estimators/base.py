@@ -1,4 +1,4 @@
-"""What the two patch classifiers share: everything that follows from a fitted `PatchModel`."""
+"""What the patch estimators share: everything that follows from a fitted model."""
 
 import os
 from collections.abc import Sequence
@@ -12,12 +12,70 @@ from sklearn.utils.validation import check_is_fitted
 from pbayes.model.effects import Contributions, Effect, Interaction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.schema import align
+from pbayes.model.score_model import ScoreModel
+from pbayes.model.scorecard import Scorecard
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import warn_of_other_order
 
 
-class BasePatchClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass builds a `PatchModel` in ``fit`` and passes it to ``_adopt``."""
+class PatchEstimator(BaseEstimator):
+    """A subclass builds a model in ``fit`` and passes it to ``_adopt``."""
+
+    model_: ScoreModel[Any]
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the mean size of all `contributions`."""
+        return self._fitted().feature_importances_
+
+    def effects(self, background: Any = None) -> dict[str, Effect]:
+        """How each column acts. See `PatchModel.effects`."""
+        return self._fitted().effects(background)
+
+    def interactions(self, background: Any = None) -> list[Interaction]:
+        """The strongest pairs of columns. See `PatchModel.interactions`."""
+        return self._fitted().interactions(background)
+
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "sqlite", *, ids: Sequence[str] = ()
+    ) -> str:
+        """A query that gives the predictions. See `PatchModel.to_sql`."""
+        return self._fitted().to_sql(table, dialect, ids=ids)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""
+        self._fitted().save(path)
+
+    def scorecard(self, X: Any = None, points_to_double: float = 20) -> Scorecard:
+        """A short model in whole points. See `PatchModel.scorecard`."""
+        return self._fitted().scorecard(X, points_to_double)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self.model_
+
+    def _adopt(self, model: ScoreModel[Any]) -> None:
+        self.model_ = model
+        self.n_features_in_ = len(model.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.named:
+            self.feature_names_in_ = np.array([column.name for column in model.columns], object)
+
+    def _aligned(self, X: Any, **by_row: Any) -> Frame:
+        check_is_fitted(self)
+        warn_of_other_order(X, **by_row)
+        return align(X, self.model_.columns, self.model_.named, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
+        return tags
+
+
+class BasePatchClassifier(ClassifierMixin, PatchEstimator):
+    """The methods that take rows, for the two classifiers."""
 
     model_: PatchModel
 
@@ -45,24 +103,7 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
 
     def explain(self, X: Any = None, base_proba: Any = None, *, top: int | None = None) -> Any:
         """The rules, or those behind each row of ``X``. See `PatchModel.explain`."""
-        check_is_fitted(self)
-        return self.model_.explain(X, base_proba, top=top)
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """Each column's share of the mean size of all `contributions`."""
-        check_is_fitted(self)
-        return self.model_.feature_importances_
-
-    def effects(self, background: Any = None) -> dict[str, Effect]:
-        """How each column acts. See `PatchModel.effects`."""
-        check_is_fitted(self)
-        return self.model_.effects(background)
-
-    def interactions(self, background: Any = None) -> list[Interaction]:
-        """The strongest pairs of columns. See `PatchModel.interactions`."""
-        check_is_fitted(self)
-        return self.model_.interactions(background)
+        return self._fitted().explain(X, base_proba, top=top)
 
     def contributions(
         self, X: Any, base_proba: Any = None, *, background: Any = None
@@ -71,34 +112,6 @@ class BasePatchClassifier(ClassifierMixin, BaseEstimator):
         frame = self._aligned(X)
         return self.model_.contributions(frame, base_proba, background=background)
 
-    def to_sql(
-        self, table: str | Sequence[str], dialect: str = "sqlite", *, ids: Sequence[str] = ()
-    ) -> str:
-        """A query that gives the probabilities. See `PatchModel.to_sql`."""
-        check_is_fitted(self)
-        return self.model_.to_sql(table, dialect, ids=ids)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""
-        check_is_fitted(self)
-        self.model_.save(path)
-
-    def _adopt(self, model: PatchModel) -> None:
-        self.model_ = model
+    def _adopt(self, model: Any) -> None:
+        super()._adopt(model)
         self.classes_ = model.classes
-        self.n_features_in_ = len(model.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if model.named:
-            self.feature_names_in_ = np.array([column.name for column in model.columns], object)
-
-    def _aligned(self, X: Any, **by_row: Any) -> Frame:
-        check_is_fitted(self)
-        warn_of_other_order(X, **by_row)
-        return align(X, self.model_.columns, self.model_.named, type(self).__name__)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.categorical = True
-        tags.input_tags.string = True
-        return tags

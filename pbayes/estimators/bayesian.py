@@ -1,37 +1,27 @@
 """The average over whole classifiers."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import Progress
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
-from pbayes._arviz import to_arviz
-from pbayes._convergence import diagnose
-from pbayes._seeds import as_seed
-from pbayes.errors import InputError, check_integer
-from pbayes.estimators.arviz_export import TrainingWeights, draws_to_arviz
+from pbayes.errors import InputError
 from pbayes.estimators.base import BasePatchClassifier
-from pbayes.estimators.bayesian_diagnostics import disagreement, on_watched_rows, warn_of_doubts
-from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
+from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.bayesian_outcome import with_class_weight, with_likelihood
-from pbayes.estimators.bayesian_posterior import list_kernel, list_posterior
-from pbayes.estimators.training import TrainingSet, row_labels, training_set
+from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.outcomes.likelihood import Likelihood
-from pbayes.sampler.chains import Chains
 from pbayes.sampler.kernel import Kernel
-from pbayes.tables.labels import as_weights, declared_order
+from pbayes.tables.frames import as_frame
+from pbayes.tables.labels import declared_order
 
 
-class BayesianPatchClassifier(BasePatchClassifier):
+class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
     """The posterior average over whole lists of patches, their conditions included.
 
     A patch adds θ to the score of one class on the rows that meet a condition. Every level and
@@ -145,25 +135,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
             Another classifier's held-out probabilities, one column for each class in sorted order,
             to start from. Predictions then need that classifier's probabilities too.
         """
-        whole = self._training_set(X, y, sample_weight, base_proba)
-        data = whole.merged()
-        posterior = list_posterior(data, vars(self))
-        n_warmup = self.n_sweeps // 3
-        n_kept = min(math.ceil(self.n_draws / self.n_chains), self.n_sweeps - n_warmup)
-        with _progress(self.n_sweeps * self.n_chains, self.verbose) as progress:
-            chains = Chains(
-                posterior, as_seed(self.random_state), self.n_chains, n_warmup, progress
-            )
-            draws = chains.run(self.n_sweeps - n_warmup, n_kept)
-        self._adopt(replace(model_from_draws(draws, posterior, whole), spread=float(self.spread)))
-        self._trace = trace_of(draws, posterior)
-
-        self._weights = TrainingWeights.of(y, sample_weight)
-
-        proba, of_truth = on_watched_rows(draws, posterior, data, chains.watched)
-        self.diagnostics_ = replace(diagnose(of_truth), acceptance=chains.acceptance)
-        self.disagreement_ = disagreement(proba, data.weight[chains.watched])
-        warn_of_doubts(self.diagnostics_, self.disagreement_, self.n_sweeps)
+        self._fit(X, y, sample_weight, base_proba, _checked_spread(self.spread))
         return self
 
     def kernel(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> Kernel:
@@ -172,8 +144,7 @@ class BayesianPatchClassifier(BasePatchClassifier):
         The estimator stays as it is. The loop is the caller's, so ``n_sweeps``, ``n_chains``,
         ``n_draws``, ``spread`` and ``random_state`` play no part.
         """
-        data = self._training_set(X, y, sample_weight, base_proba).merged()
-        return list_kernel(data, list_posterior(data, vars(self)), X, base_proba)
+        return self._kernel(X, y, sample_weight, base_proba)
 
     def set_params(self, **params: Any) -> Self:
         """Change settings. A new ``spread`` holds at once, and the others from the next fit."""
@@ -181,13 +152,13 @@ class BayesianPatchClassifier(BasePatchClassifier):
             self.model_ = replace(self.model_, spread=_checked_spread(params["spread"]))
         return super().set_params(**params)
 
-    def _training_set(self, X: Any, y: Any, sample_weight: Any, base_proba: Any) -> TrainingSet:
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, base: Any) -> TrainingSet:
         self._check_settings()
         data = training_set(
             X,
             y,
             sample_weight,
-            base_proba,
+            base,
             n_bins=self.n_bins,
             column_types=self.column_types,
             classes=self.classes,
@@ -196,14 +167,10 @@ class BayesianPatchClassifier(BasePatchClassifier):
         data = with_likelihood(data, self.likelihood, order)
         return with_class_weight(data, self.class_weight, self.classes is not None)
 
-    def _check_settings(self) -> None:
-        check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
-        check_integer("n_chains", self.n_chains, 1, 64)
-        check_integer("n_draws", self.n_draws, 1)
-        check_integer("n_bins", self.n_bins, 2, 1000)
-        if self.n_patches is not None:
-            check_integer("n_patches", self.n_patches, 1, 1000)
-        _checked_spread(self.spread)
+    def _simulated_set(self, X: Any, sample_weight: Any, base: Any) -> TrainingSet:
+        classes = [0, 1] if self.classes is None else self.classes
+        declared = clone(self).set_params(classes=classes, likelihood=self.likelihood)
+        return declared._training_set(X, [classes[0]] * as_frame(X).n_rows, sample_weight, base)
 
     def predict_interval(
         self, X: Any, base_proba: Any = None, mass: float = INTERVAL_MASS
@@ -226,27 +193,10 @@ class BayesianPatchClassifier(BasePatchClassifier):
         They keep the weights that they were fitted with, unless ``sample_weight`` gives others.
         A row whose weight counts several cases is repeated.
         """
-        check_is_fitted(self)
-        if X is None:
-            if y is not None:
-                raise InputError("y is given without X. Give both.")
-            return to_arviz(self._trace)
-        frame, start = self.model_._inputs(self._aligned(X, y=y), base_proba)
-        labels = None if y is None else self.model_.outcome.encode(row_labels(y, frame.n_rows))
-        if sample_weight is None and y is not None and self._weights:
-            sample_weight = self._weights.if_those_of(y)
-        weight = as_weights(sample_weight, frame.n_rows)
-        return draws_to_arviz(self.model_, self._trace, (frame, start), labels, weight)
+        return self._to_arviz(X, base_proba, y, sample_weight)
 
 
 def _checked_spread(spread: Any) -> float:
     if not (isinstance(spread, Real) and 0 <= float(spread) <= 1):
         raise InputError(f"spread must be a number from 0 to 1, not {spread!r}.")
     return float(spread)
-
-
-@contextmanager
-def _progress(n_sweeps: int, verbose: bool) -> Iterator[Callable[[], None]]:
-    with Progress(console=Console(stderr=True), disable=not verbose, redirect_stdout=False) as bar:
-        task = bar.add_task("Sampling", total=n_sweeps)
-        yield lambda: bar.advance(task)

@@ -8,6 +8,7 @@ from pbayes._arrays import Floats, Integers
 from pbayes._convergence import Diagnostics
 from pbayes.errors import PbayesWarning
 from pbayes.estimators.training import TrainingSet
+from pbayes.outcomes.base import Outcome
 from pbayes.sampler.chains import ChainDraws
 from pbayes.sampler.model import ListPosterior
 
@@ -28,10 +29,10 @@ def on_watched_rows(
     return outcome.expected(*of_rows), np.exp(outcome.log_density(*of_rows, data.labels[rows]))
 
 
-def disagreement(proba: Floats, weight: Floats) -> float:
+def disagreement(outcome: Outcome, expected: Floats, weight: Floats) -> float:
     """The mean total variation distance of the farthest chain's predictions from those of all."""
-    by_chain = proba.mean(axis=1)
-    distance = np.abs(by_chain - by_chain.mean(axis=0)).sum(axis=-1) / 2
+    by_chain = expected.mean(axis=1)
+    distance = outcome.total_variation(by_chain.mean(axis=0), by_chain)
     return float(np.average(distance, axis=1, weights=weight).max())
 
 

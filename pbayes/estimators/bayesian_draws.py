@@ -11,8 +11,7 @@ import numpy as np
 from pbayes._arrays import Floats, Integers
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.conditions import And, AtLeast, Condition, conjunction, from_codes
-from pbayes.model.fitted import PatchModel
-from pbayes.model.patches import summarise_draws
+from pbayes.model.patches import in_units, summarise_draws
 from pbayes.sampler.chains import ChainDraws
 from pbayes.sampler.model import ListPosterior, Lists
 from pbayes.tables.encoding import Column
@@ -37,8 +36,8 @@ class _Entries(NamedTuple):
     theta: Any
 
 
-def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: TrainingSet) -> PatchModel:
-    """The average of the drawn classifiers, chain after chain."""
+def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: TrainingSet) -> Any:
+    """The average of the drawn lists, chain after chain."""
     drawn, support = jax.tree.map(np.concatenate, (draws.lists, draws.support))
     n_draws, n_scores = drawn.intercept.shape
     words = _Words(posterior, data.used)
@@ -55,6 +54,7 @@ def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: Training
         np.concatenate([part.score for part in parts]) + len(data.outcome.names) - n_scores,
         np.concatenate([part.theta for part in parts]),
     )
+    patches, table = in_units(patches, table, data.outcome, conditions.index(And()))
     return replace(
         data.neutral_model(),
         conditions=conditions,
@@ -69,7 +69,7 @@ def trace_of(draws: ChainDraws, posterior: ListPosterior) -> dict[str, Any]:
     trace = {
         "scale": draws.hyperparameters.scale,
         "n_rules": np.count_nonzero(draws.support, axis=(2, 3)),
-        "training_loss": -draws.log_likelihood / posterior.weight.sum(),
+        "training_loss": -(draws.log_likelihood + posterior.log_constant) / posterior.weight.sum(),
     }
     return trace | ({"parameters": draws.lists.parameters} if posterior.n_parameters else {})
 

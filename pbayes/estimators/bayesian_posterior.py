@@ -9,12 +9,12 @@ import numpy as np
 
 from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.estimators.training import TrainingSet
+from pbayes.model.schema import align
 from pbayes.sampler.design import ListDesign, make_design
 from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.model import ListPosterior
 from pbayes.sampler.settings import as_list_prior
 from pbayes.tables.encoding import encode
-from pbayes.tables.frames import as_frame
 
 #: Beyond this total weight, float32 cannot tell the likelihoods of two classifiers apart.
 MAX_WEIGHT = 1e8
@@ -27,20 +27,21 @@ _N_PAIRS = 32
 
 
 def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPosterior:
-    """The posterior of these rows, under a `BayesianPatchClassifier`'s settings."""
+    """The posterior of these rows, under a Bayesian estimator's settings."""
     outcome = data.outcome
     design = make_design(data.used, data.codes, data.weight, _recurring_values(data))
     n_rules = settings["n_patches"] or _most_rules(outcome.n_outputs, data.weight.sum())
     _check_size(data, design, n_rules * settings["n_chains"])
-    likelihood, y = outcome.observed(data.labels, data.scores())
+    likelihood, y, start = outcome.observed(data.labels, data.scores())
     return ListPosterior(
         design=design,
         y=y,
         weight=data.weight,
-        start=outcome.start_of_lists(data.scores()),
+        start=start,
         prior=as_list_prior(settings["prior"]),
         likelihood=likelihood,
         distribution=partial(outcome.distribution, data.scores()),
+        log_constant=float(data.weight @ outcome.log_constant(data.labels)),
         n_rules=n_rules,
         n_pairs=_N_PAIRS if design.effects.can_pair.any() else 0,
         n_parameters=outcome.n_parameters,
@@ -49,11 +50,12 @@ def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPoster
 
 def list_kernel(data: TrainingSet, posterior: ListPosterior, X: Any, base: Any) -> Kernel:
     """Return the posterior's kernel, which scores all the rows of ``X`` in their own order."""
-    frame = as_frame(X)
+    frame = align(X, data.columns, data.frame.named)
     codes = np.stack([encode(column, frame[column.name]) for column in data.used])
     codes = posterior.design.with_pooled_levels(codes)
     start = data.outcome.start(base, frame)
-    return Kernel(posterior, (codes, data.outcome.start_of_lists(start)))
+    units = data.outcome.units[-data.outcome.n_lists :, None]
+    return Kernel(posterior, (codes, data.outcome.start_of_lists(start), units))
 
 
 def _most_rules(n_outputs: int, total_weight: float) -> int:

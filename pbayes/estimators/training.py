@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from pbayes.errors import InputError, PbayesWarning, listed
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import join_patches
 from pbayes.model.profile import Background
+from pbayes.model.regression import model_of
 from pbayes.model.schema import align
 from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import Classes
@@ -101,11 +102,10 @@ class TrainingSet:
         """A copy of what the rows start from, with or without a base."""
         return self.outcome.start(None, self.frame) if self.start is None else self.start.copy()
 
-    def neutral_model(self) -> PatchModel:
+    def neutral_model(self) -> Any:
         """The model for this table before it has any patch."""
-        assert isinstance(self.outcome, Classes)
-        return PatchModel(
-            outcome=self.outcome,
+        return model_of(
+            self.outcome,
             columns=self.columns,
             named=self.frame.named,
             conditions=(),
@@ -128,7 +128,9 @@ class TrainingSet:
 
         Rows that differ in one of the arrays in ``apart``, of integers from -1 up, stay apart.
         """
-        keys = _packed([*self.codes, self.labels, *apart])
+        is_class = isinstance(self.outcome, Classes)  # a small integer, which packs
+        keys = _packed([*self.codes, *[self.labels] * is_class, *apart])
+        keys += [] if is_class else list(self.labels.reshape(len(self.labels), -1).T)
         if self.start is not None:
             keys.extend(self.start.T)
         order = np.lexsort(keys)
@@ -165,6 +167,67 @@ def _packed(digits: list[NDArray[np.integer]]) -> list[NDArray[Any]]:
     return words
 
 
+class Rows(NamedTuple):
+    """A table's rows of positive weight, before anything is learned from them.
+
+    Attributes
+    ----------
+    whole
+        The table with all its rows.
+    frame, y, weight, kept
+        The rows of positive weight: their values, outcomes, weights and positions in the table.
+    target
+        The name that ``y`` came with, if any.
+    """
+
+    whole: Frame
+    frame: Frame
+    y: NDArray[Any]
+    weight: NDArray[np.float64]
+    kept: NDArray[np.integer]
+    target: str | None
+
+    def encoded(
+        self, outcome: Outcome, base: Any, n_bins: int, column_types: Mapping[str, str] | None
+    ) -> TrainingSet:
+        """Learn the encoding of the columns, and apply it."""
+        start = None if base is None else outcome.start(base, self.whole)[self.kept]
+        columns = learn_columns(self.frame, self.weight, n_bins, column_types)
+        data = _encoded(self.frame, columns, outcome, self.y, self.weight, start)
+        return replace(data, target=self.target)
+
+
+def weighted_rows(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    column_types: Mapping[str, str] | None,
+    are_classes: bool = True,
+) -> Rows:
+    """Check the arguments of a first fit, and keep the rows that count."""
+    warn_of_other_order(X, y=y, sample_weight=sample_weight)
+    whole = with_dates(with_index_of(y, as_frame(X)), column_types)
+    return _positive_rows(whole, y, sample_weight, are_classes)
+
+
+def _positive_rows(whole: Frame, y: Any, sample_weight: Any, are_classes: bool) -> Rows:
+    shape = (whole.n_rows, len(whole.names))
+    if 0 in shape:
+        what = "sample(s)" if whole.n_rows == 0 else "feature(s)"
+        raise InputError(
+            f"The table is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is "
+            "required. It needs rows, and a column beside the target."
+        )
+    outcomes = (row_labels if are_classes else row_outcomes)(y, whole.n_rows)
+    weight = as_weights(sample_weight, whole.n_rows)
+    kept = np.flatnonzero(weight)
+    if sample_weight is not None:
+        warn_unless_counts(weight[kept], outcomes[kept] if are_classes else 0 * kept)
+    frame, name = whole if len(kept) == whole.n_rows else whole.take(kept), getattr(y, "name", None)
+    target = name if isinstance(name, str) and name else None
+    return Rows(whole, frame, outcomes[kept], weight[kept], kept, target)
+
+
 def training_set(
     X: Any,
     y: Any,
@@ -176,17 +239,14 @@ def training_set(
     classes: Any = None,
 ) -> TrainingSet:
     """Learn the encoding and the classes from the rows of positive weight, and apply them."""
-    warn_of_other_order(X, y=y, sample_weight=sample_weight)
-    whole, declared = with_index_of(y, as_frame(X)), classes
-    whole = with_dates(whole, column_types)
-    frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
-    classes = find_classes(labels if classes is None else as_labels(classes))
+    rows, declared = weighted_rows(X, y, sample_weight, column_types), classes
+    classes = find_classes(rows.y if classes is None else as_labels(classes))
     if len(classes) < 2:
         raise InputError(
             f"The target has only one class, {str(classes[0])!r}, so there is nothing to tell "
             "apart. Add rows of another class, or in Python declare the others (classes=)."
         )
-    check_size(frame.n_rows, len(classes))
+    check_size(rows.frame.n_rows, len(classes))
     is_unnamed = base_proba is not None and not hasattr(base_proba, "columns")
     if is_unnamed and declared is not None and list(as_labels(declared)) != list(classes):
         warnings.warn(
@@ -196,11 +256,7 @@ def training_set(
             stacklevel=2,
         )
     outcome = Classes(classes=classes, needs_base=base_proba is not None)
-    start = None if base_proba is None else outcome.start(base_proba, whole)[kept]
-    columns = learn_columns(frame, weight, n_bins, column_types)
-    name = getattr(y, "name", None)
-    data = _encoded(frame, columns, outcome, labels, weight, start)
-    return replace(data, target=name if isinstance(name, str) and name else None)
+    return rows.encoded(outcome, base_proba, n_bins, column_types)
 
 
 def next_batch(
@@ -216,7 +272,7 @@ def next_batch(
     """Encode more rows as a fitted model does, with new levels added and its base as the start."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
     whole = with_index_of(y, align(X, model.columns, model.named))
-    frame, labels, weight, kept = _weighted_rows(whole, y, sample_weight)
+    _, frame, labels, weight, kept, _ = _positive_rows(whole, y, sample_weight, are_classes=True)
     check_size(frame.n_rows, len(model.classes))
     start = model.outcome.start(base_proba, whole)[kept]
     kinds = checked_kinds(column_types or {}, tuple(column.name for column in model.columns))
@@ -227,15 +283,19 @@ def next_batch(
     return _encoded(frame, columns, model.outcome, labels, weight, start)
 
 
-def row_labels(y: Any, n_rows: int) -> NDArray[Any]:
-    """One label for each row, from a ``y`` in any form that scikit-learn allows."""
+def row_outcomes(y: Any, n_rows: int) -> NDArray[Any]:
+    """An array with the rows on its first axis, from any ``y`` that scikit-learn allows."""
     if y is None:
-        raise InputError("A classifier requires y to be passed, but the target y is None.")
+        raise InputError("The estimator requires y to be passed, but the target y is None.")
     y = as_array(y)
-    labels = as_labels(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y)
-    if len(labels) != n_rows:
-        raise InputError(f"X has {n_rows:,} rows, but y has {len(labels):,} labels.")
-    return labels
+    if y.ndim and len(y) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but y has {len(y):,} labels.")
+    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+
+def row_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    """One class label for each row."""
+    return as_labels(row_outcomes(y, n_rows))
 
 
 def check_size(n_rows: int, n_classes: int) -> None:
@@ -245,29 +305,6 @@ def check_size(n_rows: int, n_classes: int) -> None:
             f"{n_rows:,} rows times {n_classes:,} classes is more than the limit of "
             f"{limits.MAX_SCORES:,}. Use fewer rows, or group the classes."
         )
-
-
-def _weighted_rows(
-    frame: Frame, y: Any, sample_weight: Any
-) -> tuple[Frame, NDArray[Any], NDArray[np.float64], NDArray[np.integer]]:
-    shape = (frame.n_rows, len(frame.names))
-    if 0 in shape:
-        what = "sample(s)" if frame.n_rows == 0 else "feature(s)"
-        raise InputError(
-            f"The table is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is "
-            "required. It needs rows, and a column beside the target."
-        )
-    labels = row_labels(y, frame.n_rows)
-    weight = as_weights(sample_weight, frame.n_rows)
-    kept = np.flatnonzero(weight)
-    if sample_weight is not None:
-        warn_unless_counts(weight[kept], labels[kept])
-    return (
-        frame if len(kept) == frame.n_rows else frame.take(kept),
-        labels[kept],
-        weight[kept],
-        kept,
-    )
 
 
 def _encoded(

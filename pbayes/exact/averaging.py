@@ -7,13 +7,14 @@ from typing import Any
 from pbayes._convergence import Diagnostics
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
-from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import Approximation, approximate
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.list_average import sample_list_posterior
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, sample_joint_posterior
 from pbayes.exact.posterior import JointPosterior, joint_posterior
+from pbayes.outcomes.amounts import numbers_by_row
 from pbayes.outcomes.distance import Distance, distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.probabilities import read_probabilities
@@ -41,7 +42,7 @@ class Average(PosteriorDraws):
     _joint: JointPosterior | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
-        return f"<Average over {len(self.classes)} classes. {self.diagnostics}>"
+        return f"<Average of {self._outcome}. {self.diagnostics}>"
 
     @property
     def converged(self) -> bool:
@@ -49,15 +50,26 @@ class Average(PosteriorDraws):
         return self.diagnostics.converged
 
     def compare(
-        self, X: Any, proba: Any, *, sample_weight: Any = None, base_proba: Any = None
+        self,
+        X: Any,
+        proba: Any,
+        *,
+        sample_weight: Any = None,
+        base_proba: Any = None,
+        offset: Any = None,
     ) -> Distance:
-        """Return how far anyone's probabilities for the rows of ``X`` are from the average.
+        """Return how far anyone's predictions for the rows of ``X`` are from the average.
 
-        ``proba`` has a column for each of `classes`. A frame is matched by its names and index.
+        ``proba`` has a column for each of `classes`, or for an amount each row's mean. A frame is
+        matched by its names and index.
         """
-        proba = read_probabilities(proba, as_frame(X), self.classes, "proba")
-        by_chain = self._mean_by_chain(X, base_proba)
-        return distance(self._outcome, by_chain, unrounded(proba, by_chain), sample_weight)
+        frame = as_frame(X)
+        by_chain = self._mean_by_chain(X, base_proba if offset is None else offset)
+        if self.classes is None:
+            other = numbers_by_row(proba, frame, "The prediction")[:, None]
+        else:
+            other = unrounded(read_probabilities(proba, frame, self.classes, "proba"), by_chain)
+        return distance(self._outcome, by_chain, other, sample_weight)
 
     def approximate(
         self,
@@ -98,13 +110,14 @@ def average(
     random_state: Any = 0,
     *,
     base_proba: Any = None,
+    offset: Any = None,
     prior: Any = None,
     max_draws: int | None = None,
 ) -> Average:
     """Return the posterior average of the model that an estimator stands for, given these rows.
 
     For a `PatchClassifier` that is `joint_model`: the patches that it would fit, under its priors,
-    but all unknown at once. For a `BayesianPatchClassifier` it is `list_model`, and always the
+    but all unknown at once. For the two Bayesian estimators it is `list_model`, and always the
     plain average, whatever its ``spread``. Chains run until R-hat and the effective sample size of
     their predictions are good. If the budget ends first, ``converged`` is false, with a warning.
 
@@ -112,7 +125,7 @@ def average(
     ----------
     estimator
         Only its settings are used, so it may be fitted or not, and it is left as it is.
-    X, y, sample_weight, base_proba
+    X, y, sample_weight, base_proba, offset
         As for its ``fit``.
     random_state
         The seed of the chains.
@@ -126,14 +139,14 @@ def average(
     seed = as_seed(random_state)
     if max_draws is not None:
         check_integer("max_draws", max_draws, N_CHAINS * DRAWS_PER_ROUND)
-    rows = X, y, sample_weight, base_proba
+    rows = X, y, sample_weight, base_proba if offset is None else offset
     if isinstance(estimator, PatchClassifier):
         joint = joint_posterior(estimator, *rows, prior)
         draws, diagnostics = sample_joint_posterior(joint, seed, max_draws)
         return Average(model=joint.model, diagnostics=diagnostics, _joint=joint, **vars(draws))
-    if not isinstance(estimator, BayesianPatchClassifier):
-        raise InputError(f"average takes a patch classifier, not {type(estimator).__name__}.")
+    if not isinstance(estimator, BayesianEstimator):
+        raise InputError(f"average takes a patch estimator, not {type(estimator).__name__}.")
     if prior is not None:
-        raise InputError("Give a BayesianPatchClassifier's prior to the estimator itself.")
+        raise InputError("Give a Bayesian estimator's prior to the estimator itself.")
     draws, diagnostics, model = sample_list_posterior(estimator, rows, seed, max_draws)
     return Average(model=model, diagnostics=diagnostics, **vars(draws))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
 from pbayes._arviz import to_arviz
+from pbayes.errors import InputError
 from pbayes.outcomes.base import Outcome
 
 
@@ -21,7 +22,7 @@ class PosteriorDraws:
     Attributes
     ----------
     classes
-        The class labels, in the order of the columns of `predict_proba`.
+        The class labels, in the order of the columns of `predict_proba`. An amount has none.
     _outcome
         What is predicted.
     _draws
@@ -33,7 +34,7 @@ class PosteriorDraws:
         The variables and the sampler's statistics that ArviZ shows, as chains by draws by anything.
     """
 
-    classes: NDArray[Any]
+    classes: NDArray[Any] | None
     _: KW_ONLY
     _outcome: Outcome
     _draws: Any
@@ -43,14 +44,23 @@ class PosteriorDraws:
 
     def predict_proba(self, X: Any, base_proba: Any = None) -> Floats:
         """Return the posterior mean of the probability of each class, for each row."""
+        if self.classes is None:
+            raise InputError("An amount has no classes. For its mean, use predict.")
         return self._mean_by_chain(X, base_proba).mean(axis=0)
 
-    def to_arviz(self, X: Any = None, base_proba: Any = None) -> Any:
-        """Return the draws for ArviZ, with each one's ``probability`` on the rows of any ``X``."""
+    def predict(self, X: Any, base_proba: Any = None, *, offset: Any = None) -> NDArray[Any]:
+        """Return the posterior mean of an amount, or else the most probable class, for each row."""
+        by_chain = self._mean_by_chain(X, base_proba if offset is None else offset)
+        return self._outcome.decide(by_chain.mean(axis=0))
+
+    def to_arviz(self, X: Any = None, base_proba: Any = None, *, offset: Any = None) -> Any:
+        """Return the draws for ArviZ, with their ``probability`` or ``mean`` on any rows ``X``."""
         variables, dims = self._variables, {"alpha": ["patch"], "theta": ["patch"]}
         coords: dict[str, Any] = {}
         if X is not None:
-            by_draw = self._summarise(X, base_proba, lambda draws: draws)
+            by_draw = self._summarise(
+                X, base_proba if offset is None else offset, lambda draws: draws
+            )
             name, values, coords = self._outcome.for_arviz(by_draw)
             variables, dims[name] = variables | {name: values}, ["row", *coords]
         return to_arviz(variables, self._statistics, coords=coords, dims=dims)

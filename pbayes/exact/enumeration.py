@@ -70,6 +70,8 @@ def enumerate_lists(
     integrated over ``n_points`` independent draws from their prior, with an error that is stated.
     So keep to a few rows, two or three columns of few levels, and ``n_patches`` of 1 or 2.
     """
+    if not isinstance(estimator, BayesianPatchClassifier):
+        raise InputError(f"Expected a BayesianPatchClassifier, not {type(estimator).__name__}.")
     n_points = check_integer("n_points", n_points, _N_BATCHES)
     data, posterior = posterior_of(estimator, X, y, sample_weight, base_proba)
     return Enumeration(

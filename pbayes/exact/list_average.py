@@ -1,4 +1,4 @@
-"""The exact average of a `BayesianPatchClassifier`: its sampler, run until it has converged."""
+"""The exact average of a Bayesian estimator: its sampler, run until it has converged."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -10,13 +10,13 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes._convergence import Diagnostics, Round, sample_until_converged
-from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.bayesian_diagnostics import on_watched_rows
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.lists import bound_list_model, posterior_of
-from pbayes.model.fitted import PatchModel
+from pbayes.model.score_model import ScoreModel
 from pbayes.sampler.chains import Chains
 
 _N_CHAINS, _DRAWS_PER_ROUND = 4, 100
@@ -27,7 +27,7 @@ _MOST_VALUES = 20_000_000
 
 
 def sample_list_posterior(
-    estimator: BayesianPatchClassifier, rows: tuple[Any, ...], seed: int, max_draws: int | None
+    estimator: BayesianEstimator, rows: tuple[Any, ...], seed: int, max_draws: int | None
 ) -> tuple[PosteriorDraws, Diagnostics, Callable[..., None]]:
     """Return the draws, their diagnostics and the NumPyro model, given the arguments of ``fit``."""
     whole, as_given = posterior_of(estimator, *rows)
@@ -47,7 +47,7 @@ def sample_list_posterior(
         rounds(), most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_DRAWS // round_size
     )
     sampled = PosteriorDraws(
-        data.classes,
+        getattr(data.outcome, "classes", None),
         _outcome=data.outcome,
         _draws=model_from_draws(draws, posterior, data),
         _expected_given=_expected_given,
@@ -57,6 +57,6 @@ def sample_list_posterior(
     return sampled, replace(diagnostics, acceptance=chains.acceptance), model
 
 
-def _expected_given(fitted: PatchModel, X: Any, base_proba: Any) -> Iterator[Floats]:
+def _expected_given(fitted: ScoreModel[Any], X: Any, base_proba: Any) -> Iterator[Floats]:
     for _, expected in fitted._expected_by_draw(*fitted._inputs(X, base_proba)):
         yield expected.reshape(_N_CHAINS, -1, *expected.shape[1:])

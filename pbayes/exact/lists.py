@@ -1,4 +1,4 @@
-"""The model of `BayesianPatchClassifier` in NumPyro. `pbayes.sampler.model` has it in words."""
+"""The model of the Bayesian estimators in NumPyro. `pbayes.sampler.model` has it in words."""
 
 from typing import Any
 
@@ -9,26 +9,29 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 
 from pbayes.errors import InputError
-from pbayes.estimators.bayesian import BayesianPatchClassifier
+from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.estimators.training import TrainingSet
 from pbayes.exact.sites import observe
 from pbayes.sampler.model import N_PLACES, ListPosterior, Lists, scores, term_probabilities
-from pbayes.tables.frames import as_frame
 
 
 def list_model(
-    estimator: BayesianPatchClassifier,
+    estimator: BayesianEstimator,
     X: Any,
     y: Any = None,
     sample_weight: Any = None,
     base_proba: Any = None,
+    offset: Any = None,
 ) -> None:
-    """The NumPyro model that a `BayesianPatchClassifier` samples, given what its ``fit`` is given.
+    """The NumPyro model that a Bayesian estimator samples, given what its ``fit`` is given.
 
     With ``y=None`` it simulates the site ``y``, as positions among the estimator's ``classes``, or
     among two if it has none. The site ``probability`` is rows by classes. The rules' ``terms`` and
     ``is_on`` are discrete: to run NUTS, fix them with ``numpyro.handlers.condition``.
+
+    For a regressor, ``y`` and the site ``mean`` are in the outcome's units, and the other sites on
+    the standard scale. With ``y=None`` the two are the same.
 
     Examples
     --------
@@ -39,22 +42,23 @@ def list_model(
     >>> drawn["y"].shape, drawn["probability"].shape
     ((5, 3), (5, 3, 2))
     """
-    data, posterior = posterior_of(estimator, X, y, sample_weight, base_proba)
+    data, posterior = posterior_of(
+        estimator, X, y, sample_weight, base_proba if offset is None else offset
+    )
     bound_list_model(posterior, None if y is None else data.labels)
 
 
 def posterior_of(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, base_proba: Any
+    estimator: Any, X: Any, y: Any, sample_weight: Any, base: Any
 ) -> tuple[TrainingSet, ListPosterior]:
     """Return the rows in their own order, and their posterior under an estimator's settings."""
-    if not isinstance(estimator, BayesianPatchClassifier):
-        raise InputError(f"Expected a BayesianPatchClassifier, not {type(estimator).__name__}.")
-    settings = estimator.get_params(deep=False)
+    if not isinstance(estimator, BayesianEstimator):
+        raise InputError(f"Expected a Bayesian patch estimator, not {type(estimator).__name__}.")
     if y is None:
-        settings["classes"] = [0, 1] if estimator.classes is None else estimator.classes
-        y = [settings["classes"][0]] * as_frame(X).n_rows
-    data = BayesianPatchClassifier(**settings)._training_set(X, y, sample_weight, base_proba)
-    return data, list_posterior(data, settings)
+        data = estimator._simulated_set(X, sample_weight, base)
+    else:
+        data = estimator._training_set(X, y, sample_weight, base)
+    return data, list_posterior(data, vars(estimator))
 
 
 def bound_list_model(posterior: ListPosterior, y: Any) -> None:

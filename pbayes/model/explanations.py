@@ -32,6 +32,7 @@ class RowExplanation:
     prediction, probability
         What `predict` and `predict_proba` give. The probability is the softmax of the score,
         except in an average over classifiers, which averages their probabilities.
+        An amount has no probability.
     base
         What the row started from: the log of ``base_proba`` and of class weights, or zero.
     contributions
@@ -41,7 +42,7 @@ class RowExplanation:
     """
 
     prediction: Any
-    probability: Floats
+    probability: Floats | None
     score: Floats
     base: Floats
     contributions: tuple[Contribution, ...]
@@ -84,7 +85,7 @@ def explain_rows(
             found.append(
                 RowExplanation(
                     prediction=decisions[row],
-                    probability=expected[row],
+                    probability=outcome.probabilities(expected[row]),
                     score=offsets[row] + by_score(fired),
                     base=offsets[row],
                     contributions=tuple(map(contribution, shown.tolist())),

@@ -1,13 +1,14 @@
 """The patches of a fitted model and its posterior draws, as parallel arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pbayes._arrays import Floats, Integers
 from pbayes.model.conditions import Condition
+from pbayes.outcomes.base import Outcome
 
 #: The probability inside every credible interval that a model stores.
 INTERVAL_MASS = 0.9
@@ -93,6 +94,17 @@ def join_patches(parts: Sequence[Patches]) -> Patches:
     parts = [make_patches([], []), *parts]
     names = [field.name for field in fields(Patches)]
     return Patches(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+def in_units(
+    patches: Patches, draws: Draws, outcome: Outcome, always: int
+) -> tuple[Patches, Draws]:
+    """Take θ from the sampler's scale to the outcome's. ``always`` is the intercepts' condition."""
+    unit = outcome.units[patches.target]
+    origin = outcome.origins[patches.target] * (patches.condition == always)
+    moved = {name: origin + unit * getattr(patches, name) for name in ("theta", "lower", "upper")}
+    theta = origin[draws.patch] + unit[draws.patch] * draws.theta
+    return replace(patches, **moved), replace(draws, theta=theta)
 
 
 def summarise_draws(

@@ -62,6 +62,8 @@ def make_scorecard(model: ModelContents[Any], points_to_double: float, met: Any)
             f"A scorecard needs one list of at most {_MOST_LINES:,} rules that starts from even "
             "odds. Make one with pbayes.compact or 'pbayes fit --compact 30'."
         )
+    if not model.outcome.scale(0).multiplies:
+        raise InputError("Points double odds or a rate. This model adds amounts: use explain().")
     if not 0 < points_to_double < 1e9:
         raise InputError(f"points_to_double must be a positive number, not {points_to_double!r}.")
     theta = model._theta

@@ -15,8 +15,11 @@ from pbayes.model.conditions import Term, conjunction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import Draws, make_patches
 from pbayes.model.profile import Profile
+from pbayes.model.regression import RegressionModel, model_of
 from pbayes.model.saving import FORMAT, TERM_KINDS, VERSION
+from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import Classes
+from pbayes.outcomes.families import FAMILIES
 from pbayes.tables import limits
 from pbayes.tables.encoding import Column
 from pbayes.tables.times import Unit
@@ -27,8 +30,10 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 _Position = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-def load(path: str | os.PathLike[str], *, likelihood: Any = None) -> PatchModel:
+def load(path: str | os.PathLike[str], *, likelihood: Any = None) -> PatchModel | RegressionModel:
     """Return the model that ``save`` wrote. It runs no code from the file, and needs no JAX.
+
+    That is a `PatchModel` for classes, and a `RegressionModel` for an amount or a count.
 
     Parameters
     ----------
@@ -130,6 +135,35 @@ class _Classes(_Record):
         return own
 
 
+class _Family(_Record):
+    kind: Literal["normal", "student-t", "gamma", "poisson", "negative-binomial"]
+    needs_base: bool
+    origin: _Number
+    unit: _Number = Field(gt=0)
+    heteroscedastic: bool
+
+    def outcome(self, likelihood: Any) -> Outcome:
+        """The built-in distribution."""
+        family = FAMILIES[self.kind]
+        _require(family.spread_can_vary or not self.heteroscedastic, "a count has a second score")
+        return family(**self.model_dump(exclude={"kind"}))
+
+
+class _OwnAmounts(_Record):
+    kind: Literal["own amounts"]
+    needs_base: bool
+    likelihood: _Likelihood
+
+    def outcome(self, likelihood: Any) -> Outcome:
+        """The caller's distribution."""
+        self.likelihood.require(likelihood)
+        from pbayes.outcomes.own_amounts import OwnAmounts
+
+        own = OwnAmounts(likelihood=likelihood, needs_base=self.needs_base)
+        self.likelihood.recognise(own.fingerprint())
+        return own
+
+
 class _Term(_Record):
     kind: str = Field(alias="is")
     column: str
@@ -198,7 +232,7 @@ class _Profile(_Record):
 class _File(_Record):
     """What an earlier version lacks has a default here, or in `Column`."""
 
-    outcome: _Classes
+    outcome: _Classes | _Family | _OwnAmounts = Field(discriminator="kind")
     target: str | None
     missing: tuple[str, ...] | None
     named: bool
@@ -211,7 +245,7 @@ class _File(_Record):
     spread: _Share = 1.0
     profile: _Profile | None = None
 
-    def model(self, likelihood: Any) -> PatchModel:
+    def model(self, likelihood: Any) -> Any:
         """The model, once its parts are seen to refer to each other rightly."""
         _require(len({c.name for c in self.columns}) == len(self.columns), "a column is repeated")
         for column in self.columns:
@@ -235,8 +269,8 @@ class _File(_Record):
         sizes = [len(each) for each in parameters]
         _require(sizes == [outcome.n_parameters] * n_draws, "a draw lacks its parameters")
 
-        model = PatchModel(
-            outcome=outcome,
+        model = model_of(
+            outcome,
             columns=self.columns,
             target=self.target,
             missing=self.missing,

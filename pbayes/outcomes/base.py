@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pbayes._arrays import Floats
 from pbayes.tables.frames import Frame
 
-_LARGEST_EXPONENT = 700  # the exponential overflows a little above this
+LARGEST_EXPONENT = 700  # the exponential overflows a little above this
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Scale:
 
     def size(self, theta: float) -> float:
         """The factor by which a change of ``theta`` multiplies the noun, or else ``theta``."""
-        return math.exp(min(theta, _LARGEST_EXPONENT)) if self.multiplies else float(theta)
+        return math.exp(min(theta, LARGEST_EXPONENT)) if self.multiplies else float(theta)
 
     def phrase(self, theta: float) -> str:
         """A change of ``theta`` in words."""
@@ -111,6 +111,16 @@ class Outcome(ABC):
         """How many parameters the likelihood learns."""
         return 0
 
+    @property
+    def origins(self) -> Floats:
+        """What each score is where the sampler's is zero."""
+        return np.zeros(len(self.names))
+
+    @property
+    def units(self) -> Floats:
+        """By how much each score moves when the sampler's moves by one."""
+        return np.ones(len(self.names))
+
     @abstractmethod
     def start(self, given: Any, rows: Frame) -> Floats:
         """What the rows start from, given the caller's base or None."""
@@ -146,39 +156,54 @@ class Outcome(ABC):
     # ---- For the sampler and for NumPyro. These import JAX. ----
 
     @abstractmethod
-    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any]]:
-        """The sampler's `pbayes.sampler.Likelihood`, and what it is given of each training row."""
+    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any], Floats]:
+        """The sampler's likelihood, what that gets of each row, and the start of its lists."""
+
+    def log_constant(self, y: NDArray[Any]) -> Floats:
+        """What the sampler's likelihood leaves out of each row's log density."""
+        return np.zeros(len(y))
 
     @abstractmethod
     def start_of_lists(self, start: Floats) -> Floats:
-        """The sampler's scores before any patch, as lists by rows."""
+        """The scores that the sampler learns, before any patch, as lists by rows."""
 
     @abstractmethod
     def distribution(self, start: Floats, sampled: Any, parameters: Any) -> Any:
         """The NumPyro distribution of the encoded outcomes, given the sampler's lists by rows.
 
-        Those scores include the `start_of_lists`. Within a NumPyro model, this also
+        Those scores include the start that `observed` gave. Within a NumPyro model, this also
         records the expected outcome, under its name in `for_arviz`.
         """
 
     def scores_of(self, sampled: Floats) -> Floats:
         """The model's scores, from sums of the sampler's θ with the lists on the last axis."""
         unlearned = np.zeros((*sampled.shape[:-1], len(self.names) - self.n_lists))
-        return np.concatenate([unlearned, sampled], axis=-1)
+        return self.origins + self.units * np.concatenate([unlearned, sampled], axis=-1)
 
     # ---- For compact models ----
 
     @abstractmethod
-    def plain(self) -> "Outcome":
-        """The built-in outcome through which a compact model imitates this one."""
+    def plain(self, expected: Floats) -> "Outcome":
+        """The built-in outcome through which a compact model imitates these predictions."""
 
     @abstractmethod
     def divergence(self, expected: Floats, other: Floats) -> Floats:
         """For each row, the KL divergence of the ``other`` prediction from ``expected``."""
 
-    @abstractmethod
     def slopes(self, expected: Floats, other: Floats) -> tuple[Floats, Floats]:
-        """How fast each of the other's scores lowers `divergence`, and its curvature in each."""
+        """How fast a unit of each of the other's scores lowers `divergence`, and the curvature.
+
+        Only what `plain` returns needs this.
+        """
+        raise NotImplementedError
+
+    @abstractmethod
+    def agreement(self, expected: Floats, other: Floats, weight: Floats) -> float:
+        """How well other predictions agree with these over some rows, with 1 for wholly."""
+
+    def total_variation(self, expected: Floats, other: Floats) -> Floats:
+        """The share of each row's probability that lies elsewhere, as for two near normals."""
+        return np.sqrt(np.maximum(self.divergence(expected, other), 0) / np.pi)
 
     # ---- For explanations and exports ----
 
@@ -186,8 +211,16 @@ class Outcome(ABC):
     def scale(self, score: int) -> Scale:
         """The words for a change in the score at this position."""
 
+    def probabilities(self, expected: Floats) -> Floats | None:
+        """The probabilities of the classes, if the outcome has any."""
+        return None
+
+    def in_words(self, prediction: Any) -> str:
+        """One row's prediction, as a report shows it."""
+        return str(prediction)
+
     @abstractmethod
-    def describe(self, expected: Floats, score: int, name: Callable[[Any], str]) -> str:
+    def describe(self, prediction: Any, proba: Any, score: int, name: Callable[[Any], str]) -> str:
         """A sentence on one row's prediction, to go with that score. ``name`` words a value."""
 
     def contrast(self, scores: Floats) -> Floats:

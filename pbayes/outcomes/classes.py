@@ -120,11 +120,11 @@ class Classes(Outcome):
         """The start without the class weights."""
         return start - self.log_class_weight if self.log_class_weight else start
 
-    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any]]:
+    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any], Floats]:
         """The softmax, and the positions."""
         from pbayes.outcomes.likelihood import Softmax
 
-        return Softmax(), y.astype(np.int32)
+        return Softmax(), y.astype(np.int32), self.start_of_lists(start)
 
     def start_of_lists(self, start: Floats) -> Floats:
         """The logarithms of the base. Of two classes, its log odds."""
@@ -144,7 +144,7 @@ class Classes(Outcome):
 
         return log_probabilities(Softmax(), sampled, parameters, len(self.classes))
 
-    def plain(self) -> "Classes":
+    def plain(self, expected: Floats) -> "Classes":
         """The same classes under the softmax. Their weights are left to the patches."""
         return Classes(classes=self.classes, needs_base=self.needs_base)
 
@@ -156,14 +156,26 @@ class Classes(Outcome):
         """The difference in each probability, and the variance of that class's indicator."""
         return expected - other, other * (1 - other)
 
+    def agreement(self, expected: Floats, other: Floats, weight: Floats) -> float:
+        """The share of the rows with the same most probable class."""
+        return float(np.average(expected.argmax(axis=1) == other.argmax(axis=1), weights=weight))
+
+    def total_variation(self, expected: Floats, other: Floats) -> Floats:
+        """The share of each row's probability that lies on other classes."""
+        return np.abs(expected - other).sum(axis=-1) / 2
+
+    def probabilities(self, expected: Floats) -> Floats:
+        """They are the expected outcome."""
+        return expected
+
     def scale(self, score: int) -> Scale:
         """A score multiplies the odds of its class."""
         return Scale("odds", str(self.names[score]), multiplies=True)
 
-    def describe(self, expected: Floats, score: int, name: Callable[[Any], str]) -> str:
+    def describe(self, prediction: Any, proba: Any, score: int, name: Callable[[Any], str]) -> str:
         """The probability of the score's class, or else of the most probable one."""
-        about = int(expected.argmax()) if self.scale(score).of is None else score
-        return f"The probability of {name(self.classes[about])} is {expected[about]:.0%}."
+        about = int(proba.argmax()) if self.scale(score).of is None else score
+        return f"The probability of {name(self.classes[about])} is {proba[about]:.0%}."
 
     def contrast(self, scores: Floats) -> Floats:
         """Each class's score less the mean of the others. Of two classes, that is the log odds."""

@@ -14,14 +14,14 @@ from pbayes.tables.probabilities import SMALLEST_PROBABILITY
 
 @dataclass(frozen=True)
 class Distance:
-    """Probabilities beside the exact average. It prints as a sentence.
+    """Probabilities, or the means of an amount, beside the exact average. It prints as a sentence.
 
     Attributes
     ----------
     kl
         The mean over rows of KL(average ‖ probabilities), in nats.
     gap
-        The largest difference in any probability of any row.
+        The largest difference in any probability or mean of any row.
     noise
         The ``kl`` that the true average itself would get, from Monte Carlo error alone. A ``kl``
         of about this size cannot be told from zero.
@@ -30,7 +30,8 @@ class Distance:
     mean_gap_noise
         The ``mean_gap`` of Monte Carlo error alone.
     agreement
-        The share of rows with the same most probable class.
+        The share of rows with the same most probable class. For an amount, the share of the
+        variance of the average's means that the others account for.
     """
 
     kl: float
@@ -43,8 +44,8 @@ class Distance:
     def __str__(self) -> str:
         return (
             f"KL from the exact average is {self.kl:.2g}, where Monte Carlo error alone gives "
-            f"{self.noise:.2g}. Probabilities differ by {self.mean_gap:.3f} on average, and by "
-            f"up to {self.gap:.3f}."
+            f"{self.noise:.2g}. Predictions differ by {self.mean_gap:.3g} on average, and by "
+            f"up to {self.gap:.3g}."
         )
 
 
@@ -91,7 +92,7 @@ def distance(outcome: Outcome, by_chain: Floats, other: Floats, weight: Any = No
         noise=over_rows(outcome.divergence(by_chain, average).mean(axis=0)) / degrees_of_freedom,
         mean_gap=over_rows(gaps),
         mean_gap_noise=over_rows(chain_gaps.mean(axis=0)) / degrees_of_freedom**0.5,
-        agreement=over_rows(outcome.decide(average) == outcome.decide(other)),
+        agreement=outcome.agreement(average, other, weight),
     )
 
 

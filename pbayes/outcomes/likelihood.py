@@ -1,6 +1,6 @@
 """How scores give labels: the protocol that the sampler sees, and the softmax."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from pbayes.errors import InputError
+from pbayes._arrays import Floats
+from pbayes._jax import computing
+from pbayes.errors import InputError, check_integer
 
 #: The log density of each row's label, as a function of one of its scores.
 Conditional = Callable[[Float[Array, "*rows"]], Float[Array, "*rows"]]
@@ -78,6 +80,13 @@ def conditional(
     """The log density as a function of one score, by the likelihood's own shortcut if any."""
     if hasattr(likelihood, "conditional"):
         return likelihood.conditional(scores, y, parameters, index)
+    return of_one_score(likelihood, scores, y, parameters, index)
+
+
+def of_one_score(
+    likelihood: Any, scores: Array, y: Array, parameters: Array, index: Array
+) -> Conditional:
+    """The log density as a function of one score, with the others as they are."""
     is_changed = _positions(scores) == index
     return lambda score: likelihood.log_density(jnp.where(is_changed, score, scores), y, parameters)
 
@@ -91,6 +100,80 @@ def log_probabilities(
         return likelihood.log_density(scores, jnp.full(scores.shape[1:], label), parameters)
 
     return jax.vmap(of_class, out_axes=-1)(jnp.arange(n_classes))
+
+
+@dataclass(frozen=True)
+class FromDistribution:
+    """A NumPyro distribution as a `Likelihood`. `from_distribution` makes one."""
+
+    distribution: Callable[[Array, Array], Any]
+    n_scores: int
+    n_parameters: int
+    score_names: tuple[str, ...] | None
+
+    def sizes(self, n_classes: int) -> tuple[int, int]:
+        """The numbers of scores and of parameters, whatever the outcome."""
+        return self.n_scores, self.n_parameters
+
+    def log_density(self, scores: Array, y: Array, parameters: Array) -> Array:
+        """The distribution's log density at each row's outcome."""
+        return self.distribution(scores, parameters).log_prob(y)
+
+
+def from_distribution(
+    distribution: Callable[[Array, Array], Any],
+    n_scores: int = 1,
+    n_parameters: int = 0,
+    *,
+    score_names: Sequence[str] | None = None,
+) -> FromDistribution:
+    """Return a likelihood for either Bayesian estimator, from any NumPyro distribution.
+
+    A regressor gives the distribution ``y`` as it is, with any further columns on its last axis. A
+    classifier gives it each class's position. The prior expects scores of about 1, so multiply them
+    by the size of the outcome where that is far larger or smaller.
+
+    Parameters
+    ----------
+    distribution
+        A function of ``scores`` and ``parameters`` that returns the distribution of each row's
+        outcome. ``scores[i]`` is score i of all the rows, which may have any shape.
+    n_scores
+        How many scores a row has. Each gets a list of patches, and an offset joins the first.
+    n_parameters
+        How many numbers all rows share. Each has a standard normal prior.
+    score_names
+        What explanations call the scores.
+
+    Examples
+    --------
+    >>> import numpyro.distributions as dist
+    >>> waiting = from_distribution(lambda scores, _: dist.Exponential(jnp.exp(-scores[0])))
+    >>> waiting.log_density(jnp.zeros((1, 2)), jnp.array([1.0, 3.0]), jnp.zeros(0)).tolist()
+    [-1.0, -3.0]
+    """
+    if not callable(distribution) or hasattr(distribution, "log_prob"):
+        raise InputError(
+            "from_distribution takes a function of scores and parameters that returns a "
+            f"distribution, not {distribution!r}."
+        )
+    return FromDistribution(
+        distribution,
+        check_integer("n_scores", n_scores, 1, 100),
+        check_integer("n_parameters", n_parameters, 0, 1000),
+        None if score_names is None else tuple(score_names),
+    )
+
+
+def by_draw(function: Callable[..., Array], scores: Floats, *others: Any) -> NDArray[Any]:
+    """A JAX function of one draw's rows-by-scores and its other arrays, on every draw, in float64.
+
+    The draws may have any number of axes.
+    """
+    for _ in scores.shape[:-2]:
+        function = jax.vmap(function)
+    with computing(float64=True):
+        return np.asarray(function(jnp.asarray(scores), *map(jnp.asarray, others)))
 
 
 def score_names(likelihood: Any, n_scores: int) -> NDArray[Any]:

@@ -120,12 +120,12 @@ class OwnClasses(Classes):
     def _ranked(self, on_base: bool) -> "_Ranked":
         return _Ranked(self.likelihood, self.ranks, on_base)
 
-    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any]]:
+    def observed(self, y: NDArray[Any], start: Floats) -> tuple[Any, NDArray[Any], Floats]:
         """The likelihood and the ranks. A base that is not added goes along with each class."""
         if self.needs_base and not self.is_softmax:
             with_base = np.column_stack([y, self._log_base(start)]).astype(np.float32)
-            return self._ranked(on_base=True), with_base
-        return self.likelihood, np.array(self.ranks, np.int32)[y]
+            return self._ranked(on_base=True), with_base, self.start_of_lists(start)
+        return self.likelihood, np.array(self.ranks, np.int32)[y], self.start_of_lists(start)
 
     def start_of_lists(self, start: Floats) -> Floats:
         """Zeros, except under the softmax."""

@@ -40,7 +40,7 @@ class Teacher(NamedTuple):
     Attributes
     ----------
     outcome
-        The compact model's. It has a score for each of its outputs, and no parameters.
+        The compact model's. It has a score for each of its outputs, and θ is in its units.
     expected, start, weight
         For each row: the prediction to imitate, what the row starts from, and its weight.
     """
@@ -102,7 +102,8 @@ class _Student:
         outcome = self.teacher.outcome
         effects = np.eye(outcome.n_outputs)[self.target].T * theta
         scores = (effects.astype(self._dtype) @ self._covered).T
-        return outcome.expected(self.teacher.start, scores, np.zeros(0))
+        in_units = outcome.origins + outcome.units * scores
+        return outcome.expected(self.teacher.start, in_units, np.zeros(0))
 
     def loss(self, theta: Floats) -> float:
         """The objective."""
@@ -259,7 +260,9 @@ def choose_patches(
     """
     student, terms = _Student(candidates, teacher), candidates.meets.astype(np.float32)
     # Beside an intercept, a condition and its opposite are one rule, and not two rivals.
-    if student.n_targets == 1 and n_patches >= _FEWEST_FOR_AN_INTERCEPT:
+    # An amount always needs one, to hold its origin.
+    is_amount = teacher.outcome.n_outputs == 1
+    if is_amount or (student.n_targets == 1 and n_patches >= _FEWEST_FOR_AN_INTERCEPT):
         student.keep_an_intercept()
 
     def grow_to(size: int) -> None:

@@ -117,14 +117,14 @@ def row_section(
     moves = np.append(moves[named], [moves[rest].sum()] * bool(rest))
 
     scale, name = outcome.scale(about), found.score_name(about)
-    prediction = outcome.describe(row.probability, about, found.with_target)
+    prediction = outcome.describe(row.prediction, row.probability, about, found.with_target)
     lead = f"{prediction} Compared with the typical row:"
     table = {"Because": names, scale.unit.capitalize(): [scale.amount(move) for move in moves]}
     if scale.multiplies:
         table[scale.noun.capitalize()] = [f"×{scale.size(move):.3g}" for move in moves]
     draw = partial(_draw_row, names, moves, name, scale.unit)
     return Section(
-        f"Why row {number} is predicted as {found.with_target(row.prediction)}",
+        f"Why row {number} is predicted as {found.with_target(outcome.in_words(row.prediction))}",
         [lead, Plot(f"row-{number}", f"What moves row {number}", draw), Table.of_columns(table)],
     )
 

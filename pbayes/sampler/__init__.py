@@ -8,8 +8,8 @@
 The moves reach the rows through `rows.RowLayout`. The layout for a CPU is in `_fast`.
 """
 
-from pbayes.outcomes.likelihood import Likelihood, Softmax
+from pbayes.outcomes.likelihood import Likelihood, Softmax, from_distribution
 from pbayes.sampler.kernel import Kernel
 from pbayes.sampler.model import ListPrior
 
-__all__ = ["Kernel", "Likelihood", "ListPrior", "Softmax"]
+__all__ = ["Kernel", "Likelihood", "ListPrior", "Softmax", "from_distribution"]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from pbayes._arrays import Floats, Integers
@@ -54,7 +55,7 @@ class Kernel:
     ----------
     scored
         The codes, columns by rows, and the start, lists by rows, of the rows that `scores`
-        describes. By default these are the posterior's own rows.
+        describes, and each list's unit. By default these are the posterior's own rows.
     layout
         How the moves hold the rows. The default is tuned for a CPU.
     """
@@ -62,12 +63,12 @@ class Kernel:
     def __init__(
         self,
         posterior: model.ListPosterior,
-        scored: tuple[Integers, Floats] | None = None,
+        scored: tuple[Integers, Floats, Floats] | None = None,
         layout: RowLayout | None = None,
     ) -> None:
         self.posterior = posterior
         self.data = chain_data(posterior, layout or BitLayout.for_rows(len(posterior.y)))
-        self._scored = scored or (posterior.design.codes, posterior.start)
+        self._scored = scored or (posterior.design.codes, posterior.start, np.ones(1))
         self._scores = jax.jit(partial(_scores, posterior))
         self._log_density = jax.jit(partial(_log_density, posterior))
 
@@ -86,7 +87,7 @@ class Kernel:
         return _step(self.data, key, state)
 
     def scores(self, state: ChainState) -> Float[Array, "rows scores"]:
-        """Return the scores that the likelihood reads on each row of ``X``, any base included."""
+        """Return the scores of each row of ``X``, with any base or offset included."""
         return self._scores(state, *self._scored)
 
     def log_density(self, state: ChainState) -> Float[Array, ""]:
@@ -163,8 +164,10 @@ def _warm_up(data: ChainData, key: Array, state: ChainState, n_sweeps: Array) ->
 _step = jax.jit(transition)
 
 
-def _scores(posterior: model.ListPosterior, state: ChainState, codes: Array, start: Array) -> Array:
-    return (start + model.scores(posterior.design, lists_of(posterior, state), codes)).T
+def _scores(
+    posterior: model.ListPosterior, state: ChainState, codes: Array, start: Array, units: Array
+) -> Array:
+    return (start + units * model.scores(posterior.design, lists_of(posterior, state), codes)).T
 
 
 def _log_density(posterior: model.ListPosterior, state: ChainState) -> Array:

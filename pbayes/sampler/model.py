@@ -113,6 +113,8 @@ class ListPosterior:
     distribution
         The likelihood as NumPyro states it: from scores and parameters to the rows' distribution.
         It records the expected outcome as a deterministic site.
+    log_constant
+        What ``likelihood`` leaves out of the log likelihood, as nothing unknown changes it.
     n_rules, n_pairs
         The most rules and pairs that one list can have in use.
     n_parameters
@@ -126,6 +128,7 @@ class ListPosterior:
     prior: ListPrior
     likelihood: Likelihood
     distribution: Callable[[Array, Array], dist.Distribution]
+    log_constant: float
     n_rules: int
     n_pairs: int
     n_parameters: int
@@ -230,6 +233,7 @@ def log_density(posterior: ListPosterior, lists: Lists, shared: Hyperparameters)
     by_row = posterior.likelihood.log_density(total, y, lists.parameters)
     return (
         jnp.sum(weight * by_row)
+        + posterior.log_constant
         + _log_prior_of_rules(posterior.prior, posterior.design, lists, shared)
         + _log_prior_of_effects(posterior.prior, posterior.design, lists, shared.effect_scale)
         + _log_prior_of_pairs(posterior.prior, posterior.design, lists)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, PbayesWarning, counted, listed
 from pbayes.tables import limits
 from pbayes.tables.frames import as_array
 from pbayes.tables.values import Values, factorize, simplified, spell
@@ -58,6 +58,25 @@ def as_labels(y: Any) -> NDArray[Any]:
     return labels
 
 
+def as_numbers(given: Any, what: str, remedy: str) -> Floats:
+    """Finite numbers with the rows on the first axis, or an error that calls them ``what``."""
+    cells = np.atleast_1d(as_array(given))
+    if cells.dtype.kind == "c":
+        raise InputError(f"Complex data not supported. {what} must hold real numbers.")
+    numbers = np.asarray(cells, float) if cells.dtype.kind in "biuf" else None
+    if numbers is None:
+        numbers = factorize(cells.ravel()).row_numbers.reshape(cells.shape)
+    if (is_wrong := ~np.isfinite(numbers)).any():
+        first = tuple(np.argwhere(is_wrong)[0])
+        text = spell(cells[first])
+        problem = "missing (NaN or empty)" if text is None else f"{text!r}, not a finite number,"
+        raise InputError(
+            f"{what} is {problem} in row {first[0] + 1}, and lacks a number in "
+            f"{counted(is_wrong.reshape(len(cells), -1).any(axis=1).sum(), 'row')} in all. {remedy}"
+        )
+    return numbers
+
+
 def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     """The distinct labels, sorted. Labels that look like a quantity are refused."""
     values = factorize(labels)
@@ -72,12 +91,12 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
         raise InputError(
             f"{what}The target has {len(values.distinct):,} different values, such as "
             f"{listed(values.levels[:3])}, but must be classes: text or whole numbers, at most "
-            f"{limits.MAX_CLASSES:,} of them. Choose another column, or group the values."
+            f"{limits.MAX_CLASSES:,} of them. For an amount, use BayesianPatchRegressor."
         )
     if len(values.distinct) > MOST_NUMBERED_CLASSES and not np.isnan(values.numbers).any():
         warnings.warn(
             f"The target's {len(values.distinct):,} different numbers are taken as unrelated "
-            "classes. If they are amounts, group them first.",
+            "classes. If they are amounts or counts, use BayesianPatchRegressor.",
             PbayesWarning,
             stacklevel=2,
         )

@@ -63,9 +63,13 @@ def read_probabilities(given: Any, rows: Frame, classes: Sequence[Any] | Any, wh
     elif names:
         proba = proba[:, _column_order(names, classes, what)]
     _check_rows_add_up(proba)
-    if rows.index is not None and hasattr(given, "iloc"):
-        proba = proba[_row_order(given.index, rows.index, what)]
-    return proba
+    return proba[row_order(given, rows, what)]
+
+
+def row_order(given: Any, rows: Frame, what: str) -> Any:
+    """Return what puts given values in the order of the table's rows, by any index of both."""
+    has_indexes = rows.index is not None and hasattr(given, "iloc")
+    return _row_order(given.index, rows.index, what) if has_indexes else slice(None)
 
 
 def with_index_of(y: Any, rows: Frame) -> Frame:

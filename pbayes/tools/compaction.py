@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.utils.validation import check_is_fitted
 
 from pbayes._arrays import Floats, Integers
 from pbayes._jax import pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
-from pbayes.estimators.base import BasePatchClassifier
+from pbayes.estimators.base import PatchEstimator
 from pbayes.model.conditions import (
     AtLeast,
     Below,
@@ -24,9 +25,9 @@ from pbayes.model.conditions import (
     number_terms,
     terms,
 )
-from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
+from pbayes.model.score_model import ScoreModel
 from pbayes.outcomes.distance import distance
 from pbayes.patches.compaction import Candidates, Teacher, choose_patches, fit_patches
 from pbayes.tables.encoding import Column
@@ -38,6 +39,7 @@ from pbayes.tools.vocabulary import vocabulary
 _MOST_ROWS = 15_000
 _MOST_TERMS = 1500
 _MIXED_ROWS = 2000
+_ROWS_FOR_PARAMETERS = 10_000
 #: All mixed rows together weigh this share of the real ones, but at most as much as so many.
 _MIXED_WEIGHT, _MOST_MIXED_WEIGHT = 0.5, 150
 _MIXED_SHARE = 0.25  # of a row's cells
@@ -54,18 +56,20 @@ class Compaction:
     Attributes
     ----------
     model
-        The compact model: a plain list of patches, as a `PatchClassifier` makes.
+        The compact model: a `PatchModel` or a `RegressionModel` of one plain list of patches.
     kl
-        The mean KL divergence of its probabilities from the full model's, in nats.
+        The mean KL divergence of its predictions from the full model's, in nats. For an amount,
+        that is of the means alone, at the spread of the training outcomes.
     mean_gap, largest_gap
-        The mean and the maximum, over rows, of the largest difference in a class's probability.
+        The mean and the maximum, over rows, of the largest difference in a probability or a mean.
     agreement
-        The share of rows on which both predict the same class.
+        The share of rows on which both predict the same class. For an amount, the share of the
+        variance of the full model's means that it keeps.
     converged
         Whether the optimiser met its tolerance.
     """
 
-    model: PatchModel
+    model: Any
     kl: float
     mean_gap: float
     largest_gap: float
@@ -74,12 +78,13 @@ class Compaction:
 
 
 def compact(
-    model: BasePatchClassifier | PatchModel,
+    model: PatchEstimator | ScoreModel[Any],
     X: Any,
     n_patches: int = 30,
     *,
     sample_weight: Any = None,
     base_proba: Any = None,
+    offset: Any = None,
     random_state: Any = 0,
 ) -> Compaction:
     """Project a fitted model onto at most ``n_patches`` patches.
@@ -90,31 +95,31 @@ def compact(
     Parameters
     ----------
     model
-        A fitted patch classifier, or a `PatchModel`.
-    X, sample_weight, base_proba
+        A fitted patch classifier or regressor, or its ``model_``.
+    X, sample_weight, base_proba, offset
         Rows like those that will be predicted, usually the training rows. No labels are needed.
     n_patches
         The most patches to keep, at most 1,000. A patch is one condition for one class.
     random_state
         For the rows that are mixed from those of the table.
     """
-    if isinstance(model, BasePatchClassifier):
+    if isinstance(model, PatchEstimator):
         check_is_fitted(model)
         model = model.model_
-    if not isinstance(model, PatchModel):
-        raise InputError(f"compact takes a fitted patch classifier, not {type(model).__name__}.")
+    if not isinstance(model, ScoreModel):
+        raise InputError(f"compact takes a fitted patch estimator, not {type(model).__name__}.")
     n_patches = check_integer("n_patches", n_patches, 1, 1000)
     generator = np.random.default_rng(as_seed(random_state))
-    frame, start = model._inputs(X, base_proba)
+    base = base_proba if offset is None else offset
+    frame, start = model._inputs(X, base)
     if not frame.n_rows:
         raise InputError("compact needs rows on which to compare the models, but X is empty.")
     weight = as_weights(sample_weight, frame.n_rows)
 
-    plain = model.outcome.plain()
-    plain_start = plain.start(base_proba, frame)
-
     rows, origin, row_weight = _rows_to_imitate(frame, weight, generator)
     expected = model._expected(rows, start[origin])
+    plain = model.outcome.plain(expected)
+    plain_start = plain.start(base, frame)
     teacher = Teacher(plain, expected, plain_start[origin], row_weight)
     words, candidates = _terms(model, frame, weight, rows, teacher, n_patches)
     chosen, target, theta = choose_patches(candidates, teacher, n_patches)
@@ -122,6 +127,7 @@ def compact(
     theta, converged = fit_patches(covers.reshape(len(chosen), rows.n_rows), target, theta, teacher)
 
     conditions = [_in_words([words[i] for i in each], model.columns) for each in chosen]
+    theta = plain.units[target] * theta + plain.origins[target] * [not each for each in chosen]
     kept = tuple(dict.fromkeys(conditions))
     support = [weight[condition.covers(frame)].sum() for condition in conditions]
     small = replace(
@@ -139,13 +145,48 @@ def compact(
     real = np.flatnonzero(weight)
     small = replace(small, background=small._background(frame.take(real), weight[real]))
 
+    if plain.n_parameters:
+        some = generator.choice(frame.n_rows, _ROWS_FOR_PARAMETERS, p=weight / weight.sum())
+        parameters = _parameters(model, small, frame.take(some), start[some], generator)
+        small = replace(small, parameters=parameters[None])
+
     full = model._expected(frame, start)
     found = distance(plain, full[None], small._expected(frame, plain_start), weight)
     return Compaction(small, found.kl, found.mean_gap, found.gap, found.agreement, converged)
 
 
+def _parameters(
+    model: ScoreModel[Any],
+    small: ScoreModel[Any],
+    rows: Frame,
+    start: Floats,
+    generator: np.random.Generator,
+) -> Floats:
+    """The small model's spread and shapes, under which the full model's outcomes are likeliest.
+
+    That is the same projection, so the spread takes in what the few patches fail to explain.
+    """
+    outcomes = []
+    for some, scores in model._scores_by_draw(rows):
+        simulated = model.outcome.simulate(start[some], scores, model.parameters, generator)
+        draw = generator.integers(len(scores), size=scores.shape[1])
+        outcomes.append(simulated[draw, np.arange(scores.shape[1])])
+    y, scores = np.concatenate(outcomes).astype(float).ravel(), small._scorer(rows)
+
+    def loss(parameters: Floats) -> float:
+        log_likelihood = small.outcome.log_density(start, scores, parameters, y).sum()
+        return float(parameters @ parameters / 2 - log_likelihood)
+
+    return minimize(loss, np.zeros(small.outcome.n_parameters), method="Powell", tol=1e-4).x
+
+
 def _terms(
-    model: PatchModel, frame: Frame, weight: Floats, rows: Frame, teacher: Teacher, n_patches: int
+    model: ScoreModel[Any],
+    frame: Frame,
+    weight: Floats,
+    rows: Frame,
+    teacher: Teacher,
+    n_patches: int,
 ) -> tuple[list[Condition], Candidates]:
     """The terms, and which of the ``rows`` meet them. Of those with the same real rows, one."""
     n_bins = 8 if n_patches <= 15 else 16 if n_patches <= 50 else 32
