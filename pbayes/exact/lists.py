@@ -79,7 +79,7 @@ def sample_lists(posterior: ListPosterior) -> Lists:
         theta,
         *_sample_effects(posterior),
         *_sample_pairs(posterior),
-        parameters=_each("parameters", dist.Normal(), posterior.n_parameters),
+        _each("parameters", dist.Normal(), posterior.n_parameters),
     )
 
 
@@ -122,7 +122,7 @@ def _sample_effects(posterior: ListPosterior) -> tuple[Array, Array]:
     return jnp.hstack(tables), tau
 
 
-def _sample_pairs(posterior: ListPosterior) -> tuple[Array, ...]:
+def _sample_pairs(posterior: ListPosterior) -> tuple[Array, Array, Array, Array, Array]:
     prior, (terms, effects) = posterior.prior, (posterior.design.terms, posterior.design.effects)
     shape = (len(posterior.start), posterior.n_pairs)
     if not posterior.n_pairs:

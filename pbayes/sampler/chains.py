@@ -76,7 +76,7 @@ class Chains:
         self._kernel = Kernel(posterior)
         self._seeds = np.random.SeedSequence(seed).generate_state(2 * n_chains).reshape(-1, 2)
         self._n_warmup, self._n_done, self._progress = n_warmup, 0, progress
-        self._states = [self._kernel.init(seed) for seed in self._seeds]
+        self._states = [self._kernel.init(jax.device_put(seed)) for seed in self._seeds]
         self._counts: list[MoveCounts] = []
         self._compiling = threading.Lock()
         is_short = posterior.start.size * n_warmup * n_chains <= _SHORT_FIT

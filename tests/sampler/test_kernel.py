@@ -153,6 +153,7 @@ def test_every_function_can_be_traced_in_a_batch_of_chains_with_x64():
 def test_scores_are_those_of_the_fitted_model_on_every_row_of_the_table(monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"word": rng.choice(list("abc"), 60), "number": rng.normal(size=60)})
+    X["shop"] = ["large"] * 30 + [f"small {i}" for i in range(30)]  # the rare levels are pooled
     y = (X["word"] == "a") ^ (X["number"] > 0.5)
     X, y = pd.concat([X, X[:20]], ignore_index=True), np.append(y, y[:20])
     weight, base = np.ones(80), np.tile([0.2, 0.7], 40)
@@ -164,7 +165,10 @@ def test_scores_are_those_of_the_fitted_model_on_every_row_of_the_table(monkeypa
     states, draw = [], Chains._draw
     monkeypatch.setattr(Chains, "_draw", lambda *own: states.append(own[1]) or draw(*own))
     expected = estimator.fit(X, y, weight, base).predict_proba(X, base)[:, 1]
-    scores = estimator.kernel(X, y, weight, base).scores(jax.device_put(states[0]))
+    sampler = estimator.kernel(X, y, weight, base)
+    scores = sampler.scores(states[0])
+    assert sampler.posterior.design.pooled
+    assert len(sampler.posterior.y) == 60  # the repeated rows are merged
     np.testing.assert_allclose(special.expit(scores), expected[:, None], atol=1e-3)
 
 
