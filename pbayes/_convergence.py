@@ -8,7 +8,6 @@ folding, and localization", https://arxiv.org/abs/1903.08008.
 """
 
 import itertools
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from arviz_stats.base import array_stats  # ArviZ's statistics, without its slow
 from numpy.typing import ArrayLike
 
 from pbayes._arrays import Integers
-from pbayes.errors import PbayesWarning, counted
+from pbayes.errors import counted, warn
 
 #: Chains have converged if R-hat is at most this, and the next two limits hold as well.
 LARGEST_R_HAT = 1.02
@@ -151,11 +150,7 @@ def sample_until_converged(
             next_check = 1.25 * len(taken)  # a check costs in proportion to all the draws so far
 
     if not diagnostics.converged:
-        warnings.warn(
-            f"{diagnostics} The budget is spent, so take this average as rough.",
-            PbayesWarning,
-            stacklevel=2,
-        )
+        warn(f"{diagnostics} The budget is spent, so take this average as rough.")
     return jax.tree.map(_joined, *(each.draws for each in taken)), diagnostics
 
 

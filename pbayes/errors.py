@@ -1,7 +1,9 @@
 """What pbayes raises and warns with, and the phrases and checks that its messages share."""
 
 import difflib
+import inspect
 import numbers
+import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -12,6 +14,14 @@ class InputError(ValueError):
 
 class PbayesWarning(UserWarning):
     """A result was computed, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Give a `PbayesWarning` that points at the line from which pbayes was called."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pbayes."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PbayesWarning, stacklevel=level)
 
 
 def listed(names: Iterable[object], limit: int = 5) -> str:

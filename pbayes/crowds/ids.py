@@ -1,13 +1,12 @@
 """The ids of items and voters, which are matched as they are written."""
 
 import unicodedata
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_labels
 from pbayes.tables.numerals import looks_absent
@@ -72,11 +71,9 @@ def number_ids(column: NDArray[Any], role: str) -> tuple[NDArray[np.int32], NDAr
 
 def _warn_of_absent_ids(ids: NDArray[Any], role: str) -> None:
     if marks := [text for text in ids if isinstance(text, str) and looks_absent(text.strip())]:
-        warnings.warn(
+        warn(
             f"The {role} {listed(marks)} looks like a missing id, but its rows are taken to share "
-            f"one {role}. If they don't, name the {role} there, or drop those rows.",
-            PbayesWarning,
-            stacklevel=4,
+            f"one {role}. If they don't, name the {role} there, or drop those rows."
         )
 
 

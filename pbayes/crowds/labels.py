@@ -1,6 +1,5 @@
 """The known classes of some items, in whatever form they come, as one code for each item."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from pbayes.crowds.answers import Answers
 from pbayes.crowds.ids import as_column, match_ids
-from pbayes.errors import InputError, PbayesWarning, counted, listed
+from pbayes.errors import InputError, counted, listed, warn
 from pbayes.tables.labels import match_labels
 
 UNKNOWN = -1
@@ -56,11 +55,9 @@ def label_codes(answers: Answers, labels: Any) -> NDArray[np.int32]:
             "Spell them alike, or list every class with the answers (classes=, or --class)."
         )
     if len(strangers := items[(places < 0) & (given >= 0)]):
-        warnings.warn(
+        warn(
             f"Left out {counted(len(strangers), 'label')}, for unknown items: {listed(strangers)}. "
-            f"The answers name items such as {listed(answers.items[:3])}.",
-            PbayesWarning,
-            stacklevel=3,
+            f"The answers name items such as {listed(answers.items[:3])}."
         )
     is_usable = (places >= 0) & (given >= 0)
     places, given = places[is_usable], given[is_usable]

@@ -1,12 +1,10 @@
 """How well the sampler's chains agree on their predictions for some of the training rows."""
 
-import warnings
-
 import numpy as np
 
 from pbayes._arrays import Floats, Integers
 from pbayes._convergence import Diagnostics
-from pbayes.errors import PbayesWarning
+from pbayes.errors import warn
 from pbayes.estimators.training import TrainingSet
 from pbayes.outcomes.base import Outcome
 from pbayes.sampler.chains import ChainDraws
@@ -39,11 +37,9 @@ def disagreement(outcome: Outcome, expected: Floats, weight: Floats) -> float:
 def warn_of_doubts(diagnostics: Diagnostics, distance: float, n_sweeps: int) -> None:
     """Warn if the intervals cannot be trusted, and say what to raise."""
     if diagnostics.r_hat > WARNING_R_HAT or distance > WARNING_DISAGREEMENT:
-        warnings.warn(
+        warn(
             f"The chains disagree: R-hat is {diagnostics.r_hat:.2f} on the worst row, and on a "
             f"typical one a chain puts {distance:.1%} of the probability elsewhere than their "
             f"average does. That may still predict well, but raise n_sweeps from {n_sweeps:,} "
-            "(--sweeps) before trusting intervals and single rules.",
-            PbayesWarning,
-            stacklevel=3,
+            "(--sweeps) before trusting intervals and single rules."
         )

@@ -1,6 +1,5 @@
 """The outcome that a `BayesianPatchClassifier`'s ``likelihood`` and ``class_weight`` ask for."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pbayes._arrays import Floats
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.estimators.training import TrainingSet
 from pbayes.outcomes.classes import Classes
 from pbayes.outcomes.likelihood import Softmax
@@ -34,11 +33,9 @@ def with_likelihood(data: TrainingSet, likelihood: Any, order: Any) -> TrainingS
         ascending = list(dict.fromkeys(positions[positions >= 0].tolist()))
         outcome = replace(outcome, ranks=tuple(np.argsort(ascending).tolist()))
     elif not outcome.is_by_class and np.isnan(factorize(data.classes).numbers).any():
-        warnings.warn(
+        warn(
             f"The likelihood gets the classes in alphabetical order: {listed(data.classes)}. "
-            "If they have another, list them in it (classes=), or make y an ordered categorical.",
-            PbayesWarning,
-            stacklevel=4,
+            "If they have another, list them in it (classes=), or make y an ordered categorical."
         )
     return replace(data, outcome=outcome)
 
@@ -79,7 +76,7 @@ def _factors_by_class(class_weight: Mapping[Any, Any], classes: Any, are_declare
         named = f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}."
         if are_declared or gists & set(map(simplified, unknown)):
             raise InputError(named)
-        warnings.warn(f"{named} No row has it, so it is passed over.", PbayesWarning, stacklevel=5)
+        warn(f"{named} No row has it, so it is passed over.")
     factors = np.ones(len(classes))
     try:
         given = np.array(list(class_weight.values()), float)

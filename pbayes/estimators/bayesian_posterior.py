@@ -1,13 +1,12 @@
 """From a training table to the posterior that the sampler is given."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.schema import align
 from pbayes.sampler.design import ListDesign, make_design
@@ -79,11 +78,9 @@ def _check_size(data: TrainingSet, design: ListDesign, n_rules: int) -> None:
             "count rows: if yours are only relative, scale them to a mean of 1."
         )
     if weight.max() > _ROUGH_WEIGHT:
-        warnings.warn(
+        warn(
             f"Equal rows weigh up to {weight.max():.3g} together. The sampler works in float32, so "
-            "its intervals are then rough. Unless the weights are counts, scale them down.",
-            PbayesWarning,
-            stacklevel=4,
+            "its intervals are then rough. Unless the weights are counts, scale them down."
         )
     n_terms, n_rows = len(design.terms.share), len(weight)
     if (n_terms + n_rules) * n_rows > MAX_BITS:

@@ -1,6 +1,5 @@
 """The posterior average over whole lists of patches, for an amount or a count."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from pbayes._arrays import Floats
-from pbayes.errors import PbayesWarning, check_choice
+from pbayes.errors import check_choice, warn
 from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.training import Rows, TrainingSet, weighted_rows
 from pbayes.model.effects import Contributions
@@ -202,10 +201,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         start = self.model_.outcome.start(offset, frame)[some]
         predicted = self.model_._expected(frame.take(some), start).mean()
         if abs(predicted - actual[some].mean()) > actual.std() > 0:
-            warnings.warn(
+            warn(
                 f"The likelihood's mean is about {predicted:.3g}, and that of y is "
                 f"{actual.mean():.3g}. The prior expects scores of about 1. If yours must be far "
-                "larger, multiply them in the function that from_distribution gets, or rescale y.",
-                PbayesWarning,
-                stacklevel=3,
+                "larger, multiply them in the function that from_distribution gets, or rescale y."
             )

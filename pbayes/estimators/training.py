@@ -1,6 +1,5 @@
 """Check a training table, encode it and merge its equal rows."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import join_patches
 from pbayes.model.profile import Background
@@ -249,11 +248,9 @@ def training_set(
     check_size(rows.frame.n_rows, len(classes))
     is_unnamed = base_proba is not None and not hasattr(base_proba, "columns")
     if is_unnamed and declared is not None and list(as_labels(declared)) != list(classes):
-        warnings.warn(
+        warn(
             f"The columns of base_proba are taken in the sorted order {listed(classes)}, and not "
-            "in that of classes. To be sure, name the columns of a frame after the classes.",
-            PbayesWarning,
-            stacklevel=2,
+            "in that of classes. To be sure, name the columns of a frame after the classes."
         )
     outcome = Classes(classes=classes, needs_base=base_proba is not None)
     return rows.encoded(outcome, base_proba, n_bins, column_types)

@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 import tempfile
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from pbayes.errors import InputError, PbayesWarning
+from pbayes.errors import InputError, warn
 from pbayes.io.options import ReadOptions
 
 SourceLike = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -51,7 +50,7 @@ class Source:
 
     def warn(self, message: str, line: int | None = None) -> None:
         """Warn about a guess, or about something that was left out."""
-        warnings.warn(self._placed(message, line), PbayesWarning, stacklevel=2)
+        warn(self._placed(message, line))
 
     def _placed(self, message: str, line: int | None) -> str:
         return f"{self.name}: {message}" if line is None else f"{self.name}, line {line}: {message}"

@@ -1,6 +1,5 @@
 """Match a new table to the columns that a model was fitted on."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables.dates import read_dates
 from pbayes.tables.encoding import Column, as_levels, holds_numbers, unseen_values
 from pbayes.tables.frames import Frame, as_frame
@@ -96,11 +95,9 @@ def _with_names(frame: Frame, columns: Sequence[Column], named: bool, owner: str
             "as input. Pass the columns that it was fitted on."
         )
     if named:
-        warnings.warn(
+        warn(
             f"X has no column names, so its columns are taken to be {listed(names, 12)}, in that "
-            "order. To be sure of that, pass a frame.",
-            PbayesWarning,
-            stacklevel=2,
+            "order. To be sure of that, pass a frame."
         )
     return frame.renamed(names)
 
@@ -160,4 +157,4 @@ class Unseen:
 
 
 def _warn(rest: str) -> None:
-    warnings.warn(f"Values not seen in training {rest}", PbayesWarning, stacklevel=3)
+    warn(f"Values not seen in training {rest}")

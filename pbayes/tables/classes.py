@@ -1,6 +1,5 @@
 """The order of classes, and the number that stands for each in a vote."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables.labels import match_labels
 from pbayes.tables.numerals import looks_absent
 from pbayes.tables.values import number, simplified, spell
@@ -42,19 +41,13 @@ def class_positions(said: Any, classes: NDArray[Any], what: str) -> NDArray[np.i
 def warn_of_doubtful_classes(levels: Collection[str]) -> None:
     """Name the spelled classes that look like an abstention, or like another class."""
     if gaps := sorted(filter(looks_absent, levels)):
-        warnings.warn(
+        warn(
             f"{listed(gaps)} counts as a class. If it marks an abstention, leave those cells empty "
-            "or name it with --missing.",
-            PbayesWarning,
-            stacklevel=3,
+            "or name it with --missing."
         )
     n_spellings = Counter(filter(None, map(simplified, levels)))
     if alike := sorted(level for level in levels if n_spellings[simplified(level)] > 1):
-        warnings.warn(
-            f"{listed(alike)} count as different classes. If they are one, spell them alike.",
-            PbayesWarning,
-            stacklevel=3,
-        )
+        warn(f"{listed(alike)} count as different classes. If they are one, spell them alike.")
 
 
 def class_values(classes: NDArray[Any], must_be_numbers: bool) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -11,7 +10,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables import limits
 from pbayes.tables.amounts import mark_of_amounts
 from pbayes.tables.frames import Frame
@@ -154,11 +153,9 @@ def learn_columns(
     untyped = [name for name in frame.names if name not in kinds]
     row_names = [name for name in untyped if _names_rows(name, frame[name], weight)]
     if row_names:
-        warnings.warn(
+        warn(
             f"Left out {listed(row_names)}: nearly every row has a value of its own there, as in "
-            "a name or an id. To keep such a column, set its type (column_types, or --nominal).",
-            PbayesWarning,
-            stacklevel=2,
+            "a name or an id. To keep such a column, set its type (column_types, or --nominal)."
         )
     kinds |= dict.fromkeys(row_names, "ignore")
     return tuple(
@@ -303,11 +300,9 @@ def _common_levels(name: str, values: Values, weight: NDArray[np.float64]) -> li
     n_rows = count_rows(values, weight)
     is_common = are_common(n_rows)
     if n_rows[is_common].sum() < n_rows.sum() / 2:
-        warnings.warn(
+        warn(
             f"Left out most values of {name!r}: only a few rows hold each, as with names or "
-            "addresses. To learn and store them, set its type (column_types, or --nominal).",
-            PbayesWarning,
-            stacklevel=2,
+            "addresses. To learn and store them, set its type (column_types, or --nominal)."
         )
     if is_common.all():
         return values.levels
@@ -323,12 +318,10 @@ def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> Kind:
             distinct - len(words) > max(FEW_VALUES, 4 * len(words))
             and np.isnan(values.numbers).any()
         ):
-            warnings.warn(
+            warn(
                 f"Column {name!r} is mostly numbers, but is taken as nominal because of "
                 f"{listed(words, 3)}. If that marks a gap, read it as missing (missing=, or "
-                "--missing). To keep it nominal, set its type (column_types, or --nominal).",
-                PbayesWarning,
-                stacklevel=2,
+                "--missing). To keep it nominal, set its type (column_types, or --nominal)."
             )
         return "nominal"
     # In a tiny table even measurements have few values; codes are known by being repeated.

@@ -1,14 +1,13 @@
 """Turn the target column and the row weights into checked arrays."""
 
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers
-from pbayes.errors import InputError, PbayesWarning, counted, listed
+from pbayes.errors import InputError, counted, listed, warn
 from pbayes.tables import limits
 from pbayes.tables.frames import as_array
 from pbayes.tables.values import Values, factorize, simplified, spell
@@ -35,11 +34,9 @@ def labelled_rows(target: Values, name: str, n_columns: int, table: str = "") ->
         )
     if len(rows) < n_rows:
         opening = f"In {table}, the" if table else "The"
-        warnings.warn(
+        warn(
             f"{opening} target {name!r} is missing in "
-            f"{n_rows - len(rows):,} of {n_rows:,} rows, which are left out.",
-            PbayesWarning,
-            stacklevel=2,
+            f"{n_rows - len(rows):,} of {n_rows:,} rows, which are left out."
         )
     return rows
 
@@ -94,11 +91,9 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
             f"{limits.MAX_CLASSES:,} of them. For an amount, use BayesianPatchRegressor."
         )
     if len(values.distinct) > MOST_NUMBERED_CLASSES and not np.isnan(values.numbers).any():
-        warnings.warn(
+        warn(
             f"The target's {len(values.distinct):,} different numbers are taken as unrelated "
-            "classes. If they are amounts or counts, use BayesianPatchRegressor.",
-            PbayesWarning,
-            stacklevel=2,
+            "classes. If they are amounts or counts, use BayesianPatchRegressor."
         )
     found = labels[np.unique(values.codes, return_index=True)[1]]
     try:
@@ -146,7 +141,7 @@ def known_labels(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
     """The position of each label among the classes, or -1 with a warning if it is none."""
     positions, unknown = match_labels(labels, classes)
     if unknown:
-        warnings.warn(strange_labels(unknown, classes), PbayesWarning, stacklevel=3)
+        warn(strange_labels(unknown, classes))
     return positions
 
 
@@ -191,12 +186,10 @@ def warn_unless_counts(weight: Floats, labels: NDArray[Any]) -> None:
         by_class = np.bincount(classes + 1, weight) / np.maximum(np.bincount(classes + 1), 1)
         is_suspect = bool((weight == by_class[classes + 1]).all())
     if is_suspect:
-        warnings.warn(
+        warn(
             "The weights look like shares or costs, but are taken as counts of rows, so their size "
             "sets how much evidence there is. Divide them by their mean. In Python, "
-            "BayesianPatchClassifier also takes class_weight.",
-            PbayesWarning,
-            stacklevel=2,
+            "BayesianPatchClassifier also takes class_weight."
         )
 
 
@@ -206,9 +199,7 @@ def warn_of_other_order(X: Any, **others: Any) -> None:
         if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
             is_reordered = len(X) == len(other) and X.index.isin(other.index).all()
             if is_reordered:
-                warnings.warn(
+                warn(
                     f"X and {name} have the same index in different orders, and are paired by "
-                    f"position. To pair them by index, pass {name}.loc[X.index].",
-                    PbayesWarning,
-                    stacklevel=3,
+                    f"position. To pair them by index, pass {name}.loc[X.index]."
                 )

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from pbayes._arrays import Floats, Integers
 from pbayes._jax import pytree
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, PbayesWarning, check_integer, listed
+from pbayes.errors import InputError, PbayesWarning, check_integer, listed, warn
 from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.folds import group_folds, row_codes, stratified_folds, time_folds
 from pbayes.estimators.training import TrainingSet, training_set
@@ -140,11 +140,9 @@ def evaluate(
     if priced and of_interest is None:
         raise InputError("Costs are for one class against the rest. Name it: positive, --positive.")
     if len(alone := data.classes[np.bincount(data.labels) == 1]):
-        warnings.warn(
+        warn(
             f"Only one row has the class {listed(alone)}. No model can predict such a row when it "
-            "is held out, which raises the log loss of all alike.",
-            PbayesWarning,
-            stacklevel=2,
+            "is held out, which raises the log loss of all alike."
         )
     ignored = {column.name: "ignore" for column in data.columns if column.kind == "ignore"}
     estimator = clone(estimator).set_params(column_types={**(types or {}), **ignored})
@@ -188,12 +186,10 @@ def _cases(weight: Floats) -> Integers:
             f"The weights count {weight.sum():,.0f} rows, and evaluate's limit is "
             f"{limits.MAX_COUNTED_ROWS:,}. Scale them down; if they are not counts, to a mean of 1."
         )
-    warnings.warn(
+    warn(
         "The weights are whole numbers, so they are taken as counts of separate cases, and spread "
         "over the folds. If they are not counts, that flatters every model: divide them by their "
-        "mean.",
-        PbayesWarning,
-        stacklevel=3,
+        "mean."
     )
     return np.repeat(np.arange(len(weight)), weight.astype(np.intp))
 

@@ -1,6 +1,5 @@
 """Opinions and labels of any type as the floats that the kernels compare. NaN means none."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from pbayes._jax import is_traced
 from pbayes.crowds.answers import Answers, Names
 from pbayes.crowds.labels import label_codes
 from pbayes.crowds.sparse import SparseOpinions
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables import frames
 from pbayes.tables.classes import class_order, class_positions, class_values
 from pbayes.tables.labels import match_labels
@@ -103,11 +102,9 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         encoded = np.append(known, np.nan)[truths.codes]
         # Labels that were encoded before, and are infinite, have had their warning.
         if set(truths.levels) - {"inf"} and not np.isfinite(encoded).any():
-            warnings.warn(
+            warn(
                 f"No voter names any label: the labels are {listed(truths.levels)}, and the "
-                f"classes {listed(names)}. Spell them alike.",
-                PbayesWarning,
-                stacklevel=4,
+                f"classes {listed(names)}. Spell them alike."
             )
     return Ballots(said, encoded, values, names, opinions.dtype)
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from pbayes._arrays import bucket, padded
 from pbayes._jax import IN_BOUNDS, eager_float64, is_traced, pytree
 from pbayes.crowds.sparse import SparseOpinions, is_answered, with_silent_rows
-from pbayes.errors import InputError, PbayesWarning, check_choice
+from pbayes.errors import InputError, check_choice, warn
 from pbayes.voting import settings
 from pbayes.voting._fast.blocks import scan_blocks
 from pbayes.voting._fast.cut import cut_in_order, loads
@@ -198,11 +197,9 @@ def run(
     if is_eager:
         result = _unpad(jax.device_get(result), n_examples, n_rounds)
         if not result.in_range:
-            warnings.warn(
+            warn(
                 "The weights left their range, so later decisions mean little. The 'bounded' "
-                "rule keeps them inside it.",
-                PbayesWarning,
-                stacklevel=3,
+                "rule keeps them inside it."
             )
     return dataclasses.replace(result, decisions=ballots.decode(result.decisions))
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from pbayes._arrays import Integers
 from pbayes._jax import computing
-from pbayes.errors import InputError, PbayesWarning
+from pbayes.errors import InputError, warn
 from pbayes.experiments.sweeps.devices import Hardware, environment
 from pbayes.experiments.sweeps.grid import CellByCell, Cells, Demand, StackedCells
 from pbayes.experiments.sweeps.results import REPEATS, Finished
@@ -104,11 +103,9 @@ def _stacks(
     left = numbers[~is_done[numbers]]
     most = memory // hardware.n_devices // demand.memory
     if len(left) and not most:
-        warnings.warn(
+        warn(
             "A single cell may take more memory than the budget leaves it. Such cells run one at a "
-            "time on each device.",
-            PbayesWarning,
-            stacklevel=3,
+            "time on each device."
         )
     if hardware.is_cpu:
         most = min(most, *np.floor_divide(_ENOUGH_FOR_A_CPU, demand))

@@ -3,7 +3,6 @@
 No digest can see every edit, since code may read a global, a file or another module. Results can.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pbayes._arrays import Integers
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.experiments.sweeps.batches import Batch
 from pbayes.experiments.sweeps.devices import environment
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
@@ -105,11 +104,9 @@ def _compare(spec: Spec, cell: Batch, stored: Finished, fresh: Finished, workers
         [(_, again)] = workers.run(spec, [cell._replace(reseed=len(runs) * is_elsewhere)])
         runs.append(_metrics(spec, again, number))
     if is_noisy.any() and not is_elsewhere:
-        warnings.warn(
+        warn(
             "Some cells give other numbers each time, so a small edit of their code would not be "
-            "noticed. Let all their random choices follow from a random_state.",
-            PbayesWarning,
-            stacklevel=5,
+            "noticed. Let all their random choices follow from a random_state."
         )
 
 

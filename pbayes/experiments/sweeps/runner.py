@@ -1,7 +1,6 @@
 """Run the cells of a spec that are not done yet, and save each batch as it ends."""
 
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pbayes.errors import PbayesWarning, counted
+from pbayes.errors import counted, warn
 from pbayes.experiments.sweeps.batches import plan, read_memory
 from pbayes.experiments.sweeps.cluster import connect
 from pbayes.experiments.sweeps.progress import Progress
@@ -89,4 +88,4 @@ def _warn_of_doubts(results: SweepResults) -> None:
     if len({str(found.get("versions", {}).get("pbayes")) for found in results.environments}) > 1:
         doubts.append("The cells come from more than one version of pbayes: see environments.")
     for doubt in doubts:
-        warnings.warn(doubt, PbayesWarning, stacklevel=4)
+        warn(doubt)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from pbayes._files import atomic_write, read_document
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.experiments.sweeps.results import (
     METRICS,
     Finished,
@@ -98,11 +97,9 @@ def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
     manifest = _read_manifest(Path(folder))
     results = gather(manifest, _read_batches(Path(folder), manifest))
     if len(results.table) < results.n_cells:
-        warnings.warn(
+        warn(
             f"Only {len(results.table):,} of {results.n_cells:,} cells are done, so means may "
-            "cover different runs. Run the sweep again to finish it.",
-            PbayesWarning,
-            stacklevel=2,
+            "cover different runs. Run the sweep again to finish it."
         )
     return results
 
@@ -172,11 +169,9 @@ def _read_batches(folder: Path, manifest: Manifest) -> list[Finished]:
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             damaged.append(path)
     if damaged:
-        warnings.warn(
+        warn(
             f"In {folder / _BATCHES}, {listed(path.name for path in damaged)} cannot be read, so "
-            "those cells count as not done.",
-            PbayesWarning,
-            stacklevel=3,
+            "those cells count as not done."
         )
     return batches
 

@@ -1,12 +1,11 @@
 """Set up a vote: match a table's voters and classes to those of the saved weights."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from pbayes.errors import InputError, PbayesWarning, check_choice, listed
+from pbayes.errors import InputError, check_choice, listed, warn
 from pbayes.tables.classes import class_order
 from pbayes.tables.values import factorize, spell
 from pbayes.tools.vote.result import Vote, VoteSettings
@@ -50,11 +49,7 @@ def hold_vote(
     ballots = read_ballots(table.among(voters), table.labels, names, settings.ordinal)
     if ballots.labels is not None and np.isnan(ballots.labels).all():
         ballots = replace(ballots, labels=None)
-        warnings.warn(
-            f"The column {table.label!r} is empty, so it can neither score the vote nor teach it.",
-            PbayesWarning,
-            stacklevel=2,
-        )
+        warn(f"The column {table.label!r} is empty, so it can neither score the vote nor teach it.")
     n_clusters = min(settings.n_clusters, len(ballots.opinions))
     ordering = choose_ordering(settings.ordering, find_rule(settings.rule), feedback == "labels")
     settings = replace(settings, n_clusters=n_clusters, ordering=ordering, feedback=feedback)
@@ -64,11 +59,9 @@ def hold_vote(
 def _choose_feedback(table: OpinionTable, given: str | None, saved: SavedWeights | None) -> str:
     """What conflicts are counted against: by default the labels, or else the vote's decisions."""
     if given is None and table.label is None and saved:
-        warnings.warn(
+        warn(
             "There are no labels, so the saved weights now learn from the vote's own decisions. "
-            "Confirm that with --feedback decisions, or keep the file as it is with --no-save.",
-            PbayesWarning,
-            stacklevel=3,
+            "Confirm that with --feedback decisions, or keep the file as it is with --no-save."
         )
     feedback = given or ("decisions" if table.label is None else "labels")
     check_choice("feedback", feedback, FEEDBACK)
@@ -99,5 +92,5 @@ def _match_voters(table: OpinionTable, settings: VoteSettings, saved: SavedWeigh
         (new, "Not in the saved weights, and so starting afresh"),
     ):
         if names:
-            warnings.warn(f"{what}: {listed(names)}.", PbayesWarning, stacklevel=3)
+            warn(f"{what}: {listed(names)}.")
     return [*saved.voters, *new]

@@ -1,6 +1,5 @@
 """Tell the columns of a table of opinions apart: voters, the label, and names of rows."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from pbayes.crowds.answers import Answers
 from pbayes.crowds.ids import id_text, match_ids
 from pbayes.crowds.long_table import usual_columns
-from pbayes.errors import InputError, PbayesWarning, listed
+from pbayes.errors import InputError, listed, warn
 from pbayes.tables.classes import warn_of_doubtful_classes
 from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.names import match_name
@@ -152,15 +151,13 @@ def _guess_voters(frame: Frame, names: list[str], label: str | None) -> tuple[li
     ids = [name for name in names if names_rows(name)]
     voters = [name for name in names if name not in ids]
     if unsure := [name for name in ids if not _is_called_id(name)]:
-        _warn(
+        warn(
             f"Left out of the vote, as names of rows: {listed(unsure)}. "
             "Confirm that with --id, or choose the voters with --voter."
         )
     suspects = [name for name in voters if name.casefold().replace(" ", "_") in _LABEL_NAMES]
     if suspects and label is None:
-        _warn(
-            f"{listed(suspects)} is counted as a voter. If it is the truth, name it with --label."
-        )
+        warn(f"{listed(suspects)} is counted as a voter. If it is the truth, name it with --label.")
     return voters, ids
 
 
@@ -191,9 +188,5 @@ def _check_classes(
                 f"{cause}, so these do not look like voters who name the same classes. {_IF_LONG} "
                 "If each voter has a column, name each with --voter."
             )
-        _warn(f"{cause}. Spell the classes alike, or choose the voters with --voter.")
+        warn(f"{cause}. Spell the classes alike, or choose the voters with --voter.")
     warn_of_doubtful_classes(n_columns_with)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, PbayesWarning, stacklevel=2)
