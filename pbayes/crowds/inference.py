@@ -156,8 +156,9 @@ def _in_batches(answers: Answers, labels: NDArray[np.int32]) -> Batches:
     n_batches = -(-rows_so_far[-1] * n_classes // _CELLS_AT_ONCE)
     batch_of_item = (rows_so_far - 1) * n_batches // rows_so_far[-1]
     batch_of_answer = batch_of_item[answers.item]
-    size = bucket(np.bincount(batch_of_answer).max(), 2048, steps=8)
-    most_items = bucket(np.bincount(batch_of_item).max() + 1, 2048, steps=4)
+    smallest = 2048 if n_batches == 1 else 8  # all small crowds share a compilation
+    size = bucket(np.bincount(batch_of_answer).max(), smallest, steps=8)
+    most_items = bucket(np.bincount(batch_of_item).max() + 1, smallest, steps=4)
 
     def batch(number: int) -> Batches:
         (items,), inside = np.nonzero(batch_of_item == number), batch_of_answer == number

@@ -90,7 +90,8 @@ def scan_blocks(
 
     blank = fetch(0, rows[:width]), jnp.full(width, jnp.nan, float)  # has no targets to learn from
     tally = jax.tree.map(jnp.zeros_like, jax.eval_shape(count, *blank))
-    start = varying_with((state, tally, *blank), rule, state, table, labels, rows, cluster, classes)
+    start: Any = (state, tally, *blank)
+    start = varying_with(start, rule, state, table, labels, rows, cluster, classes)
     blocks = jnp.arange(n_blocks), rows.reshape(n_blocks, width), begins_cluster
     (state, *_), (by_slot, weights) = lax.scan(step, start, blocks)
     decisions = by_slot[:-1, 0] if is_packed else jnp.take(by_slot, slot, fill_value=jnp.nan)
