@@ -64,5 +64,5 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=["table", "calibration"])
     parser.add_argument("names", nargs="*", default=list(protocol.TABLE_1))
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "Values not seen in training|NOT CONVERGED")
+    warnings.filterwarnings("ignore", "Values not seen|New rows are unlike|NOT CONVERGED")
     table(options.names) if options.measure == "table" else calibration()

@@ -72,7 +72,7 @@ def held_out(make_model, X, y):
     proba = np.zeros((len(y), y.max() + 1))
     for train, test in folds(y):
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Values not seen in training")
+            warnings.filterwarnings("ignore", "Values not seen in training|New rows are unlike")
             model = make_model().fit(X.iloc[train], y[train])
             proba[np.ix_(test, model.classes_)] = model.predict_proba(X.iloc[test])
     return proba

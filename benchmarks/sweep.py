@@ -93,7 +93,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--every", type=int, default=1, help="loop over every Nth cell, and scale")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "Values not seen in training")
+    warnings.filterwarnings("ignore", "Values not seen in training|New rows are unlike")
     X, y = load("vote")
     print(f"{'Seconds for 1,000 cells':<34}    Loop   Sweep  Ratio  First sweep  Equal errors")
     for name, case in [

@@ -49,7 +49,8 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write each row's predicted class and class probabilities, as CSV."""
-    from pbayes.model.schema import Unseen, align
+    from pbayes.model.new_rows import NewRows
+    from pbayes.model.schema import align
     from pbayes.model.storage import load
 
     output = None if output == Path("-") else output
@@ -58,21 +59,21 @@ def predict(
     ids = [name.strip() for name in ids or []]
     if not output and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file
-    unseen = Unseen(model.columns)
+    new_rows = NewRows(model.columns, model._histograms)
     with atomic_write(output) if output else nullcontext(sys.stdout) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         for number, chunk in enumerate(chunks_for(model, data, reading, ids)):
             copied = [find_column(chunk.columns, name, "--id") for name in ids]
             base = base_proba(model, chunk, proba)
             frame = align(chunk, model.columns, model.named)
-            unseen.look_at(frame)
+            new_rows.look_at(frame)
             found = _predictions(model, frame, base, interval)
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
             columns = [_texts(chunk[name]) for name in copied] + list(found.values())
             writer.writerows(zip(*columns, strict=True))
-    unseen.warn()
+    new_rows.warn()
 
 
 def chunks_for(

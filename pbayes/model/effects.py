@@ -126,6 +126,7 @@ class Explainer:
             importance=importance,
             pairs=np.array(pairs, np.intp).reshape(-1, 2),
             pair_strength=np.array([strength[pair] for pair in pairs], float),
+            histograms=background.histograms(self.columns),
         )
 
     def fits(self, profile: Profile) -> bool:
@@ -136,7 +137,12 @@ class Explainer:
             len(profile.frequencies) == self.conjunctions.n_frequencies
             and list(map(len, profile.shares)) == n_cells
             and list(map(len, profile.centres)) == n_centres
-            and len(profile.importance) == len(self.columns)
+            and len(profile.importance) == len(profile.histograms) == len(self.columns)
+            and all(
+                column.kind == "ignore"
+                or each.counts.shape[1] == n_codes(replace(column, cuts=each.cuts)) + 1
+                for column, each in zip(self.columns, profile.histograms, strict=True)
+            )
         )
 
     def baseline(self, frequencies: Floats) -> Floats:

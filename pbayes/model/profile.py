@@ -1,13 +1,39 @@
-"""What a model keeps of its training rows, in order to explain itself by column."""
+"""What a model keeps of its training rows, to explain itself and to notice unlike rows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pbayes._arrays import Floats, Integers
+from pbayes.tables.encoding import Column, encode, n_codes, quantile_cuts
 from pbayes.tables.frames import Frame
 from pbayes.tables.values import Values
+
+_N_BINS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """How many training rows had each value of one column.
+
+    Attributes
+    ----------
+    cuts
+        Those of a numeric column, at its quantiles, however few of them the model uses.
+    counts
+        The `count_cells` of the rows. If they had weights, a second line has the weighted counts.
+    """
+
+    cuts: tuple[float, ...]
+    counts: Floats
+
+
+def count_cells(column: Column, values: Values, weight: Floats | None = None) -> Floats:
+    """Return the rows in each level or interval, then those with a gap, and then all others."""
+    size = n_codes(column) + 1
+    return np.bincount(encode(column, values).astype(np.intp) % size, weight, size).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +51,8 @@ class Profile:
         For each column, the mean size of its contribution.
     pairs, pair_strength
         The strongest pairs of columns, as two positions each, and their mean interaction.
+    histograms
+        For each column, what new rows are compared with.
     """
 
     frequencies: Floats
@@ -33,6 +61,7 @@ class Profile:
     importance: Floats
     pairs: Integers
     pair_strength: Floats
+    histograms: list[Histogram]
 
 
 class Background(NamedTuple):
@@ -40,6 +69,28 @@ class Background(NamedTuple):
 
     columns: dict[str, Values]
     weight: Floats
+
+    def histograms(self, columns: Sequence[Column]) -> list[Histogram]:
+        """Return a histogram of each column. That of an ignored one is empty."""
+        weights: list[Floats | None] = [None]
+        if (self.weight != 1).any():
+            # Weights that are not counts of cases are scaled to Kish's effective sample size.
+            share, are_counts = self.weight / self.weight.sum(), not (self.weight % 1).any()
+            weights.append(self.weight if are_counts else share / (share @ share))
+
+        def histogram(column: Column) -> Histogram:
+            if column.kind == "ignore":
+                return Histogram((), np.zeros((1, 0)))
+            values = self.columns[column.name]
+            cuts: tuple[float, ...] = ()
+            if column.kind == "numeric":
+                codes = values.codes.astype(np.intp) + 1
+                mass = np.bincount(codes, self.weight, len(values.distinct) + 1)[1:]
+                cuts = quantile_cuts(values.numbers, mass, _N_BINS)
+            counts = [count_cells(replace(column, cuts=cuts), values, each) for each in weights]
+            return Histogram(cuts, np.round(counts, 2))
+
+        return list(map(histogram, columns))
 
     def sample(self, most_rows: int) -> tuple[Frame, Floats]:
         """All the rows or, of many, a sample that is the same every time."""

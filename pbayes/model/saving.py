@@ -37,7 +37,7 @@ def save(model: ModelContents[Any], profile: Profile | None, path: str | os.Path
         "draws": None if model.draws is None else _as_dict(model.draws),
         "parameters": model.parameters if model.parameters.size else None,
         "spread": model.spread,
-        "profile": profile and _as_dict(profile) | {"pairs": profile.pairs.ravel()},
+        "profile": profile and _profile_record(profile),
     }
     lines = [
         f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_list)}'
@@ -45,6 +45,13 @@ def save(model: ModelContents[Any], profile: Profile | None, path: str | os.Path
     ]
     with atomic_write(path) as stream:
         stream.write("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _profile_record(profile: Profile) -> dict[str, Any]:
+    histograms = [
+        {"cuts": each.cuts, "counts": each.counts.tolist()} for each in profile.histograms
+    ]
+    return _as_dict(profile) | {"pairs": profile.pairs.ravel(), "histograms": histograms}
 
 
 def _as_dict(record: Any) -> dict[str, Any]:

@@ -17,10 +17,11 @@ from pbayes.model.effects import Contributions, Effect, Explainer, Interaction
 from pbayes.model.estimator import FrozenEstimator
 from pbayes.model.explanations import explain_rows
 from pbayes.model.matching import Masks
+from pbayes.model.new_rows import NewRows
 from pbayes.model.patches import INTERVAL_MASS
-from pbayes.model.profile import Background, Profile
+from pbayes.model.profile import Background, Histogram, Profile
 from pbayes.model.rules import RankedRules
-from pbayes.model.schema import Unseen, align
+from pbayes.model.schema import align
 from pbayes.model.scorecard import Scorecard, make_scorecard
 from pbayes.model.scorer import Scorer
 from pbayes.model.shapley import MOST_PARTS
@@ -139,11 +140,14 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
     # The methods below serve the rest of the package, which checks a table once with `_inputs`
     # and then passes on its frame and its start.
 
-    def _inputs(self, X: Any, base: Any) -> tuple[Frame, Floats]:
-        """The table under the model's column names, and what its rows start from."""
+    def _inputs(self, X: Any, base: Any, is_test: bool = False) -> tuple[Frame, Floats]:
+        """The table under the model's column names, and what its rows start from.
+
+        The rows of a test, such as a fold of a sorted table, may differ in their frequencies.
+        """
         frame = align(X, self.columns, self.named)
         start = self.outcome.start(base, frame)
-        Unseen(self.columns).look_at(frame).warn()
+        NewRows(self.columns, () if is_test else self._histograms).look_at(frame).warn()
         return frame, start
 
     def _expected(self, frame: Frame, start: Floats) -> Floats:
@@ -208,6 +212,12 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
             if max(widths, default=0) <= MOST_PARTS
             else None
         )
+
+    @cached_property
+    def _histograms(self) -> list[Histogram]:
+        if isinstance(self.background, Background):  # which spares the rest of the profile
+            return self.background.histograms(self.columns)
+        return [] if self.background is None else self.background.histograms
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -1,6 +1,7 @@
 """Load a model from the file that `saving` wrote. pydantic checks it against the records below."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -14,7 +15,7 @@ from pbayes.errors import InputError
 from pbayes.model.conditions import Term, conjunction
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import Draws, make_patches
-from pbayes.model.profile import Profile
+from pbayes.model.profile import Histogram, Profile
 from pbayes.model.regression import RegressionModel, model_of
 from pbayes.model.saving import FORMAT, TERM_KINDS, VERSION
 from pbayes.outcomes.base import Outcome
@@ -208,6 +209,17 @@ class _Draws(_Record):
         return Draws(start=np.array(self.start, np.intp), patch=patch, theta=np.array(self.theta))
 
 
+class _Histogram(_Record):
+    cuts: tuple[float, ...]
+    counts: list[list[Annotated[_Number, Field(ge=0)]]] = Field(min_length=1)
+
+    def histogram(self) -> Histogram:
+        """The lists as arrays."""
+        _require(len(set(map(len, self.counts))) == 1, "the lists in 'counts' differ in length")
+        _require(list(self.cuts) == sorted(self.cuts), "the cuts of a histogram do not ascend")
+        return Histogram(self.cuts, np.array(self.counts))
+
+
 class _Profile(_Record):
     frequencies: list[_Share]
     shares: list[list[_Share]]
@@ -215,17 +227,23 @@ class _Profile(_Record):
     importance: list[_Number]
     pairs: list[_Position]
     pair_strength: list[_Number]
+    histograms: list[_Histogram] | None = None
 
-    def profile(self, n_columns: int) -> Profile:
-        """The lists as arrays."""
+    def profile(self, columns: Sequence[Column], n_rows: float) -> Profile:
+        """The lists as arrays. Version 2 has no histograms, so its shares of the rows stand in."""
+        histograms = self.histograms or [
+            _Histogram(cuts=column.cuts, counts=[[n_rows * share for share in shares]])
+            for column, shares in zip(columns, self.shares, strict=False)
+        ]
         _require(len(self.pairs) == 2 * len(self.pair_strength), "a pair lacks its strength")
         return Profile(
             frequencies=np.array(self.frequencies),
             shares=list(map(np.array, self.shares)),
             centres=list(map(np.array, self.centres)),
             importance=np.array(self.importance),
-            pairs=_positions(self.pairs, n_columns, "pairs").reshape(-1, 2),
+            pairs=_positions(self.pairs, len(columns), "pairs").reshape(-1, 2),
             pair_strength=np.array(self.pair_strength),
+            histograms=[record.histogram() for record in histograms],
         )
 
 
@@ -283,6 +301,8 @@ class _File(_Record):
         )
         if self.profile is None:
             return model
-        profile = self.profile.profile(len(self.columns))
+        profile = self.profile.profile(
+            model._explainer.columns, max(self.patches.support, default=0)
+        )
         _require(model._explainer.fits(profile), "the profile does not fit the model")
         return replace(model, background=profile)
