@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from pbayes._files import atomic_write
+from pbayes._text import printable
 from pbayes.cli.options import ModelFile, check_outputs
 from pbayes.cli.output import say
 from pbayes.cli.predict import chunks_for
 from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError
-from pbayes.report.sections import printable
 
 
 class Form(StrEnum):

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,8 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from pbayes.report.sections import Report, Table, printable
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-
-
-def csv_cell(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula.
-
-    >>> [csv_cell(text) for text in ("=1+1", "-3.5", "yes")]
-    ["'=1+1", '-3.5', 'yes']
-    """
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text.strip()) > 1
-    return printable(f"'{text}" if is_formula and not _NUMBER.fullmatch(text) else text)
+from pbayes._text import printable
+from pbayes.report.sections import Report, Table
 
 
 def console(stderr: bool = False) -> Console:

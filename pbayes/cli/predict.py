@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pbayes._files import atomic_write
+from pbayes._text import csv_cell
 from pbayes.cli import probabilities
 from pbayes.cli.options import ModelFile, check_outputs
-from pbayes.cli.output import csv_cell
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, reads_table
 from pbayes.errors import InputError

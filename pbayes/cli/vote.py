@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pbayes._files import atomic_write
+from pbayes._text import csv_cell
 from pbayes.cli import runtime
 from pbayes.cli.options import AsJson, Page, Seed, check_outputs, given, option_group, optional
-from pbayes.cli.output import csv_cell, deliver, note
+from pbayes.cli.output import deliver, note
 from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError
 from pbayes.tables.names import find_column

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from pbayes._files import atomic_write
+from pbayes._text import printable
 from pbayes.report.plots import COLOURS
-from pbayes.report.sections import Plot, Report, Section, printable
+from pbayes.report.sections import Plot, Report, Section
 
 _STYLE: Any = {
     "axes.grid": True,

@@ -4,7 +4,6 @@
 and each of those escapes it. Assembling a report draws nothing, and needs no Matplotlib.
 """
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -12,9 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-# Control characters other than a line feed, marks that reorder text, and lone surrogates.
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -158,12 +154,3 @@ def shortened(text: object, length: int) -> str:
     """Fit text from a table on one line of at most this length."""
     line = "".join(char if char.isprintable() else " " for char in str(text))
     return line if len(line) <= length else line[: length - 1] + "…"
-
-
-def printable(text: object) -> str:
-    r"""Spell out the characters that a terminal or a browser would obey.
-
-    >>> print(printable("\x1b[31mred"))
-    \x1b[31mred
-    """
-    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
