@@ -9,6 +9,7 @@ descends through that. To read the method, start with `steps.clustered_voting`. 
 from pbayes.crowds.answers import Answers, answers
 from pbayes.crowds.inference import Inference, infer
 from pbayes.voting.learning import Learned, LearnedOrdering, learn
+from pbayes.voting.prediction import shares
 from pbayes.voting.protocol import Disagreement, Ordering, Tally, WeightRule
 from pbayes.voting.relaxation import RelaxedRun, rank_scores, relax
 from pbayes.voting.rules import (
@@ -20,7 +21,6 @@ from pbayes.voting.rules import (
 )
 from pbayes.voting.sequence import Run, run
 from pbayes.voting.settings import clusters_for_budget
-from pbayes.voting.standing import shares
 from pbayes.voting.steps import Bounded
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Vote with weights that stand still, as for new examples after learning."""
+"""Vote with fixed weights, as for new examples after learning."""
 
 from typing import Any
 
