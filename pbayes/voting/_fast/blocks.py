@@ -78,7 +78,7 @@ def scan_blocks(
 
     # A step learns from one block and votes on the next, so the decisions pass through the carry.
     # Otherwise XLA repeats the vote inside each count that uses it, which is several times slower.
-    def step(carry: tuple[Any, ...], coming: tuple[Array, ...]) -> tuple[Any, tuple[Array, Array]]:
+    def step(carry: Any, coming: Any) -> tuple[Any, Any]:
         (state, tally, *last_block), (number, rows, begins_cluster) = carry, coming
         tally = jax.tree.map(jnp.add, tally, count(*last_block))
         state = update(rule, state, tally, is_due=begins_cluster)
