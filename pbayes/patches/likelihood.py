@@ -14,7 +14,7 @@ PerPatch = Float[Array, "*patches"]
 AtTheta = Float[Array, "*nodes_and_patches"]
 
 
-class Outcomes(Protocol):
+class CoveredRows(Protocol):
     """What the covered rows show, and what the patched classifier expects of them.
 
     A row of the patch's class is a hit, and any other row is a miss.

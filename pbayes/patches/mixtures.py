@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from pbayes._jax import pytree
 from pbayes.patches.estimates import ThetaPosterior
-from pbayes.patches.likelihood import Outcomes, PerPatch
+from pbayes.patches.likelihood import CoveredRows, PerPatch
 from pbayes.patches.modes import mode_in_alpha, mode_in_theta, projection
 from pbayes.patches.priors import DistributionPrior, Prior
 
@@ -57,7 +57,7 @@ def mixed_logit(logit: Array, log_share: Array) -> Array:
 
 
 def mix(
-    parts: ThetaPosterior, rows: Outcomes, prior: Prior, interval_mass: float | Array
+    parts: ThetaPosterior, rows: CoveredRows, prior: Prior, interval_mass: float | Array
 ) -> ThetaPosterior:
     """The posterior under the whole mixture, from the parts' posteriors that `over_parts` gave."""
     log_share = jax.nn.log_softmax(parts.log_bayes_factor, axis=0)

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from pbayes.patches.likelihood import AtTheta, Outcomes, PerPatch, safe_log
+from pbayes.patches.likelihood import AtTheta, CoveredRows, PerPatch, safe_log
 from pbayes.patches.priors import Prior
 from pbayes.patches.roots import find_root, value_and_slope
 
@@ -15,26 +15,26 @@ def prior_slope(prior: Prior, theta: AtTheta) -> AtTheta:
     return value_and_slope(prior.log_density, theta)[1]
 
 
-def pulls(rows: Outcomes, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
+def slope_terms(rows: CoveredRows, theta: AtTheta) -> tuple[AtTheta, AtTheta]:
     """Two positive terms whose difference is the slope of the log likelihood."""
     log_hits, log_misses = rows.log_expected(theta)
     log_total = safe_log(rows.hits + rows.misses)
     return rows.hits * jnp.exp(log_misses - log_total), rows.misses * jnp.exp(log_hits - log_total)
 
 
-def imbalance(rows: Outcomes, prior_slope: AtTheta, theta: AtTheta) -> AtTheta:
+def imbalance(rows: CoveredRows, prior_slope: AtTheta, theta: AtTheta) -> AtTheta:
     """Has the opposite sign to the posterior's slope, but is nearly linear, which suits Newton."""
-    up, down = pulls(rows, theta)
+    up, down = slope_terms(rows, theta)
     shared = jnp.sqrt(1 + prior_slope**2)  # splits the prior's slope into two positive terms too
     return jnp.log((2 * down + shared - prior_slope) / (2 * up + shared + prior_slope))
 
 
-def mode_in_theta(rows: Outcomes, prior: Prior, start: PerPatch, tolerance: float) -> PerPatch:
+def mode_in_theta(rows: CoveredRows, prior: Prior, start: PerPatch, tolerance: float) -> PerPatch:
     """The mode of the density of θ."""
     return find_root(lambda t: imbalance(rows, prior_slope(prior, t), t), start, tolerance)
 
 
-def mode_in_alpha(rows: Outcomes, prior: Prior, start: PerPatch, tolerance: float) -> PerPatch:
+def mode_in_alpha(rows: CoveredRows, prior: Prior, start: PerPatch, tolerance: float) -> PerPatch:
     """The logit of the mode of the density of α, within ±`THETA_LIMIT`."""
 
     def gap(theta: AtTheta) -> AtTheta:
@@ -51,6 +51,8 @@ def mode_in_alpha(rows: Outcomes, prior: Prior, start: PerPatch, tolerance: floa
     return jnp.where(at_end, end, inside)
 
 
-def projection(rows: Outcomes, log_odds: PerPatch, start: PerPatch, tolerance: float) -> PerPatch:
+def projection(
+    rows: CoveredRows, log_odds: PerPatch, start: PerPatch, tolerance: float
+) -> PerPatch:
     """The θ at which the patch expects these log odds of a hit, over all its rows together."""
     return find_root(lambda t: jnp.subtract(*rows.log_expected(t)) - log_odds, start, tolerance)

@@ -87,10 +87,10 @@ def _project(base: Array, exact: Array, weight: Array) -> Projection:
 
     # Near its minimum the objective bends by about this much, which is tiny where the base is
     # sure. Dividing by it makes the gradient a distance in θ.
-    bend = jnp.sum(weight * sigmoid(exact) * sigmoid(-exact))
+    curvature = jnp.sum(weight * sigmoid(exact) * sigmoid(-exact))
     start = jnp.zeros((), base.dtype)
     tolerance = 10 * float(jnp.finfo(base.dtype).eps) ** 0.5
-    theta, converged, n_steps = minimise(lambda t: kl(t) / bend, start, tolerance, _MOST_STEPS)
+    theta, converged, n_steps = minimise(lambda t: kl(t) / curvature, start, tolerance, _MOST_STEPS)
     return Projection(theta, kl(theta) / weight.sum(), converged, n_steps)
 
 

@@ -19,9 +19,9 @@ from scipy.special import sici
 from pbayes.patches import equations, mixtures
 from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import AtTheta, PerPatch, Rows, safe_log
-from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, projection, pulls
+from pbayes.patches.modes import mode_in_alpha, mode_in_theta, prior_slope, projection, slope_terms
 from pbayes.patches.priors import Prior
-from pbayes.patches.roots import Evaluation, newton, value_and_slope
+from pbayes.patches.roots import Tangent, newton, value_and_slope
 
 _EVEN_WITHIN = 16.0  # Nodes are about evenly spaced this far from the mode, and then spread out.
 _NODES_AT_ONCE = 8  # Memory grows with the rows times this number.
@@ -152,10 +152,10 @@ def _place_nodes(rows: Rows, prior: Prior, mode: PerPatch, resolution: Resolutio
         return rows.log_likelihood(theta) + prior.log_density(theta)
 
     def slope(theta: PerPatch) -> PerPatch:
-        return jnp.subtract(*pulls(rows, theta)) + prior_slope(prior, theta)
+        return jnp.subtract(*slope_terms(rows, theta)) + prior_slope(prior, theta)
 
-    _, bend = value_and_slope(slope, mode)
-    deviation = jax.lax.rsqrt(jnp.maximum(-bend, 1 / 16))
+    _, curvature = value_and_slope(slope, mode)
+    deviation = jax.lax.rsqrt(jnp.maximum(-curvature, 1 / 16))
 
     # Where the base is nearly sure, the average is decided far out in one tail: the small
     # probabilities grow like exp |θ| there, until they reach 1. The ends allow for that growth.
@@ -169,10 +169,10 @@ def _place_nodes(rows: Rows, prior: Prior, mode: PerPatch, resolution: Resolutio
         fall = peak - log_joint(mode + side * distance) - jnp.minimum(distance, growth)
         return jnp.log(jnp.maximum(fall / resolution.depth, 1e-3))
 
-    def evaluate(log_distance: AtTheta) -> Evaluation:
+    def evaluate(log_distance: AtTheta) -> Tangent:
         value, slope = value_and_slope(excess_fall, log_distance)
         # Where the fall has only just begun, its log is so steep that a short step means nothing.
-        return Evaluation(value, slope, tolerance=jnp.where(jnp.abs(value) < 0.5, 0.1, 1e-6))
+        return Tangent(value, slope, tolerance=jnp.where(jnp.abs(value) < 0.5, 0.1, 1e-6))
 
     if_normal = jnp.log(deviation * (2 * resolution.depth) ** 0.5)
     log_distance, _ = newton(evaluate, jnp.stack([if_normal, if_normal]), limit=20.0)

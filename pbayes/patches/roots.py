@@ -18,7 +18,7 @@ def value_and_slope(function: Callable[[Vector], Vector], x: Vector) -> tuple[Ve
     return jax.jvp(function, (x,), (jnp.ones_like(x),))
 
 
-class Evaluation(NamedTuple):
+class Tangent(NamedTuple):
     """What `newton` is told of a function at one point.
 
     Attributes
@@ -50,7 +50,7 @@ class _Search(NamedTuple):
 
 
 def newton(
-    evaluate: Callable[[Vector], Evaluation],
+    evaluate: Callable[[Vector], Tangent],
     start: Vector,
     limit: float = 1e6,
     n_by_products: int = 0,
@@ -105,9 +105,9 @@ def find_root(
     """
 
     def solve(function: Callable[[Vector], Vector], start: Vector) -> Vector:
-        def evaluate(x: Vector) -> Evaluation:
+        def evaluate(x: Vector) -> Tangent:
             value, slope = value_and_slope(function, x)
-            return Evaluation(value, slope, tolerance)
+            return Tangent(value, slope, tolerance)
 
         return newton(evaluate, start, limit)[0]
 

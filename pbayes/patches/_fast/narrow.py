@@ -19,7 +19,7 @@ from pbayes.patches._fast.cells import CellRows, Summary
 from pbayes.patches.likelihood import AtTheta, PerPatch
 from pbayes.patches.modes import prior_slope
 from pbayes.patches.priors import BetaPrior, Prior
-from pbayes.patches.roots import Evaluation, newton, value_and_slope
+from pbayes.patches.roots import Tangent, newton, value_and_slope
 
 _REACH = 3.0
 _NEGLIGIBLE = 2e-6  # the most mass at an end of the grid
@@ -52,13 +52,13 @@ def solve_narrow(rows: CellRows, prior: Prior) -> tuple[Summary, Bool[Array, " c
     def expected(theta: AtTheta) -> AtTheta:
         return _polynomial(coefficients, theta)
 
-    def towards_mode(theta: PerPatch) -> Evaluation:
+    def towards_mode(theta: PerPatch) -> Tangent:
         excess, curvature = value_and_slope(
             lambda t: expected(t) - rows.hits - sign * prior_slope(prior, sign * t), theta
         )
         deviation = jax.lax.rsqrt(curvature)
         tolerance = jnp.fmin(jnp.sqrt(deviation) / 3, 0.2)
-        return Evaluation(excess, curvature, tolerance, by_products=(deviation,))
+        return Tangent(excess, curvature, tolerance, by_products=(deviation,))
 
     centre, (deviation,) = newton(towards_mode, jnp.zeros_like(sign), _REACH, n_by_products=1)
     theta = centre + deviation * _GRID[:, None]

@@ -25,7 +25,7 @@ from pbayes.patches.estimates import ThetaPosterior
 from pbayes.patches.likelihood import PerPatch, safe_log
 from pbayes.patches.modes import imbalance, mode_in_alpha, mode_in_theta, prior_slope
 from pbayes.patches.priors import Prior, of_patches
-from pbayes.patches.roots import Evaluation, find_root, newton, value_and_slope
+from pbayes.patches.roots import Tangent, find_root, newton, value_and_slope
 
 _N_NODES = 8  # in each panel
 _MOST_PANELS = 16  # on each side
@@ -115,16 +115,16 @@ def _near_mode(rows: CellRows, prior: Prior) -> tuple[PerPatch, tuple[PerPatch, 
     They are by how much the expected share of hits exceeds that of misses, and the curvature.
     """
 
-    def evaluate(theta: PerPatch) -> Evaluation:
+    def evaluate(theta: PerPatch) -> Tangent:
         hit, miss, slope = rows.shares(theta)
-        pull, bend = value_and_slope(lambda t: prior_slope(prior, t), theta)
-        excess = rows.misses * hit - rows.hits * miss - pull
-        curvature = rows.support * slope + jnp.abs(bend)
+        of_prior, prior_curvature = value_and_slope(lambda t: prior_slope(prior, t), theta)
+        excess = rows.misses * hit - rows.hits * miss - of_prior
+        curvature = rows.support * slope + jnp.abs(prior_curvature)
         # A step leaves an error near its square, and changes the curvature by at most its exp.
         tolerance = jnp.minimum(0.4, 0.5 * jax.lax.rsqrt(jnp.sqrt(curvature)))
         is_near = jnp.abs(excess) <= tolerance * curvature
         far, far_slope = value_and_slope(lambda t: imbalance(rows, prior_slope(prior, t), t), theta)
-        return Evaluation(
+        return Tangent(
             value=jnp.where(is_near, excess, far),
             slope=jnp.where(is_near, curvature, far_slope),
             tolerance=jnp.where(is_near, tolerance, 1e-5),
@@ -168,9 +168,10 @@ def _lay_panels(
         matters = (outer > _NEGLIGIBLE * decay * (sums + sums[..., ::-1])).any(axis=0)
 
         end = laid.distance + laid.width
+        # The curvature at the panel's end, by second differences, sets the next panel's width.
         gradient = jnp.diff(log_density[..., -3:]) / np.diff(_NODES[-3:])
-        bend = 2 * jnp.diff(gradient)[..., 0] / (_NODES[-1] - _NODES[-3]) / laid.width**2
-        following = jnp.minimum(_safe_width(bend), 2 * end)
+        at_end = 2 * jnp.diff(gradient)[..., 0] / (_NODES[-1] - _NODES[-3]) / laid.width**2
+        following = jnp.minimum(_safe_width(at_end), 2 * end)
         # The last panels double the reach whatever lies there, for priors with very long tails.
         following = jnp.where(laid.n_laid < _MOST_PANELS // 2, following, end)
         goes_on = matters & (laid.width > 0) & (rows.hits + rows.misses > 0)[:, None]
