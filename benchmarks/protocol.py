@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 import pbayes
 from pbayes.estimators.folds import stratified_folds
 from pbayes.experiments.papers import datasets, printed
-from pbayes.tools import scoring
+from pbayes.outcomes import scoring
 
 #: The error rates that the patch paper prints, by data set and method.
 TABLE_1 = printed.ERRORS

@@ -26,6 +26,8 @@ def check_json_keys(output, args):
     commands = [name for name in (" ".join(args[:2]), args[0]) if name in KEYS]
     if commands == ["vote"] and "unreliable" in output:
         commands = ["vote crowd"]
+    if commands == ["evaluate"] and output["likelihood"] != "classes":
+        commands = ["evaluate amounts"]
     assert commands, f"json-keys.txt does not list the command {args[0]!r}"
     _check(output, commands[0], args)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pbayes.cli import probabilities, runtime
-from pbayes.cli.learning import Types, Weight, sequential, sets_sequence, sets_types, split_table
+from pbayes.cli.learning import Types, Weight, sequential, sets_sequence, sets_types
 from pbayes.cli.options import AsJson, Page, Seed, check_outputs
 from pbayes.cli.output import deliver, note
 from pbayes.cli.probabilities import Proba
@@ -59,6 +59,8 @@ def approximate(
 ) -> None:
     """Measure approximations, and your own probabilities, against the exact average."""
     proba_files = list(dict.fromkeys(proba_files or []))
+    from pbayes.cli.targets import split_table
+
     check_outputs(page, inputs=(data, test, *proba_files))
     if proba_files and test is None:
         raise InputError("--proba-file needs the rows that it is for. Name them with --test.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pbayes.cli import probabilities, runtime
-from pbayes.cli.learning import Types, sets_types, split_table
+from pbayes.cli.learning import Types, sets_types
 from pbayes.cli.options import AsJson, Page, check_outputs
 from pbayes.cli.output import deliver
 from pbayes.cli.probabilities import Proba

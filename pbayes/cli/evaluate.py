@@ -10,11 +10,12 @@ from pbayes.cli.learning import (
     Model,
     Types,
     Weight,
-    classifier,
+    estimator_for,
+    only_for_classes,
+    sets_outcome,
     sets_sampler,
     sets_sequence,
     sets_types,
-    split_table,
 )
 from pbayes.cli.options import AsJson, Page, Seed, check_outputs, given, option_group, optional
 from pbayes.cli.output import deliver, note
@@ -35,6 +36,7 @@ _OPTIONS = {
 @sets_types
 @sets_sequence
 @sets_sampler
+@sets_outcome
 @option_group("decision", given, _OPTIONS)
 def evaluate(
     data: Data,
@@ -46,15 +48,20 @@ def evaluate(
     as_json: AsJson = False,
     page: Page = None,
     *,
+    outcome: dict[str, str],
     sequence: dict[str, Any],
     sampler: dict[str, Any],
     decision: dict[str, Any],
     types: Types,
     reading: ReadOptions,
 ) -> None:
-    """Cross-validate a classifier beside naive Bayes and logistic regression."""
+    """Cross-validate a model beside a linear one and, for classes, naive Bayes."""
+    from pbayes.cli.targets import read_task
+
     check_outputs(page, inputs=(data,))
-    X, y, sample_weight = split_table(load(data, reading), target, weight)
+    needs_classes = only_for_classes(kind, sequence, sampler, decision)
+    task = read_task(load(data, reading), target, weight, needs_classes, **outcome)
+    X, y, sample_weight = task[:3]
     for name, flag in (("groups", "--group"), ("time", "--time")):
         if name in decision:
             decision[name] = X[find_column(X.columns, decision[name], flag)]
@@ -65,10 +72,10 @@ def evaluate(
         column_types.setdefault(decision["groups"].name, "ignore")
 
     runtime.start_jax()
-    from pbayes.report.classifier import evaluate_report
+    from pbayes.report.evaluation import evaluate_report
     from pbayes.tools import evaluation
 
-    estimator = classifier(kind, sequence, sampler, column_types, seed, verbose=False)
+    estimator = estimator_for(task, kind, sequence, sampler, column_types, seed, verbose=False)
     result = evaluation.evaluate(
         estimator,
         X,
@@ -78,6 +85,7 @@ def evaluate(
         random_state=seed,
         progress=note,
         **decision,
+        **task.base,
     )
-    report = evaluate_report(result, Path(data).name, type(estimator).__name__, y.name)
-    deliver(report, as_json, page)
+    names = Path(data).name, type(estimator).__name__, str(y.name)
+    deliver(evaluate_report(result, *names, task.offset_column), as_json, page)

@@ -1,13 +1,13 @@
 """``pbayes explain``."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli.options import AsJson, ModelFile, Page, check_outputs
+from pbayes.cli.options import AsJson, Exposure, ModelFile, Offset, Page, check_outputs
 from pbayes.cli.output import deliver, note
-from pbayes.cli.predict import base_proba, chunks_for
+from pbayes.cli.predict import base_proba, chunks_for, with_offsets
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError, counted
@@ -16,8 +16,7 @@ from pbayes.tables.names import find_column
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pbayes.model.fitted import PatchModel
-    from pbayes.report.predictions import Predictions
+    from pbayes.model.score_model import ScoreModel
 
 _ROWS_SHOWN = 5
 
@@ -43,11 +42,13 @@ def explain(
     ] = 20,
     target: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="DATA's true classes. Default: the name in training."),
+        typer.Option(metavar="COLUMN", help="DATA's outcomes. Default: the name in training."),
     ] = None,
     proba: Proba = None,
     as_json: AsJson = False,
     page: Page = None,
+    offset: Offset = None,
+    exposure: Exposure = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -55,14 +56,18 @@ def explain(
     import pandas as pd
 
     from pbayes.model.storage import load
-    from pbayes.report.classifier import Rows, explain_report
+    from pbayes.report.models import Rows, explain_report
 
     check_outputs(page, inputs=(model_file, data))
-    if data is None and (rows or target or proba):
-        raise InputError("--row, --target and --proba refer to a table. Give DATA after MODEL.")
+    if data is None and (rows or target or proba or offset or exposure):
+        raise InputError(
+            "--row, --target, --proba, --offset and --exposure refer to a table. Give DATA after "
+            "MODEL."
+        )
     model = load(model_file)
     explained, predictions, remarks = None, None, []
     if data is not None:
+        model = with_offsets(model, offset, exposure)
         table = pd.concat(chunks_for(model, data, reading))
         numbers = _row_numbers(rows, len(table), all_by_default=as_json)
         chosen = table.iloc[[number - 1 for number in numbers]]
@@ -76,7 +81,7 @@ def explain(
         if page:
             predictions = _predictions(model, table, target, proba)
     if page and predictions is None:
-        note("For a reliability diagram and a confusion matrix, give DATA with its true classes.")
+        note("For plots of how good the model is, give DATA with its true outcomes.")
     report = explain_report(model, model_file.name, top or None, explained, remarks, predictions)
     deliver(report, as_json, page)
 
@@ -89,9 +94,9 @@ def _row_numbers(asked: list[int] | None, n_rows: int, all_by_default: bool) -> 
 
 
 def _predictions(
-    model: "PatchModel", table: "pd.DataFrame", target: str | None, proba: list[str] | None
-) -> "Predictions | None":
-    """The model's predictions beside the true classes, if the table has them."""
+    model: "ScoreModel[Any]", table: "pd.DataFrame", target: str | None, proba: list[str] | None
+) -> Any:
+    """The model's predictions beside the true outcomes, if the table has them."""
     from pbayes.report.predictions import predictions_of
 
     name = model.target if target is None else find_column(table.columns, target, "--target")
@@ -99,4 +104,4 @@ def _predictions(
         return None
     caption = "These are the table's rows. If the model was fitted on them, they flatter it."
     base = base_proba(model, table, proba)
-    return predictions_of(model, table, table[name], caption, base_proba=base)
+    return predictions_of(model, table, table[name], caption, base=base)

@@ -10,9 +10,9 @@ import typer
 
 from pbayes._files import atomic_write
 from pbayes._text import printable
-from pbayes.cli.options import ModelFile, check_outputs
+from pbayes.cli.options import Exposure, ModelFile, Offset, check_outputs
 from pbayes.cli.output import say
-from pbayes.cli.predict import chunks_for
+from pbayes.cli.predict import chunks_for, with_offsets
 from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError
 
@@ -48,6 +48,8 @@ def export(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
+    offset: Offset = None,
+    exposure: Exposure = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -55,7 +57,7 @@ def export(
     from pbayes.model.storage import load
 
     check_outputs(output, inputs=(model_file, data))
-    model = load(model_file)
+    model = with_offsets(load(model_file), offset, exposure)
     if form is Form.scorecard:
         import pandas as pd
 

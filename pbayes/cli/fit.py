@@ -11,11 +11,12 @@ from pbayes.cli.learning import (
     Model,
     Types,
     Weight,
-    classifier,
+    estimator_for,
+    only_for_classes,
+    sets_outcome,
     sets_sampler,
     sets_sequence,
     sets_types,
-    split_table,
 )
 from pbayes.cli.options import AsJson, Page, Seed, check_outputs
 from pbayes.cli.output import deliver, say
@@ -26,6 +27,7 @@ from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 @sets_types
 @sets_sequence
 @sets_sampler
+@sets_outcome
 def fit(
     data: Data,
     output: Annotated[
@@ -44,27 +46,32 @@ def fit(
     as_json: AsJson = False,
     page: Page = None,
     *,
+    outcome: dict[str, str],
     sequence: dict[str, Any],
     sampler: dict[str, Any],
     types: Types,
     reading: ReadOptions,
 ) -> None:
-    """Learn a classifier from a table, and save it."""
+    """Learn to predict a table's classes, amounts or counts, and save the model."""
+    from pbayes.cli.targets import read_task
+
     check_outputs(output, page, inputs=(data,))
-    X, y, weights = split_table(load(data, reading), target, weight)
+    needs_classes = only_for_classes(kind, sequence, sampler)
+    task = read_task(load(data, reading), target, weight, needs_classes, **outcome)
+    X, y, weights = task[:3]
 
     runtime.start_jax()
-    from pbayes.report.classifier import fit_report
+    from pbayes.report.models import fit_report
 
-    estimator: Any = classifier(kind, sequence, sampler, types.of(X, y), seed, verbose=True)
-    model = estimator.fit(X, y, sample_weight=weights).model_
+    estimator = estimator_for(task, kind, sequence, sampler, types.of(X, y), seed, verbose=True)
+    model = estimator.fit(X, y, sample_weight=weights, **task.base).model_
+    model = replace(model, missing=reading.missing, offset_column=task.offset_column)
     compacted = None
     if compact:
         from pbayes.tools import compaction
 
         compacted = compaction.compact(model, X, compact, sample_weight=weights, random_state=seed)
         model = compacted.model
-    model = replace(model, missing=reading.missing)
     model.save(output)
     deliver(fit_report(model, Path(data).name, X, y, weights, compacted), as_json, page)
     if not as_json:

@@ -1,4 +1,4 @@
-"""The options that say what to learn from a table, and with which classifier."""
+"""The options that say what to learn from a table, and with which estimator."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli.options import given, option_group, optional
-from pbayes.cli.reading import split_target
-from pbayes.errors import InputError, listed
+from pbayes.cli.options import Exposure, Offset, given, option_group, optional
+from pbayes.errors import InputError
 from pbayes.tables.names import find_column
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pbayes.cli.targets import Task
     from pbayes.estimators.base import BasePatchClassifier
     from pbayes.estimators.sequential import PatchClassifier
+
+#: The flags of the settings that mean nothing for an amount.
+_FOR_CLASSES = {"n_passes": "--passes", "pair_prior": "--pair-prior"} | {
+    name: f"--{name}"
+    for name in ("degree", "estimate", "prior", "order", "spread", "positive", "costs")
+}
 
 
 class ModelKind(StrEnum):
@@ -125,52 +131,28 @@ sets_sampler = option_group(
 )
 
 
-def split_table(
-    table: "pd.DataFrame", target: str | None, weight: str | None
-) -> "tuple[pd.DataFrame, pd.Series, Any]":
-    """Split a table into the features, the classes and the row weights."""
-    from pbayes.tables.values import factorize
-
-    if weight is None:
-        X, y = split_target(table, target)
-        return X, _as_classes(y), None
-    name = find_column(table.columns, weight, "--weight")
-    X, y = split_target(table.drop(columns=name), target)
-    values = factorize(table.loc[X.index, name])
-    if not all(values.row_numbers >= 0):
-        row = X.index[(~(values.row_numbers >= 0)).argmax()]
-        raise InputError(
-            f"--weight: row {row + 1} has {listed([table.loc[row, name]])} in {name!r}. Every "
-            "weight must be a number, and not negative."
-        )
-    return X, _as_classes(y), values.row_numbers
+sets_outcome = option_group(
+    "outcome",
+    given,
+    {
+        "likelihood": optional(
+            str,
+            "--likelihood",
+            "NAME",
+            "classes; normal, student-t or gamma for an amount; poisson or negative-binomial for a "
+            "count. Default: as the target suggests.",
+        ),
+        "exposure": Exposure,
+        "offset": Offset,
+    },
+)
 
 
-def _as_classes(y: "pd.Series") -> "pd.Series":
-    """Make labels the same whichever file format carried them, and refuse a quantity."""
-    import numpy as np
-    import pandas as pd
-
-    from pbayes.tables import limits
-    from pbayes.tables.labels import MOST_NUMBERED_CLASSES
-    from pbayes.tables.values import factorize
-
-    values = factorize(y)
-    distinct = len(values.distinct)
-    most = MOST_NUMBERED_CLASSES if (values.numbers % 1 > 0).any() else limits.MAX_CLASSES
-    is_quantity = not np.isnan(values.numbers).any() and distinct > min(max(20, len(y) / 5), most)
-    if distinct > limits.MAX_CLASSES or (is_quantity and not values.categorical):
-        raise InputError(
-            f"The target {y.name!r} has {distinct:,} different values in {len(y):,} rows, such as "
-            f"{listed(map(values.spelling, range(3)))}, so it does not look like classes (at most "
-            f"{limits.MAX_CLASSES:,}). Choose another column with --target, or group the values."
-        )
-    levels: list[Any] = values.levels
-    if all(
-        x.is_integer() and str(int(x)) == s for x, s in zip(values.numbers, levels, strict=True)
-    ):
-        levels = [int(level) for level in levels]
-    return pd.Series(np.array(levels, object)[values.codes], y.index, object, y.name)
+def only_for_classes(kind: ModelKind | None, *settings: dict[str, Any]) -> str | None:
+    """Name an option among those given that needs the target to be classes, if there is one."""
+    if kind is ModelKind.sequential:
+        return "--model sequential"
+    return next((_FOR_CLASSES[x] for group in settings for x in group if x in _FOR_CLASSES), None)
 
 
 def sequential(sequence: dict[str, Any], types: dict[str, str], seed: int) -> "PatchClassifier":
@@ -207,3 +189,23 @@ def classifier(
             **sampler, **sequence, column_types=types, random_state=seed, verbose=verbose
         )
     return sequential(sequence, types, seed)
+
+
+def estimator_for(
+    task: "Task",
+    kind: ModelKind | None,
+    sequence: dict[str, Any],
+    sampler: dict[str, Any],
+    types: dict[str, str],
+    seed: int,
+    verbose: bool,
+) -> Any:
+    """Make the classifier or the regressor that suits a task, as the options set it."""
+    if task.likelihood == "classes":
+        return classifier(kind, sequence, sampler, types, seed, verbose)
+    from pbayes.estimators.regressor import BayesianPatchRegressor
+
+    if task.offset_column:  # it is a feature too only if it is given a type
+        types = {task.offset_column.name: "ignore"} | types
+    settings = {"column_types": types, "random_state": seed, "verbose": verbose}
+    return BayesianPatchRegressor(task.likelihood, **sampler, **sequence, **settings)

@@ -14,6 +14,14 @@ Command = Callable[..., None]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'pbayes fit'.")]
+Offset = Annotated[
+    str | None,
+    typer.Option("--offset", metavar="COLUMN", help="What is added to the mean or its logarithm."),
+]
+Exposure = Annotated[
+    str | None,
+    typer.Option("--exposure", metavar="COLUMN", help="What multiplies the mean, such as a time."),
+]
 Page = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),

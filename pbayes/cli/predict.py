@@ -4,7 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +14,7 @@ import typer
 from pbayes._files import atomic_write
 from pbayes._text import csv_cell
 from pbayes.cli import probabilities
-from pbayes.cli.options import ModelFile, check_outputs
+from pbayes.cli.options import Exposure, ModelFile, Offset, check_outputs
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, reads_table
 from pbayes.errors import InputError
@@ -23,7 +23,7 @@ from pbayes.tables.names import find_column
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pbayes.model.fitted import PatchModel
+    from pbayes.model.score_model import ScoreModel
     from pbayes.tables.frames import Frame
 
 CHUNK_ROWS = 50_000
@@ -44,18 +44,25 @@ def predict(
     interval: Annotated[
         bool, typer.Option("--interval", help="Add 90% credible intervals (Bayesian model).")
     ] = False,
+    quantiles: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Add these quantiles of a new amount, such as 0.05,0.95."),
+    ] = None,
     proba: Proba = None,
+    offset: Offset = None,
+    exposure: Exposure = None,
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write each row's predicted class and class probabilities, as CSV."""
+    """Write each row's class and class probabilities, or its mean amount, as CSV."""
     from pbayes.model.new_rows import NewRows
     from pbayes.model.schema import align
     from pbayes.model.storage import load
 
     output = None if output == Path("-") else output
     check_outputs(output, inputs=(model_file, data))
-    model = load(model_file)
+    model = with_offsets(load(model_file), offset, exposure)
+    levels = _levels(quantiles, model)
     ids = [name.strip() for name in ids or []]
     if not output and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file
@@ -67,7 +74,7 @@ def predict(
             base = base_proba(model, chunk, proba)
             frame = align(chunk, model.columns, model.named)
             new_rows.look_at(frame)
-            found = _predictions(model, frame, base, interval)
+            found = _predictions(model, frame, base, interval) | _quantiles(model, frame, levels)
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
@@ -77,7 +84,7 @@ def predict(
 
 
 def chunks_for(
-    model: "PatchModel", data: str, reading: ReadOptions, verbatim: Collection[str] = ()
+    model: "ScoreModel[Any]", data: str, reading: ReadOptions, verbatim: Collection[str] = ()
 ) -> Iterator["pd.DataFrame"]:
     """Read a table in chunks, taking each of the model's columns as it was taken in training."""
     from pbayes.io.read import read_chunks
@@ -87,6 +94,7 @@ def chunks_for(
     plain = [column for column in used if not (column.unit or column.has_more_levels)]
     numeric = {column.name for column in plain if all(map(is_plain_number, column.levels))}
     text = {column.name for column in used} - numeric
+    numeric |= {model.offset_column.name} - text if model.offset_column else set()
     verbatim = set(verbatim) - numeric - text  # the model must see its own columns as it knows them
     if reading.missing is None:
         reading = replace(reading, missing=model.missing)
@@ -95,19 +103,64 @@ def chunks_for(
     return read_chunks(data, reading, CHUNK_ROWS, numeric=numeric, text=text, verbatim=verbatim)
 
 
-def base_proba(model: "PatchModel", table: "pd.DataFrame", options: list[str] | None) -> Any:
+def base_proba(model: "ScoreModel[Any]", table: "pd.DataFrame", options: list[str] | None) -> Any:
     """The other model's probabilities in a table, if this model corrects one."""
-    if not model.needs_base:
-        if options:
-            raise InputError("This model corrects no other model, so leave out --proba.")
-        return None
-    names = probabilities.match_classes(table.columns, options, model.classes.tolist())
-    return probabilities.take(table, names)
+    from pbayes.model.fitted import PatchModel
+
+    if model.needs_base and isinstance(model, PatchModel):
+        names = probabilities.match_classes(table.columns, options, model.classes.tolist())
+        return probabilities.take(table, names)
+    if options:
+        raise InputError("This model corrects no other model, so leave out --proba.")
+    return None
 
 
-def _predictions(model: "PatchModel", frame: "Frame", base: Any, interval: bool) -> dict[str, Any]:
+def with_offsets(model: Any, offset: str | None, exposure: str | None) -> Any:
+    """Return the model, set to take any offsets from the column that the options name."""
+    from pbayes.model.offsets import OffsetColumn
+    from pbayes.model.regression import RegressionModel
+
+    column = OffsetColumn.named(offset, exposure) or model.offset_column
+    if not (model.needs_base and isinstance(model, RegressionModel)):
+        if column:
+            raise InputError("This model was fitted without --offset or --exposure. Leave it out.")
+        return model
+    if column is None:
+        raise InputError("This model needs offsets. Name their column with --offset or --exposure.")
+    if column.is_exposure and not model.outcome.scale(0).multiplies:
+        raise InputError("This model adds its offset to the mean. Give --offset, not --exposure.")
+    return replace(model, offset_column=column)
+
+
+def _levels(quantiles: str | None, model: "ScoreModel[Any]") -> list[float]:
+    """The levels that ``--quantiles`` lists."""
+    if quantiles is None:
+        return []
+    if not hasattr(model, "predict_quantiles"):
+        raise InputError(f"--quantiles is for an amount, but this model predicts {model.outcome}.")
+    with suppress(ValueError):
+        levels = list(dict.fromkeys(map(float, quantiles.split(","))))
+        if all(0 < level < 1 for level in levels):
+            return levels
+    raise InputError(f"--quantiles takes numbers between 0 and 1, as in 0.05,0.95: {quantiles!r}.")
+
+
+def _quantiles(model: Any, frame: "Frame", levels: list[float]) -> dict[str, Any]:
+    """The columns of quantiles by their headers."""
+    import numpy as np
+
+    if not levels:
+        return {}
+    start = model.outcome.start(model._base(None, frame), frame)
+    found = model._quantiles(frame, start, np.array(levels))
+    return {f"q_{level}": column.tolist() for level, column in zip(levels, found.T, strict=True)}
+
+
+def _predictions(
+    model: "ScoreModel[Any]", frame: "Frame", base: Any, interval: bool
+) -> dict[str, Any]:
     """The columns of the output by their headers, for rows that are aligned with the model."""
-    start = model.outcome.start(base, frame)
+    start = model.outcome.start(model._base(base, frame), frame)
     expected, *ends = (
         model._expected_and_interval(frame, start) if interval else [model._expected(frame, start)]
     )

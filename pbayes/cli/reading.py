@@ -29,7 +29,7 @@ Data = Annotated[
 ]
 Target = Annotated[
     str | None,
-    typer.Option("--target", metavar="COLUMN", help="The column of classes. Default: the last."),
+    typer.Option("--target", metavar="COLUMN", help="The column to predict. Default: the last."),
 ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from pbayes.cli import runtime
-from pbayes.cli.learning import Types, Weight, sequential, sets_sequence, sets_types, split_table
+from pbayes.cli.learning import Types, Weight, sequential, sets_sequence, sets_types
 from pbayes.cli.options import AsJson, Page, Seed, check_outputs
 from pbayes.cli.output import deliver, note
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
@@ -38,6 +38,8 @@ def validate(
     reading: ReadOptions,
 ) -> None:
     """Compare each patch's point estimate with the exact Bayesian average."""
+    from pbayes.cli.targets import split_table
+
     check_outputs(page, inputs=(data,))
     if checks != "all" and not checks.isdecimal():
         raise InputError(f"--checks takes a number of patches or 'all', not {checks!r}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes.model.conditions import Condition
+from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import Draws, Patches
 from pbayes.model.profile import Background, Profile
 from pbayes.outcomes.base import Outcome
@@ -42,6 +43,8 @@ class ModelContents(Generic[SomeOutcome]):
         The name of the column of outcomes, if it had one.
     missing
         The markers of a missing value that ``pbayes fit`` was given, for `pbayes.read_table`.
+    offset_column
+        Where a table has its offsets, if ``pbayes fit`` was told. They need then not be passed.
     background
         What explanations by column need of the training rows. None in a file of version 1.
     """
@@ -56,6 +59,7 @@ class ModelContents(Generic[SomeOutcome]):
     spread: float = 1.0
     target: str | None = None
     missing: tuple[str, ...] | None = None
+    offset_column: OffsetColumn | None = None
     background: Profile | Background | None = None
 
     @property

@@ -29,6 +29,7 @@ def save(model: ModelContents[Any], profile: Profile | None, path: str | os.Path
         "outcome": model.outcome.record(),
         "target": model.target,
         "missing": model.missing,
+        "offset_column": model.offset_column and _as_dict(model.offset_column),
         "named": model.named,
         "columns": [_as_dict(column) for column in model.columns],
         "terms": [{"is": _TERM_NAMES[type(term)], **_as_dict(term)} for term in terms],

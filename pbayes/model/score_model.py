@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from pbayes.model.estimator import FrozenEstimator
 from pbayes.model.explanations import explain_rows
 from pbayes.model.matching import Masks
 from pbayes.model.new_rows import NewRows
+from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.model.profile import Background, Histogram, Profile
 from pbayes.model.rules import RankedRules
@@ -74,7 +75,13 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         ]
 
     def to_sql(
-        self, table: str | Sequence[str], dialect: str = "sqlite", *, ids: Sequence[str] = ()
+        self,
+        table: str | Sequence[str],
+        dialect: str = "sqlite",
+        *,
+        ids: Sequence[str] = (),
+        offset: str | None = None,
+        exposure: str | None = None,
     ) -> str:
         """A query that gives ``prediction``, and for classes ``p_CLASS``, for each row of a table.
 
@@ -86,8 +93,14 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
             "sqlite", "duckdb" or "postgresql".
         ids
             Columns to copy to the result, by which to tell its rows apart.
+        offset, exposure
+            For a model that was fitted with offsets, the column that holds them, or the one whose
+            logarithms they are. A row that lacks a valid one gets NULL.
         """
-        return sql.to_sql(self, table, dialect, [ids] if isinstance(ids, str) else ids)
+        model = self
+        if column := OffsetColumn.named(offset, exposure):
+            model = replace(self, offset_column=column)
+        return sql.to_sql(model, table, dialect, [ids] if isinstance(ids, str) else ids)
 
     def scorecard(self, X: Any = None, points_to_double: float = 20) -> Scorecard:
         """A short model in whole points. Given rows, it measures the loss from rounding on them."""
@@ -146,9 +159,13 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         The rows of a test, such as a fold of a sorted table, may differ in their frequencies.
         """
         frame = align(X, self.columns, self.named)
-        start = self.outcome.start(base, frame)
+        start = self.outcome.start(self._base(base, frame), frame)
         NewRows(self.columns, () if is_test else self._histograms).look_at(frame).warn()
         return frame, start
+
+    def _base(self, given: Any, frame: Frame) -> Any:
+        """The caller's base, or else the offsets in the column that the model remembers."""
+        return self.offset_column.read(frame) if given is None and self.offset_column else given
 
     def _expected(self, frame: Frame, start: Floats) -> Floats:
         """The expected outcome, as rows by outputs: for classes, their probabilities."""

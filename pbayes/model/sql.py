@@ -1,6 +1,7 @@
 """A model as one SQL query that gives its predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +9,7 @@ from pbayes.errors import InputError
 from pbayes.model.contents import ModelContents
 from pbayes.model.sql_conditions import SqlWriter, joined
 from pbayes.model.sql_dialects import real
+from pbayes.outcomes.base import Outcome
 from pbayes.tables.frames import as_frame
 
 #: The most patches and the most scores in a query, over all draws.
@@ -21,14 +23,20 @@ def to_sql(
     writer, outcome = SqlWriter(model.columns, dialect), model.outcome
     greatest = writer.dialect.greatest
     names = [[f"s{d}_{s}" for s in range(model._n_scores)] for d in range(len(model._lists))]
+    if column := model.offset_column:  # all draws share the offset, so it is applied last
+        given = writer.amount(column.name)
+        with_offset = outcome.sql_offset(given, column.is_exposure)
+        outcome = replace(outcome, needs_base=False)
     links = [outcome.sql_link(own, greatest) for own in names]
     _check_size(model)
-    sums, copied = _sums(model, writer), [f"id{i}" for i in range(len(ids))]
+    sums, copied = _sums(model, outcome, writer), [f"id{i}" for i in range(len(ids))]
+
+    carried = [*copied, given] if column else copied
 
     def step(by_draw: Sequence[Sequence[str]]) -> list[str]:
         """A step that gives each draw's names new values."""
         pairs = (zip(own, names[draw], strict=False) for draw, own in enumerate(by_draw))
-        return [*copied, *(f"{value} AS {name}" for own in pairs for value, name in own)]
+        return [*carried, *(f"{value} AS {name}" for own in pairs for value, name in own)]
 
     def mean(position: int) -> str:
         return f"{joined([own[position] for own in names])} / {len(names)}"
@@ -44,6 +52,8 @@ def to_sql(
         steps[f"link{number}"] = step(by_draw)
     if len(names) > 1:
         steps["average"] = step([[mean(output) for output in range(outcome.n_outputs)]])
+    if column:
+        steps["offset"] = step([[f"{names[0][0]} {with_offset}"]])
 
     source, query = writer.source(table), []
     for name, columns in steps.items():
@@ -64,10 +74,10 @@ def _check_size(model: ModelContents[Any]) -> None:
         )
 
 
-def _sums(model: ModelContents[Any], writer: SqlWriter) -> list[list[str]]:
+def _sums(model: ModelContents[Any], outcome: Outcome, writer: SqlWriter) -> list[list[str]]:
     """The expression of each score, in each draw."""
     patches, draws, one_row = model.patches, model._lists, as_frame({"any": [0]})
-    [start] = model.outcome.offset(model.outcome.start(None, one_row))
+    [start] = outcome.offset(outcome.start(None, one_row))
     sums = []
     for first, end in pairwise(draws.start):
         by_score = [[real(constant)] if constant else [] for constant in start]

@@ -46,6 +46,13 @@ class SqlWriter:
         """True where the condition holds, and false or NULL elsewhere. Empty if it always holds."""
         return " AND ".join(map(self._test, terms(condition)))
 
+    def amount(self, name: str) -> str:
+        """The name under which the `reading_steps` give the number in any column of the table."""
+        self._names.append(name)
+        self._readers.append(ColumnReader(Column(name, "numeric"), self.dialect))
+        self._needed.add((len(self._names) - 1, "amount"))
+        return f"amount{len(self._names) - 1}"
+
     def _test(self, term: Term) -> str:
         position = self._positions[term.column]
         reader, reading, test = self._readers[position], "gap", ""

@@ -14,6 +14,7 @@ from pbayes._files import read_document
 from pbayes.errors import InputError
 from pbayes.model.conditions import Term, conjunction
 from pbayes.model.fitted import PatchModel
+from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import Draws, make_patches
 from pbayes.model.profile import Histogram, Profile
 from pbayes.model.regression import RegressionModel, model_of
@@ -253,6 +254,7 @@ class _File(_Record):
     outcome: _Classes | _Family | _OwnAmounts = Field(discriminator="kind")
     target: str | None
     missing: tuple[str, ...] | None
+    offset_column: OffsetColumn | None = None
     named: bool
     columns: tuple[Column, ...] = Field(min_length=1)
     terms: list[_Term]
@@ -277,6 +279,8 @@ class _File(_Record):
         _positions(used, len(terms), "conditions")
 
         outcome = self.outcome.outcome(likelihood)
+        takes_offset = outcome.needs_base and not isinstance(outcome, Classes)
+        _require(takes_offset or not self.offset_column, "the outcome takes no offset")
         lists = {name: values for name, values in self.patches if values is not None}
         _require(len(set(map(len, lists.values()))) == 1, "the lists in 'patches' differ in length")
         _positions(self.patches.condition, len(self.conditions), "condition")
@@ -292,6 +296,7 @@ class _File(_Record):
             columns=self.columns,
             target=self.target,
             missing=self.missing,
+            offset_column=self.offset_column,
             named=self.named,
             conditions=tuple(conjunction(terms[i] for i in parts) for parts in self.conditions),
             patches=make_patches(**lists),

@@ -3,15 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError
+from pbayes.outcomes import scoring
 from pbayes.outcomes.base import Outcome
-from pbayes.tables.frames import Frame
+from pbayes.tables.frames import Frame, as_frame
 from pbayes.tables.labels import as_numbers
 from pbayes.tables.probabilities import row_order
 
@@ -22,6 +23,10 @@ _FEWEST_FOR_A_QUANTILE, _FEWEST_BEYOND, _MOST_FOR_A_QUANTILE = 10_000, 100, 1_00
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Amounts(Outcome):
     """An outcome that is a number. Its expected value is its mean, and its base an offset."""
+
+    loss_name: ClassVar = "crps"
+    base_name: ClassVar = "an offset"
+    agreement_phrase: ClassVar = "it keeps {:.1%} of the variance of the full model's means, which"
 
     def __str__(self) -> str:
         return "an amount"
@@ -78,6 +83,32 @@ class Amounts(Outcome):
         """So many outcomes from each draw, as repeats by draws by rows."""
         scores, parameters = (np.stack([each] * n_repeats) for each in (scores, parameters))
         return self.simulate(start, scores, parameters, np.random.default_rng(0))
+
+    def forecast(self, model: Any, X: Any, y: NDArray[Any], **base: Any) -> Floats:
+        """See `scoring.forecast_of_amounts`. A model without ``sample`` gives only its mean."""
+        if y.ndim > 1 or self.n_outputs > 1:
+            raise InputError("The error, the CRPS and the coverage need one number for each row.")
+
+        def sample(rows: Integers, n_draws: int) -> Floats:
+            offsets = {name: offset[rows] for name, offset in base.items()}
+            return model.sample(as_frame(X).take(rows), n_draws, **offsets)
+
+        mean = np.ravel(model.predict(X, **base))
+        return scoring.forecast_of_amounts(mean, y, sample if hasattr(model, "sample") else None)
+
+    def loss(self, forecast: Floats, y: NDArray[Any]) -> Floats:
+        """The continuous ranked probability score."""
+        return forecast[:, scoring.CRPS]
+
+    def metrics(
+        self, forecast: Floats, y: NDArray[Any], weight: Floats
+    ) -> dict[str, tuple[float, float]]:
+        """The root mean squared error, the CRPS, and the coverage of 90% intervals."""
+        return {
+            "rmse": scoring.root_mean_square(forecast[:, scoring.MEAN] - y, weight),
+            "crps": scoring.mean_and_error(self.loss(forecast, y), weight),
+            "coverage": scoring.mean_and_error(scoring.covered(forecast), weight),
+        }
 
     def agreement(self, expected: Floats, other: Floats, weight: Floats) -> float:
         """The share of the variance of the means that the other means account for."""

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
+from pbayes.errors import InputError
 from pbayes.tables.frames import Frame
 
 LARGEST_EXPONENT = 700  # the exponential overflows a little above this
@@ -81,6 +82,15 @@ class Outcome(ABC):
     needs_base
         Whether the patches correct something that the caller must give with every table.
     """
+
+    #: Whether separate cases often have the very same outcome.
+    is_discrete: ClassVar[bool] = False
+    #: The name of the metric that is the mean of `loss`.
+    loss_name: ClassVar[str]
+    #: What a report calls the base.
+    base_name: ClassVar[str]
+    #: A report's words for an `agreement`, ending with what the two models predict.
+    agreement_phrase: ClassVar[str]
 
     needs_base: bool = False
 
@@ -180,6 +190,30 @@ class Outcome(ABC):
         unlearned = np.zeros((*sampled.shape[:-1], len(self.names) - self.n_lists))
         return self.origins + self.units * np.concatenate([unlearned, sampled], axis=-1)
 
+    # ---- For judging any model's predictions ----
+
+    def strata(self, y: NDArray[Any]) -> Integers:
+        """The groups of encoded outcomes that folds should share out evenly. By default, one."""
+        return np.zeros(len(y), np.intp)
+
+    def decode(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Encoded outcomes as an estimator takes them."""
+        return y
+
+    @abstractmethod
+    def forecast(self, model: Any, X: Any, y: NDArray[Any], **base: Any) -> Floats:
+        """What `metrics` needs of a fitted estimator's predictions, with a row for each of X."""
+
+    @abstractmethod
+    def loss(self, forecast: Floats, y: NDArray[Any]) -> Floats:
+        """Each row's loss, by a scoring rule that the true distribution minimises."""
+
+    @abstractmethod
+    def metrics(
+        self, forecast: Floats, y: NDArray[Any], weight: Floats
+    ) -> dict[str, tuple[float, float]]:
+        """How good a forecast is: each metric by its name, with its standard error."""
+
     # ---- For compact models ----
 
     @abstractmethod
@@ -250,6 +284,10 @@ class Outcome(ABC):
         A step is a list of expressions over the names ``scores``, whose values take those names
         for the next step. ``greatest`` is the dialect's function for a maximum.
         """
+
+    def sql_offset(self, value: str, is_exposure: bool) -> str:
+        """The SQL to write after an expected outcome, to apply the offset or exposure ``value``."""
+        raise InputError("Only a query for a built-in amount or count takes an offset.")
 
     @abstractmethod
     def sql_table(

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, listed
+from pbayes.outcomes import scoring
 from pbayes.outcomes.base import Outcome, Scale
 from pbayes.tables.frames import Frame
-from pbayes.tables.labels import as_labels, encode_labels
+from pbayes.tables.labels import as_labels, encode_labels, match_labels
 from pbayes.tables.probabilities import SMALLEST_PROBABILITY, read_probabilities
 from pbayes.tables.values import spell
 
@@ -50,6 +51,13 @@ class Classes(Outcome):
     log_class_weight
         What ``class_weight`` adds to the score of each class at prediction, or nothing.
     """
+
+    is_discrete: ClassVar = True
+    loss_name: ClassVar = "log_loss"
+    base_name: ClassVar = "another model's probabilities"
+    agreement_phrase: ClassVar = (
+        "it predicts the same class as the full model in {:.1%}, and its probabilities"
+    )
 
     classes: NDArray[Any]
     log_class_weight: tuple[float, ...] = ()
@@ -143,6 +151,39 @@ class Classes(Outcome):
         from pbayes.outcomes.likelihood import Softmax, log_probabilities
 
         return log_probabilities(Softmax(), sampled, parameters, len(self.classes))
+
+    def strata(self, y: NDArray[Any]) -> Integers:
+        """The classes."""
+        return y
+
+    def decode(self, y: NDArray[Any]) -> NDArray[Any]:
+        """The labels."""
+        return self.classes[y]
+
+    def forecast(self, model: Any, X: Any, y: NDArray[Any], **base: Any) -> Floats:
+        """A probability for every class. One that the model does not know gets none."""
+        known = getattr(model, "classes_", self.classes)
+        if hasattr(model, "predict_proba"):
+            return self.spread_over(known, model.predict_proba(X, **base))
+        return self.spread_over(known, np.asarray(model.predict(X, **base))[:, None] == known)
+
+    def spread_over(self, classes: Any, proba: Floats) -> Floats:
+        """The probabilities of some classes, with a column for each of this outcome's."""
+        positions, _ = match_labels(classes, self.classes)
+        found = np.zeros((len(proba), len(self.classes)))
+        found[:, positions[positions >= 0]] = proba[:, positions >= 0]
+        return found
+
+    def loss(self, forecast: Floats, y: NDArray[Any]) -> Floats:
+        """The log loss."""
+        return scoring.log_losses(forecast, y)
+
+    def metrics(
+        self, forecast: Floats, y: NDArray[Any], weight: Floats
+    ) -> dict[str, tuple[float, float]]:
+        """The share of mistakes, and the log loss."""
+        by_row = {"error": scoring.mistakes(forecast, y), "log_loss": self.loss(forecast, y)}
+        return {name: scoring.mean_and_error(each, weight) for name, each in by_row.items()}
 
     def plain(self, expected: Floats) -> "Classes":
         """The same classes under the softmax. Their weights are left to the patches."""

@@ -48,6 +48,8 @@ class Family(Amounts):
     spread_can_vary: ClassVar[bool] = True
     #: The parameters that it has beside the spread.
     n_shapes: ClassVar[int] = 0
+    #: In the generalised linear model that matches it, the variance is this power of the mean.
+    variance_power: ClassVar[int] = 0
 
     origin: float = 0.0
     unit: float = 1.0
@@ -139,6 +141,19 @@ class Family(Amounts):
         """The same family, with one spread for all rows."""
         return replace(self, heteroscedastic=False)
 
+    def likeliest_parameters(
+        self, start: Floats, scores: Floats, y: Floats, weight: Any = 1.0
+    ) -> Floats:
+        """The spread and the shapes at their posterior mode, given the scores and the outcomes."""
+        from scipy.optimize import minimize
+
+        def loss(parameters: Floats) -> float:
+            log_likelihood = (weight * self.log_density(start, scores, parameters, y)).sum()
+            return float(parameters @ parameters / 2 - log_likelihood)
+
+        first = np.zeros(self.n_parameters)
+        return minimize(loss, first, method="Powell", tol=1e-4).x if len(first) else first
+
     def scale(self, score: int) -> Scale:
         """The mean's own, and a factor on the spread."""
         return Scale(self.names[1], multiplies=True) if score else self.mean_scale
@@ -146,8 +161,23 @@ class Family(Amounts):
     def sql_link(self, scores: Sequence[str], greatest: str) -> list[list[str]]:
         """The first score, or its exponential."""
         if self.needs_base:
-            raise InputError("This model needs an offset, which a query cannot compute.")
+            raise InputError(
+                "This model needs an offset. Name the column that holds it: to_sql(..., offset=), "
+                "or exposure= if the offset is that column's logarithm."
+            )
         return [[f"exp({greatest}({scores[0]}, -700))"]] if self.mean_scale.multiplies else []
+
+    def sql_offset(self, value: str, is_exposure: bool) -> str:
+        """A factor, or a term."""
+        if not self.needs_base:
+            raise InputError("This model was fitted without an offset, so it must not get one.")
+        if self.mean_scale.multiplies:
+            return (
+                f"* CASE WHEN {value} >= 0 THEN {value} END" if is_exposure else f"* exp({value})"
+            )
+        if is_exposure:
+            raise InputError(f"Under {self.kind!r} an offset is added, so it is not an exposure.")
+        return f"+ {value}"
 
     def record(self) -> dict[str, Any]:
         """Its name and its fields."""

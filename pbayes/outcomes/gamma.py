@@ -17,6 +17,7 @@ class Gamma(Family):
     kind: ClassVar = "gamma"
     mean_scale: ClassVar = Scale("mean", multiplies=True)
     spread_name: ClassVar = "relative spread"
+    variance_power: ClassVar = 2
 
     def encode(self, y: Any) -> Floats:
         """The outcomes as positive numbers."""

@@ -22,6 +22,8 @@ class Poisson(Family):
     mean_scale: ClassVar = Scale("rate", multiplies=True)
     spread_name: ClassVar[str | None] = None
     spread_can_vary: ClassVar = False
+    variance_power: ClassVar = 1
+    is_discrete: ClassVar = True
 
     def __str__(self) -> str:
         return f"a count ({self.kind})"

@@ -18,7 +18,7 @@ def audit_report(
 
     def before_and_after() -> Section:
         caption = "The matrix is after the repair, which these rows flatter: it learned from them."
-        after = predictions_of(repair, X, y, caption, base_proba=proba)
+        after = predictions_of(repair, X, y, caption, base=proba)
         both = after and after._replace(
             proba={"repaired": after.proba["patches"], "audited": proba}
         )

@@ -9,10 +9,12 @@ import numpy as np
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import counted
 from pbayes.model.fitted import PatchModel
+from pbayes.model.score_model import ScoreModel
+from pbayes.outcomes import scoring
+from pbayes.report.forecasts import Forecasts, forecasts_of, forecasts_section
 from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Section, short, shortened
 from pbayes.tables.labels import as_weights, known_labels
-from pbayes.tools import scoring
 from pbayes.tools.decisions import class_of_interest
 
 if TYPE_CHECKING:
@@ -33,23 +35,27 @@ class Predictions(NamedTuple):
 
 
 def predictions_of(
-    model: PatchModel, X: Any, y: Any, caption: str, weight: Any = None, base_proba: Any = None
-) -> Predictions | None:
-    """A model's predictions on the labelled rows whose class it knows, if there are any."""
+    model: ScoreModel[Any], X: Any, y: Any, caption: str, weight: Any = None, base: Any = None
+) -> Any:
+    """A model's `Predictions` or `Forecasts` of the rows with a usable outcome, or else None."""
+    if not isinstance(model, PatchModel):
+        return forecasts_of(model, X, y, caption, weight)
     labels = known_labels(y, model.classes)
     weight, kept = as_weights(weight, len(labels)), labels >= 0
     if not kept.any():
         return None
     if not kept.all():
         caption += f" Left out: {counted((~kept).sum(), 'row')} with no class that the model knows."
-    proba = {"patches": model.predict_proba(X, base_proba)[kept]}
+    proba = {"patches": model.predict_proba(X, base)[kept]}
     return Predictions(proba, model.classes.tolist(), labels[kept], weight[kept], caption)
 
 
-def predictions_section(predictions: Predictions | None) -> Section:
+def predictions_section(predictions: Predictions | Forecasts | None) -> Section:
     """The two plots, or nothing where there are no predictions."""
     if predictions is None:
         return Section("", [])
+    if isinstance(predictions, Forecasts):
+        return forecasts_section(predictions)
     proba, labels, weight = next(iter(predictions.proba.values())), *predictions[2:4]
     right = 1 - np.average(scoring.mistakes(proba, labels), weights=weight)
     lead = (

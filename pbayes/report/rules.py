@@ -113,22 +113,26 @@ def draw_rules(rules: Sequence[Rule], target: str | None, figure: "Figure") -> N
 def row_rules_section(number: int, row: RowExplanation, outcome: Outcome) -> Section:
     """One row's contributions, score by score, each with its sum and any class's probability."""
     mentioned, names = {row.prediction, *(part.label for part in row.contributions)}, outcome.names
-    is_by_class = outcome.scale(0).of is not None
+    proba = None if outcome.scale(0).of is None else row.probability
     lines: list[list[object]] = []
-    for i in np.argsort(-row.probability, kind="stable") if is_by_class else range(len(names)):
+    for i in range(len(names)) if proba is None else np.argsort(-proba, kind="stable"):
         if names[i] not in mentioned and len(names) > 2:
             continue
         parts = [("the start", row.base[i])] if row.base[i] else []
         parts += [(str(p.condition), p.theta) for p in row.contributions if p.label == names[i]]
         parts += [("all other rules", row.rest[i])] if row.rest[i] else []
-        chance = f"{row.probability[i]:.3f}" if is_by_class else ""
-        lines.append([names[i], "score", f"= {row.score[i]:+.3f}", chance])
-        lines += [["", f"  {name}", f"{theta:+.3f}", ""] for name, theta in parts]
+        chance = "" if proba is None else f"{proba[i]:.3f}"
+        scale = outcome.scale(i)
+        amount = "{:+.3f}".format if scale.multiplies else scale.amount
+        total = scale.unit if proba is None else "score"
+        lines.append([names[i], total, f"= {amount(row.score[i])}", chance])
+        lines += [["", f"  {name}", amount(theta), ""] for name, theta in parts]
     headers = (
-        ["Class", "Rule", "Adds", "Probability"] if is_by_class else ["Score", "Rule", "Adds", ""]
+        ["Score", "Rule", "Adds", ""] if proba is None else ["Class", "Rule", "Adds", "Probability"]
     )
     return Section(
-        f"The rules behind row {number}: {row.prediction}", [Table(headers, lines, text_columns=2)]
+        f"The rules behind row {number}: {outcome.in_words(row.prediction)}",
+        [Table(headers, lines, text_columns=2)],
     )
 
 

@@ -14,11 +14,11 @@ from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.model.fitted import PatchModel
+from pbayes.outcomes import scoring
 from pbayes.outcomes.distance import distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_weights, match_labels
 from pbayes.tables.probabilities import read_probabilities
-from pbayes.tools import scoring
 from pbayes.tools.holdout import Part
 
 SEQUENTIAL, EXACT = "sequential", "exact"

@@ -24,6 +24,7 @@ from pbayes.model.conditions import Condition
 from pbayes.model.fitted import PatchModel
 from pbayes.model.patches import make_patches
 from pbayes.outcomes.classes import count_targets, softmax
+from pbayes.outcomes.scoring import log_losses
 from pbayes.patches._fast.cells import Summary
 from pbayes.patches._fast.sequence import PatchSequence
 from pbayes.patches.estimates import ESTIMATES
@@ -32,7 +33,6 @@ from pbayes.tables.encoding import encode
 from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_labels, find_classes
 from pbayes.tables.probabilities import read_probabilities, with_index_of
-from pbayes.tools.scoring import log_losses
 
 Positions = tuple[int, ...]
 

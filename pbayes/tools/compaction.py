@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.utils.validation import check_is_fitted
 
 from pbayes._arrays import Floats, Integers
@@ -112,6 +111,7 @@ def compact(
     generator = np.random.default_rng(as_seed(random_state))
     base = base_proba if offset is None else offset
     frame, start = model._inputs(X, base)
+    base = model._base(base, frame)
     if not frame.n_rows:
         raise InputError("compact needs rows on which to compare the models, but X is empty.")
     weight = as_weights(sample_weight, frame.n_rows)
@@ -172,12 +172,7 @@ def _parameters(
         draw = generator.integers(len(scores), size=scores.shape[1])
         outcomes.append(simulated[draw, np.arange(scores.shape[1])])
     y, scores = np.concatenate(outcomes).astype(float).ravel(), small._scorer(rows)
-
-    def loss(parameters: Floats) -> float:
-        log_likelihood = small.outcome.log_density(start, scores, parameters, y).sum()
-        return float(parameters @ parameters / 2 - log_likelihood)
-
-    return minimize(loss, np.zeros(small.outcome.n_parameters), method="Powell", tol=1e-4).x
+    return small.outcome.likeliest_parameters(start, scores, y)
 
 
 def _terms(

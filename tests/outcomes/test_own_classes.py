@@ -12,7 +12,7 @@ from scipy.stats import norm
 
 import pbayes
 from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
-from pbayes.report.classifier import Rows, explain_report
+from pbayes.report.models import Rows, explain_report
 from pbayes.report.sections import Section
 
 pytestmark = pytest.mark.optimised

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pbayes
 from pbayes import PatchClassifier, PbayesWarning
-from pbayes.tools import scoring
+from pbayes.outcomes import scoring
 from tests.oracles import simulated
 
 

@@ -18,10 +18,10 @@ from pbayes.estimators.folds import stratified_folds
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.experiments.papers import weka
+from pbayes.outcomes.scoring import log_losses
 from pbayes.tables.encoding import encode, n_codes
 from pbayes.tables.frames import Frame
 from pbayes.tools import baselines
-from pbayes.tools.scoring import log_losses
 
 #: Weka's default ridge of 1e-8 on the squared coefficients, as scikit-learn's C.
 _UNREGULARISED = 1 / (2 * 1e-8)

@@ -18,8 +18,8 @@ from pbayes.experiments.sweeps.grid import CellByCell, plain_grid
 from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import Spec
 from pbayes.experiments.sweeps.store import fingerprint
+from pbayes.outcomes import scoring
 from pbayes.tables.frames import as_frame
-from pbayes.tools import scoring
 
 CURVE_SETS = ("vote", "kr-vs-kp")
 #: The sets without numeric columns, which the paper does not say how it cut.

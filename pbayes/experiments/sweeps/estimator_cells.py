@@ -19,8 +19,8 @@ from pbayes.exact.stopwatch import Stopwatch
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
 from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.splits import Splits
+from pbayes.outcomes import scoring
 from pbayes.tables.labels import match_labels
-from pbayes.tools import scoring
 
 #: Settings that change how an estimator approximates its model, and not the model.
 _OF_INFERENCE = ("approximation", "estimate", "order", "n_sweeps", "n_chains", "n_draws", "spread")

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from pbayes._arrays import bucket
 from pbayes._jax import any_in_batch, pytree, static
 from pbayes.experiments.sweeps.devices import over_cells, to_devices
+from pbayes.outcomes.scoring import SMALLEST_PROBABILITY
 from pbayes.patches import PointEstimate, Prior, ThetaPosterior
 from pbayes.patches._fast.groups import Groups, Scores, add_groups
-from pbayes.tools.scoring import SMALLEST_PROBABILITY
 
 # Scores this near are tied. Otherwise rounding, which varies with the batch, would pick the class.
 _TIE = 1e-9

@@ -1,5 +1,6 @@
-"""How good a table of predicted probabilities is: error, log loss and calibration."""
+"""How good predictions are: error, log loss and calibration, or the CRPS and the coverage."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,13 @@ from pbayes._arrays import Floats, Integers
 #: Probabilities are raised to this in the log loss, so that one sure miss costs 13.8, not infinity.
 SMALLEST_PROBABILITY = 1e-6
 
+#: The columns of a `forecast_of_amounts`.
+MEAN, CRPS, BELOW, UP_TO = range(4)
+#: The probability inside the intervals whose coverage is a metric.
+NOMINAL_COVERAGE = 0.9
+
+#: A forecast of an amount is judged by so many new outcomes, for so many rows at a time.
+_N_OUTCOMES, _ROWS_AT_A_TIME = 1000, 5000
 _N_BINS = 10
 _N_RESAMPLES = 200
 
@@ -77,3 +85,49 @@ def calibration_error(proba: Floats, labels: Integers, weight: Floats) -> tuple[
 
 def _bin(confidence: Floats) -> Integers:
     return np.minimum((confidence * _N_BINS).astype(np.intp), _N_BINS - 1)
+
+
+def forecast_of_amounts(
+    mean: Floats, y: Floats, sample: Callable[[Integers, int], Floats] | None
+) -> Floats:
+    """Return what the metrics need of each row's predictive distribution, as four columns.
+
+    They are its mean; its continuous ranked probability score E|Y − y| − E|Y − Y′| / 2 (Gneiting
+    and Raftery, 2007, "Strictly proper scoring rules, prediction, and estimation"); and the
+    probabilities that it gives to outcomes below ``y``, and up to ``y``.
+
+    ``sample(rows, n)`` gives n new outcomes for some rows, as draws by rows. Without it, all but
+    the mean are NaN.
+    """
+    forecast, n = np.full((len(y), 4), np.nan), _N_OUTCOMES
+    forecast[:, MEAN] = mean
+    if sample is None:
+        return forecast
+    for rows in np.array_split(np.arange(len(y)), -(-len(y) // _ROWS_AT_A_TIME)):
+        excess = np.sort(sample(rows, n) - y[rows], axis=0)
+        half_distance = (2 * np.arange(n) - n + 1) @ excess / (n * (n - 1))
+        forecast[rows, CRPS] = np.abs(excess).mean(axis=0) - half_distance
+        # Under a right distribution, y is as likely to have any of n + 1 ranks among the outcomes.
+        forecast[rows, BELOW] = (excess < 0).sum(axis=0) / (n + 1)
+        forecast[rows, UP_TO] = ((excess <= 0).sum(axis=0) + 1) / (n + 1)
+    return forecast
+
+
+def covered(forecast: Floats, mass: float = NOMINAL_COVERAGE) -> Floats:
+    """Return the share of each row's outcome that lies inside its central interval of this mass.
+
+    A count at an end of the interval is only partly inside, so that a right distribution covers
+    exactly ``mass`` in the mean. This is the non-randomised probability integral transform of
+    Czado, Gneiting and Held (2009), "Predictive model assessment for count data".
+
+    >>> covered(np.array([[0, 0, 0.0, 0.5], [0, 0, 0.4, 0.5], [0, 0, 0.96, 1.0]])).round(2).tolist()
+    [0.9, 1.0, 0.0]
+    """
+    ends = forecast[:, [BELOW, UP_TO]]
+    return (np.diff(ends.clip((1 - mass) / 2, (1 + mass) / 2)) / np.diff(ends))[:, 0]
+
+
+def root_mean_square(errors: Floats, weight: Floats) -> tuple[float, float]:
+    """Return the weighted root mean square, and its standard error by the delta method."""
+    mean, error = mean_and_error(errors**2, weight)
+    return mean**0.5, error / (2 * mean**0.5) if mean else 0.0
