@@ -275,10 +275,9 @@ def _learn_column(
             f"Column {name!r} is set to be numeric but holds {listed(words)}. Correct those "
             "cells, or read them as missing (missing=, or --missing)."
         )
-    mass = np.bincount(values.codes.astype(np.intp) + 1, weight, len(values.distinct) + 1)[1:]
     lowest = [-_NEARLY_INFINITE] if np.isneginf(values.numbers).any() else []
     highest = [_NEARLY_INFINITE] if np.isposinf(values.numbers).any() else []
-    cuts = {*lowest, *quantile_cuts(values.numbers, mass, n_bins), *highest}
+    cuts = {*lowest, *quantile_cuts(values.numbers, values.totals(weight), n_bins), *highest}
     return replace(column, cuts=tuple(sorted(cuts)))
 
 

@@ -26,9 +26,7 @@ RESPELLED = {"ß": "ss", "ẞ": "ss", "i\u0307": "i", "I\u0307": "i"}
 
 def count_rows(values: Values, weight: Floats) -> Floats:
     """How many rows hold each distinct value. Whole weights count rows, and others do not."""
-    counts = None if (weight % 1).any() else weight
-    n_rows = np.bincount(values.codes.astype(np.intp) + 1, counts, len(values.distinct) + 1)
-    return n_rows[1:].astype(float)
+    return values.totals(None if (weight % 1).any() else weight).astype(float)
 
 
 class RowCounts:

@@ -159,6 +159,10 @@ class Values:
         """Each zone that the values have, with one of those values. No zone is the empty one."""
         return {zone_of(level): level for level in self.levels}
 
+    def totals(self, weight: Floats | None) -> NDArray[Any]:
+        """The weight of the rows that hold each distinct value, or without weights their number."""
+        return np.bincount(self.codes.astype(np.intp) + 1, weight, len(self.distinct) + 1)[1:]
+
     def respelled(self, spellings: Sequence[str | None]) -> "Values":
         """The column with a new spelling for each distinct value. Those spelled alike merge."""
         merged = _merged_by_spelling(self.codes, spellings)

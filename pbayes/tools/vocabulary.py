@@ -50,7 +50,7 @@ def _sets_of_levels(column: Column) -> Iterator[Sequence[int]]:
 
 def _round_cuts(values: Values, weight: Floats, n_bins: int) -> list[float]:
     """Quantiles and a cut in each tail, each moved to the roundest number nearby."""
-    mass = np.bincount(values.codes.astype(np.intp) + 1, weight, len(values.distinct) + 1)[1:]
+    mass = values.totals(weight)
     fine = quantile_cuts(values.numbers, mass, 3 * n_bins)
     cuts = {*quantile_cuts(values.numbers, mass, n_bins), *fine[:1], *fine[-1:]}
 

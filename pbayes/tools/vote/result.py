@@ -134,7 +134,7 @@ class Vote:
         if self.clustered_accuracy is None or equal.clustered_accuracy is None:
             return None
         truth = factorize(self.table.labels)
-        counts = np.bincount(truth.codes[truth.codes >= 0])
+        counts = truth.totals(None)
         hits = self._hits
         return Accuracy(
             labelled=int(counts.sum()),
