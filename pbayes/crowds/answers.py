@@ -12,8 +12,7 @@ from pbayes._jax import pytree, static
 from pbayes.crowds.ids import as_column, number_ids
 from pbayes.errors import InputError, listed
 from pbayes.tables import limits
-from pbayes.tables.classes import class_order, class_positions, warn_of_doubtful_classes
-from pbayes.tables.labels import as_labels
+from pbayes.tables.classes import class_positions, named_classes, warn_of_doubtful_classes
 from pbayes.tables.values import factorize
 
 
@@ -130,7 +129,6 @@ def _number_classes(answer: NDArray[Any], classes: Any) -> tuple[Integers, NDArr
         )
     if classes is None:
         warn_of_doubtful_classes(values.levels)
-        seen, first = np.unique(values.codes, return_index=True)
-        classes = as_labels(answer[first[seen >= 0]])[class_order(values.levels)]
+        classes = named_classes(answer, values)
     classes = as_column(classes, "classes")
     return class_positions(answer, classes, "answers"), classes

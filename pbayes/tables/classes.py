@@ -11,17 +11,24 @@ from pbayes._arrays import Floats
 from pbayes.errors import InputError, listed, warn
 from pbayes.tables.labels import match_labels
 from pbayes.tables.numerals import looks_absent
-from pbayes.tables.values import number, simplified, spell
+from pbayes.tables.values import Values, number, simplified, spell
 
 
-def class_order(levels: Sequence[str]) -> NDArray[np.intp]:
-    """The indices that sort spelled classes: by value if all are numbers, else as text.
+def named_classes(said: NDArray[Any], values: Values) -> NDArray[Any]:
+    """The classes in some opinions, given their `factorize`d values, each as it was first said.
 
-    >>> class_order(["10", "9"]).tolist(), class_order(["10", "9", "x"]).tolist()
-    ([1, 0], [0, 1, 2])
+    They are sorted by value if all are numbers, and else as text.
+
+    >>> from pbayes.tables.values import factorize
+    >>> for said in np.array([["10", "9", "9.0"], ["10", "x", "9"]]):
+    ...     print(named_classes(said, factorize(said)))
+    ['9' '10']
+    ['10' '9' 'x']
     """
-    values = _numbers(levels)
-    return np.argsort(np.array(levels, dtype=object) if values is None else values)
+    codes, first = np.unique(values.codes, return_index=True)
+    numbers = _numbers(values.levels)
+    order = np.argsort(np.array(values.levels, object) if numbers is None else numbers)
+    return said[first[codes >= 0]][order]
 
 
 def class_positions(said: Any, classes: NDArray[Any], what: str) -> NDArray[np.intp]:
@@ -60,7 +67,8 @@ def class_values(classes: NDArray[Any], must_be_numbers: bool) -> Floats:
     if values is None and must_be_numbers:
         raise InputError(
             f"The classes {listed(classes)} are not all numbers, so their order is unknown. "
-            "List the classes from lowest to highest, or treat them as nominal."
+            "List them from lowest to highest (on the command line, as in --class low --class "
+            "high), or treat them as nominal."
         )
     return np.arange(len(classes), dtype=np.float64) if values is None else values
 

@@ -14,7 +14,7 @@ from pbayes.crowds.labels import label_codes
 from pbayes.crowds.sparse import SparseOpinions
 from pbayes.errors import InputError, listed, warn
 from pbayes.tables import frames
-from pbayes.tables.classes import class_order, class_positions, class_values
+from pbayes.tables.classes import class_positions, class_values, named_classes
 from pbayes.tables.labels import match_labels
 from pbayes.tables.values import factorize
 
@@ -83,14 +83,9 @@ def read_ballots(opinions: Any, labels: Any, classes: Any, ordinal: bool) -> Bal
         return _read_traced(opinions, labels, classes)
 
     cells = factorize(opinions.ravel())
-    if classes is None:
-        seen, first = np.unique(cells.codes, return_index=True)
-        names = opinions.ravel()[first[seen >= 0]]
-        if len(names) == 0:
-            raise InputError("Every opinion is missing. At least one voter must name a class.")
-        names = names[class_order(cells.levels)]
-    else:
-        names = classes
+    names = named_classes(opinions.ravel(), cells) if classes is None else classes
+    if len(names) == 0:
+        raise InputError("Every opinion is missing. At least one voter must name a class.")
     positions = class_positions(cells.levels, names, "opinions")
     values = class_values(names, must_be_numbers=ordinal and classes is None)
     said = np.append(values[positions], np.nan)[cells.codes].reshape(opinions.shape)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pbayes.errors import InputError, check_choice, listed, warn
-from pbayes.tables.classes import class_order
+from pbayes.tables.classes import class_values, named_classes
 from pbayes.tables.values import factorize, spell
 from pbayes.tools.vote.result import Vote, VoteSettings
 from pbayes.tools.vote.table import OpinionTable
@@ -34,18 +34,14 @@ def hold_vote(
     """
     feedback = _choose_feedback(table, settings.feedback, saved)
     voters = table.voters if saved is None else _match_voters(table, settings, saved)
-    seen = list(table.named_classes.union(saved.classes if saved else ()))
-    names = [spell(name) or "" for name in classes] or [seen[i] for i in class_order(seen)]
+    seen = np.array(list(table.named_classes.union(saved.classes if saved else ())), object)
+    names = [spell(name) or "" for name in classes] or list(named_classes(seen, factorize(seen)))
     if saved and not classes and len(seen) == len(saved.classes):
         names = saved.classes  # in the order that an earlier batch gave them
     if unlisted := sorted(set(seen).difference(names)):
         raise InputError(f"Voters have also named {listed(unlisted)}. Add each with --class.")
 
-    if settings.ordinal and not classes and not np.isfinite(factorize(names).numbers).all():
-        raise InputError(
-            f"The classes {listed(names)} are not all numbers, so their order is unknown. "
-            "List them from lowest to highest, as in --class low --class high."
-        )
+    class_values(np.array(names, object), must_be_numbers=settings.ordinal and not classes)
     ballots = read_ballots(table.among(voters), table.labels, names, settings.ordinal)
     if ballots.labels is not None and np.isnan(ballots.labels).all():
         ballots = replace(ballots, labels=None)
