@@ -11,8 +11,7 @@ import numpy as np
 
 def arviz() -> ModuleType:
     """ArviZ, which is slow to import and greets its importer with a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
         import arviz
 
     return arviz

@@ -46,8 +46,7 @@ def check_rule(rule: WeightRule, n_members: int = 4) -> None:
     """
     rule = find_rule(rule)
     opinions, labels = _trial_votes(n_members)
-    with jax.enable_x64(True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", PbayesWarning)
+    with jax.enable_x64(True), warnings.catch_warnings(action="ignore", category=PbayesWarning):
         cluster = run(opinions, _N_CLUSTERS, labels, "original").cluster
         state = rule.init(n_members, len(_CLASSES) if rule.needs_classes else None)
         weights, shapes = [rule.weights(state)], jax.tree.map(np.shape, state)

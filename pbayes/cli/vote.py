@@ -1,8 +1,8 @@
 """``pbayes vote``: combine a table of opinions, or a crowd's answers."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -171,19 +171,14 @@ def _write(output: Path | None, rows: Iterable[list[str]]) -> None:
             csv.writer(stream, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
 
 
-@contextmanager
-def _turn_at(weights: Path) -> Iterator[None]:
-    """Wait until no other run is between reading and saving these weights."""
+def _turn_at(weights: Path) -> AbstractContextManager[Any]:
+    """Wait until no other run is between reading and saving these weights, and return the lock."""
     import filelock
 
     target = weights.resolve()
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except filelock.Timeout:
         note(f"Waiting for another run that is updating {weights}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()

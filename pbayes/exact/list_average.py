@@ -1,6 +1,5 @@
 """The exact average of a Bayesian estimator: its sampler, run until it has converged."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -36,7 +35,7 @@ def sample_list_posterior(
     chains = Chains(posterior, seed, _N_CHAINS, _N_WARMUP)
 
     def rounds() -> Iterator[Round]:
-        for _ in itertools.count():
+        while True:
             draws = chains.run(_SWEEPS_PER_DRAW * _DRAWS_PER_ROUND, _DRAWS_PER_ROUND)
             yield Round(draws, on_watched_rows(draws, posterior, data, chains.watched)[1])
 

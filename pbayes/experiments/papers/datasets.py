@@ -113,8 +113,7 @@ def _download(name: str, needed: Sequence[str]) -> pd.DataFrame:
     usual_timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_SECONDS_OF_SILENCE)  # fetch_openml has no timeout of its own
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # retries, and remarks in OpenML's metadata
+        with warnings.catch_warnings(action="ignore"):  # retries, and remarks in OpenML's metadata
             # The default parser, pandas, fails on nominal values that look like numbers or truths.
             return fetch_openml(
                 data_id=SOURCES[name].openml_id, target_column=None, parser="liac-arff"

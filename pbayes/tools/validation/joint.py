@@ -56,9 +56,8 @@ def compare_with_joint(
 ) -> JointComparison:
     """Return what ``pbayes approximate`` measures, for fits in random orders."""
     estimator, train, test = hold_out(fitted, data, fitted.model_.needs_base, seed)
-    with warnings.catch_warnings():
-        # The fit on all rows has given its warnings, and the verdict tells of convergence.
-        warnings.simplefilter("ignore", PbayesWarning)
+    # The fit on all rows has given its warnings, and the verdict tells of convergence.
+    with warnings.catch_warnings(action="ignore", category=PbayesWarning):
         tell(f"Fitting {N_ORDERS} random orders on three quarters of the rows")
         shuffled = {}
         for i in range(N_ORDERS):
