@@ -1,10 +1,10 @@
-"""Run NumPyro's No-U-Turn sampler: on any small model, and on the joint posterior of many patches.
+"""Run NumPyro's No-U-Turn sampler on the joint posterior of many patches.
 
 See Hoffman and Gelman (2014), "The No-U-Turn Sampler", https://arxiv.org/abs/1111.4246.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,26 +32,6 @@ _FEWEST_DRAWS, _MOST_DRAWS = 4_000, 20_000
 _MOST_VALUES = 250_000_000
 _DEEPEST_TREE = 8  # at most 255 gradients for a draw, so that a budget of draws limits the time
 _CURVATURE_EVERY = 25  # draws
-
-
-def sample_chain(
-    model: Callable[[], None], key: Array, n_warmup: int, n_draws: int
-) -> tuple[dict[str, Array], Array]:
-    """Return one chain's draws of every site of a model, and whether each draw diverged.
-
-    Map it over chains and data in a single ``vmap``: each further level multiplies the time that
-    JAX needs to trace NUTS's nested loops.
-    """
-    kernel = NUTS(model, target_accept_prob=0.9)
-
-    def step(state: Any, _: None) -> tuple[Any, Any]:
-        state = kernel.sample(state, (), {})
-        return state, (state.z, state.diverging)
-
-    start = kernel.init(key, n_warmup, None, (), {})
-    _, trace = jax.lax.scan(step, start, length=n_warmup + n_draws)
-    free, diverging = jax.tree.map(lambda values: values[n_warmup:], trace)
-    return jax.vmap(kernel.postprocess_fn((), {}))(free), diverging
 
 
 def sample_joint_posterior(

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
+from numpyro.infer import MCMC, NUTS
 
 from pbayes._arviz import to_arviz
 from pbayes._jax import computing, pytree
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError
-from pbayes.exact.nuts import sample_chain
 from pbayes.exact.priors import tabulate
 from pbayes.exact.sites import Bernoulli, observe, sample_theta
 from pbayes.patches.likelihood import Rows
@@ -159,8 +159,12 @@ def _sample(
         own = of_patches(prior, positions[patch])
         model = partial(patch_model, rows.logit, rows.is_class, rows.weight, own, logits=True)
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), positions[patch]), chain)
-        sites, diverging = sample_chain(model, key, n_warmup, n_draws)
+        kernel = NUTS(model, target_accept_prob=0.9)
+        sampler = MCMC(kernel, num_warmup=n_warmup, num_samples=n_draws, progress_bar=False)
+        sampler.run(key)
+        sites, diverging = sampler.get_samples(), sampler.get_extra_fields()["diverging"]
         return {"alpha": sites["alpha"], "theta": sites["theta"], "diverging": diverging}
 
+    # One vmap serves patches and chains: each further level multiplies the time to trace NUTS.
     found = jax.vmap(one)(*jnp.indices((len(positions), n_chains)).reshape(2, -1))
     return jax.tree.map(lambda x: x.reshape(-1, n_chains, n_draws).transpose(1, 2, 0), found)

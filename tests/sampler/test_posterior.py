@@ -13,13 +13,12 @@ import pandas as pd
 import pytest
 from numpyro import handlers
 from numpyro.diagnostics import effective_sample_size
-from numpyro.infer import Predictive
+from numpyro.infer import MCMC, NUTS, Predictive
 from scipy import special, stats
 
 from pbayes import BayesianPatchClassifier, InputError, exact
 from pbayes.exact.enumeration import sum_over_lists
 from pbayes.exact.lists import bound_list_model, posterior_of
-from pbayes.exact.nuts import sample_chain
 from pbayes.sampler import ListPrior, kernel
 from pbayes.sampler.chains import Chains
 
@@ -72,7 +71,11 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     terms = np.random.default_rng(0).integers(1, 11, (3, 4), np.int32) * np.int32([1, 1, 0, 0])
     fixed = {"terms": np.stack([terms] * 3), "is_on": np.ones((3, 3), int)}
     model = handlers.condition(lambda: bound_list_model(posterior, y), fixed)
-    nuts, _ = jax.jit(lambda key: sample_chain(model, key, 300, 1200))(jax.random.key(0))
+    chain = MCMC(
+        NUTS(model, target_accept_prob=0.9), num_warmup=300, num_samples=1200, progress_bar=False
+    )
+    chain.run(jax.random.key(0))
+    nuts = chain.get_samples()
 
     def keep(data, likelihood, patches, *others):
         rules = replace(patches.rules, terms=jnp.asarray(terms), is_on=jnp.ones(3, bool))
