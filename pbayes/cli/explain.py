@@ -56,7 +56,7 @@ def explain(
     import pandas as pd
 
     from pbayes.model.storage import load
-    from pbayes.report.models import Rows, explain_report
+    from pbayes.report.models import ExplainedRows, explain_report
 
     check_outputs(page, inputs=(model_file, data))
     if data is None and (rows or target or proba or offset or exposure):
@@ -73,7 +73,7 @@ def explain(
         chosen = table.iloc[[number - 1 for number in numbers]]
         found = model.explain(chosen, base_proba(model, chosen, proba), top=top or None)
         by_number, n_shown = dict(zip(numbers, found, strict=True)), len(rows or ()) or _ROWS_SHOWN
-        explained = Rows(table, base_proba(model, table, proba), by_number, n_shown)
+        explained = ExplainedRows(table, base_proba(model, table, proba), by_number, n_shown)
         if not rows and len(table) > _ROWS_SHOWN:
             remarks = [
                 f"These are the first {_ROWS_SHOWN} of {len(table):,} rows. Choose with --row."

@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from pbayes._arrays import Floats
 from pbayes.errors import check_choice, warn
 from pbayes.estimators.bayesian_base import BayesianEstimator
-from pbayes.estimators.training import Rows, TrainingSet, weighted_rows
+from pbayes.estimators.training import TrainingSet, WeightedRows, weighted_rows
 from pbayes.model.effects import Contributions
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.model.regression import RegressionModel
@@ -185,7 +185,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
             outcome = replace(outcome, origin=0.0, unit=1.0)
         return rows.encoded(outcome, base, self.n_bins, self.column_types)
 
-    def _outcome(self, rows: Rows, offset: Floats | None) -> Any:
+    def _outcome(self, rows: WeightedRows, offset: Floats | None) -> Any:
         if not isinstance(self.likelihood, str):
             return OwnAmounts(likelihood=self.likelihood, needs_base=offset is not None)
         family = FAMILIES[check_choice("likelihood", self.likelihood, FAMILIES)]

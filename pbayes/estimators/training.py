@@ -166,7 +166,7 @@ def _packed(digits: list[NDArray[np.integer]]) -> list[NDArray[Any]]:
     return words
 
 
-class Rows(NamedTuple):
+class WeightedRows(NamedTuple):
     """A table's rows of positive weight, before anything is learned from them.
 
     Attributes
@@ -202,14 +202,14 @@ def weighted_rows(
     sample_weight: Any,
     column_types: Mapping[str, str] | None,
     are_classes: bool = True,
-) -> Rows:
+) -> WeightedRows:
     """Check the arguments of a first fit, and keep the rows that count."""
     warn_of_other_order(X, y=y, sample_weight=sample_weight)
     whole = with_dates(with_index_of(y, as_frame(X)), column_types)
     return _positive_rows(whole, y, sample_weight, are_classes)
 
 
-def _positive_rows(whole: Frame, y: Any, sample_weight: Any, are_classes: bool) -> Rows:
+def _positive_rows(whole: Frame, y: Any, sample_weight: Any, are_classes: bool) -> WeightedRows:
     shape = (whole.n_rows, len(whole.names))
     if 0 in shape:
         what = "sample(s)" if whole.n_rows == 0 else "feature(s)"
@@ -224,7 +224,7 @@ def _positive_rows(whole: Frame, y: Any, sample_weight: Any, are_classes: bool) 
         warn_unless_counts(weight[kept], outcomes[kept] if are_classes else 0 * kept)
     frame, name = whole if len(kept) == whole.n_rows else whole.take(kept), getattr(y, "name", None)
     target = name if isinstance(name, str) and name else None
-    return Rows(whole, frame, outcomes[kept], weight[kept], kept, target)
+    return WeightedRows(whole, frame, outcomes[kept], weight[kept], kept, target)
 
 
 def training_set(

@@ -20,12 +20,11 @@ from jaxtyping import Array, Float
 
 from pbayes.exact.posterior import JointModel
 from pbayes.patches._fast.logarithms import log_sigmoids
+from pbayes.patches.likelihood import PerPatch
 
 _N_NODES = 33
 _NEGLIGIBLE = 20.0  # nats below the peak of a density
 _MOST_GRIDS = 40
-
-PerPatch = Float[Array, " patches"]
 
 
 @jax.jit

@@ -21,7 +21,7 @@ from pbayes.errors import listed
 from pbayes.io.arrays import number_array, text_array, without_markers
 from pbayes.io.batches import Request, Row, batched, distinct, take_column, unique_names
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables import limits
 from pbayes.tables.numerals import is_plain, shapes
 
@@ -59,7 +59,7 @@ class _Attribute:
     zero: str = "?"  # the token that a sparse row leaves out
 
 
-def frames(lines: Iterable[str], source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def frames(lines: Iterable[str], source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     """Read the lines of an ARFF file."""
     rows = _tokenized(lines, source)
     attributes = _header(rows, source, request)
@@ -79,7 +79,7 @@ def frames(lines: Iterable[str], source: Source, request: Request) -> Iterator[p
         yield pd.DataFrame(columns, copy=False)
 
 
-def _tokenized(lines: Iterable[str], source: Source) -> Iterator[Row]:
+def _tokenized(lines: Iterable[str], source: SourceFile) -> Iterator[Row]:
     """The tokens of each line that has any, still in their quotes."""
     for number, line in islice(enumerate(lines, 1), source.options.skip_rows, None):
         if _NEEDS_CARE.search(line):
@@ -107,7 +107,7 @@ def _unescape(match: re.Match[str]) -> str:
     return chr(int(code, 8)) if code[0] in "01234567" else _ESCAPED.get(code, code)
 
 
-def _header(rows: Iterator[Row], source: Source, request: Request) -> list[_Attribute]:
+def _header(rows: Iterator[Row], source: SourceFile, request: Request) -> list[_Attribute]:
     """Read the declarations, up to and including ``@data``."""
     attributes: list[_Attribute] = []
     depth = 0  # of relational attributes, whose own attributes are not columns
@@ -134,7 +134,7 @@ def _header(rows: Iterator[Row], source: Source, request: Request) -> list[_Attr
     raise source.error("the file ends before '@data', so it is cut short. Copy it again.")
 
 
-def _attribute(tokens: list[str], line: int, source: Source) -> _Attribute:
+def _attribute(tokens: list[str], line: int, source: SourceFile) -> _Attribute:
     name, declared, rest = _unquote(tokens[0]), tokens[1].lower(), tokens[2:]
     if declared != "{" or "}" in rest[:-3]:
         rest, weight = _split_weight(rest)
@@ -184,7 +184,7 @@ def _split_weight(tokens: list[str]) -> tuple[list[str], float]:
 
 
 def _dense(
-    rows: Iterator[Row], attributes: list[_Attribute], source: Source, request: Request
+    rows: Iterator[Row], attributes: list[_Attribute], source: SourceFile, request: Request
 ) -> Iterator[Row]:
     """The data rows, each with one token for each attribute."""
     zeros = [attribute.zero for attribute in attributes]
@@ -211,7 +211,7 @@ def _dense(
 
 
 def _counted_ahead(
-    rows: Iterator[Row], width: int, source: Source, request: Request
+    rows: Iterator[Row], width: int, source: SourceFile, request: Request
 ) -> Iterator[Row]:
     """Count sparse rows before they are filled out, since a short one can stand for many cells."""
     for count, row in enumerate(rows, 1):
@@ -223,7 +223,7 @@ def _counted_ahead(
             yield row
 
 
-def _expand(tokens: list[str], zeros: list[str], line: int, source: Source) -> list[str]:
+def _expand(tokens: list[str], zeros: list[str], line: int, source: SourceFile) -> list[str]:
     """Fill out a sparse row: ``{index value, index value}``."""
     row, indices = zeros.copy(), tokens[1:-1:2]
     positions = {int(index) for index in indices if index.isdecimal() and len(index) < 10}
@@ -239,7 +239,7 @@ def _expand(tokens: list[str], zeros: list[str], line: int, source: Source) -> l
     return row
 
 
-def _column(attribute: _Attribute, cells: str, lines: NDArray[np.int64], source: Source) -> Any:
+def _column(attribute: _Attribute, cells: str, lines: NDArray[np.int64], source: SourceFile) -> Any:
     """Convert a joined column of tokens to its declared type. Only a bare ? is missing."""
     if attribute.type == "numeric" and all(map(is_plain, shapes(cells) - {"?"})):
         return number_array(cells.replace("?", "nan"))

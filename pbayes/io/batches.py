@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pbayes.errors import listed
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables import limits
 
 Row = tuple[int, list[str]]
@@ -42,14 +42,14 @@ class Request:
             return max(256, _BATCH_CELLS // width)
         return min(self.rows, max(256, _CHUNK_CELLS // width))
 
-    def check_size(self, source: Source, rows: int, columns: int) -> None:
+    def check_size(self, source: SourceFile, rows: int, columns: int) -> None:
         """Refuse a table past the limits. One that is streamed may have any number of rows."""
         if problem := limits.exceeded(rows if self.rows is None else 0, columns):
             raise source.error(f"the table has at least {problem}")
 
 
 @dataclass(frozen=True)
-class Batch:
+class TextBatch:
     """Consecutive rows of a file, column by column.
 
     The cells of a column are joined by NUL, which no cell holds. A Python object for each would
@@ -60,7 +60,7 @@ class Batch:
     columns: list[str]
 
 
-def take_column(batches: Iterable[Batch]) -> str:
+def take_column(batches: Iterable[TextBatch]) -> str:
     """Remove the first column of each batch, so that its memory is freed, and join them."""
     return "\0".join([batch.columns.pop(0) for batch in batches])
 
@@ -71,7 +71,9 @@ def distinct(column: str) -> tuple[NDArray[np.intp], list[str]]:
     return codes, texts.tolist()
 
 
-def batched(rows: Iterable[Row], width: int, source: Source, request: Request) -> Iterator[Batch]:
+def batched(
+    rows: Iterable[Row], width: int, source: SourceFile, request: Request
+) -> Iterator[TextBatch]:
     """Gather rows of one width into batches. A table without rows, or too large, is refused."""
     request.check_size(source, 0, width)
     rows, count = iter(rows), 0
@@ -84,12 +86,12 @@ def batched(rows: Iterable[Row], width: int, source: Source, request: Request) -
             break
         count += len(lines)
         request.check_size(source, count, width)
-        yield Batch(np.array(lines), ["\0".join(cells[i::width]) for i in range(width)])
+        yield TextBatch(np.array(lines), ["\0".join(cells[i::width]) for i in range(width)])
     if not count:
         raise source.error("the table has column names but no rows. Check the export.")
 
 
-def unique_names(names: Iterable[str], source: Source) -> list[str]:
+def unique_names(names: Iterable[str], source: SourceFile) -> list[str]:
     """Strip names, call an empty one after its position, and number those that repeat."""
     given = [name.strip() or f"column_{i}" for i, name in enumerate(names, 1)]
     taken, copies, unique = set(given), dict.fromkeys(given, 0), []

@@ -17,7 +17,7 @@ from pbayes.errors import InputError, listed
 from pbayes.io.batches import Request, Row, UnendedCells
 from pbayes.io.layout import SAMPLE_ROWS, grid_frames
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables.numerals import NUMBERS, kind_of
 
 _SEPARATORS = "\t,;|"
@@ -26,7 +26,7 @@ _LOOSE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 
 
 def frames(
-    lines: Iterator[str], sep: str | None, source: Source, request: Request
+    lines: Iterator[str], sep: str | None, source: SourceFile, request: Request
 ) -> Iterator[pd.DataFrame]:
     """Read delimited text, finding the separator if none is given."""
     skipped = source.options.skip_rows or 0
@@ -41,7 +41,7 @@ def frames(
     return grid_frames(_rows(chain(sample, lines), sep, skipped + 1, source), sep, source, request)
 
 
-def _rows(lines: Iterator[str], sep: str, number: int, source: Source) -> Iterator[Row]:
+def _rows(lines: Iterator[str], sep: str, number: int, source: SourceFile) -> Iterator[Row]:
     """Parse records, the first of which starts on line ``number``.
 
     The parser runs leniently, since its strict mode refuses padding after a quote.
@@ -93,7 +93,7 @@ def _is_closed(record: list[str], sep: str) -> bool:
     return True
 
 
-def _find_separator(lines: list[str], number: int, source: Source) -> str:
+def _find_separator(lines: list[str], number: int, source: SourceFile) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     texts = [line.strip() for line in lines if line.strip()]
     with_commas = [text for text in texts if "," in text]
@@ -115,7 +115,7 @@ def _find_separator(lines: list[str], number: int, source: Source) -> str:
     return best[0]
 
 
-def _regularity(lines: list[str], sep: str, source: Source) -> tuple[bool, float]:
+def _regularity(lines: list[str], sep: str, source: SourceFile) -> tuple[bool, float]:
     """How well a separator fits, as a pair that sorts the best last.
 
     The first says whether it splits every row, and none into more cells than the top row. The

@@ -13,7 +13,7 @@ from pbayes.errors import InputError
 from pbayes.io import arff, delimited
 from pbayes.io.batches import Request
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.io.text import read_lines
 
 # The binary formats by their first bytes, and for each the extra and the package that it needs.
@@ -39,7 +39,7 @@ _ARFF_START = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
 _LONGEST_PREAMBLE = 10_000
 
 
-def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def frames(source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     """Read a file in the format that the user named, or else that its content or name shows."""
     format = source.options.format or _binary_format(source)
     if format not in _EXTRAS:
@@ -58,7 +58,7 @@ def reader(format: str, name: str) -> ModuleType:
     return import_module(f"pbayes.io.{format}")
 
 
-def _binary_format(source: Source) -> str:
+def _binary_format(source: SourceFile) -> str:
     """The binary format that the first bytes show, or else the suffix of the file's name."""
     for start, description in _FOREIGN.items():
         if re.match(start, source.head):
@@ -71,7 +71,7 @@ def _binary_format(source: Source) -> str:
     return _suffix(source)
 
 
-def _text_frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def _text_frames(source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     """Read ARFF if a declaration follows the opening comments, and otherwise delimited text."""
     lines, format, sep = read_lines(source), source.options.format, source.options.sep
     if format is None:
@@ -89,11 +89,11 @@ def _text_frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
     return delimited.frames(lines, sep or ("\t" if format == "tsv" else None), source, request)
 
 
-def _warn_of_unused_options(source: Source, format: str) -> None:
+def _warn_of_unused_options(source: SourceFile, format: str) -> None:
     for name, formats in _APPLIES_TO.items():
         if getattr(source.options, name) is not None and format not in formats:
             source.warn(f"{option(name)} does not apply to {format} files, and is ignored.")
 
 
-def _suffix(source: Source) -> str:
+def _suffix(source: SourceFile) -> str:
     return source.name.lower().removesuffix(".gz").rpartition(".")[2]

@@ -18,9 +18,9 @@ import pandas as pd
 
 from pbayes.errors import listed
 from pbayes.io.arrays import number_array, text_array, without_markers
-from pbayes.io.batches import Batch, Request, distinct, take_column
+from pbayes.io.batches import Request, TextBatch, distinct, take_column
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables.numerals import NUMBERS, Kind, is_plain, kind_of, plain, shapes
 from pbayes.tables.values import spell
 
@@ -64,7 +64,9 @@ class _Column:
 class _Survey:
     """The evidence about a table's columns and its decimal mark."""
 
-    def __init__(self, names: list[str], sep: str | None, source: Source, request: Request) -> None:
+    def __init__(
+        self, names: list[str], sep: str | None, source: SourceFile, request: Request
+    ) -> None:
         self.source, self.request, self.sep = source, request, sep
         self.markers = source.options.markers
         self.digitless_markers = {m for m in self.markers if not any(map(str.isdigit, m))}
@@ -95,13 +97,13 @@ class _Survey:
             return cells
         return "\0".join(["" if c.strip() in self.markers else c for c in cells.split("\0")])
 
-    def add(self, batch: Batch) -> bool:
+    def add(self, batch: TextBatch) -> bool:
         """Take in a batch, and say whether the spelling of all its cells is final."""
         pairs = zip(self.columns, batch.columns, strict=True)
         is_final = [self._add(column, cells, batch) for column, cells in pairs]
         return all(is_final)
 
-    def _add(self, column: _Column, cells: str, batch: Batch) -> bool:
+    def _add(self, column: _Column, cells: str, batch: TextBatch) -> bool:
         """Take in one column of a batch, and say whether the spelling of its cells is final."""
         if column.declared_text or (column.is_text and len(column.words) > _STRAY_TEXTS):
             return True
@@ -123,7 +125,7 @@ class _Survey:
         marks = column.first.keys() & {Kind.POINT, Kind.COMMA}
         return len(marks) == 1 or not (marks or Kind.EITHER in seen)
 
-    def _note_examples(self, column: _Column, cells: list[str], batch: Batch) -> None:
+    def _note_examples(self, column: _Column, cells: list[str], batch: TextBatch) -> None:
         for cell in dict.fromkeys(cells):
             if (text := cell.strip()) in self.markers:
                 continue
@@ -190,7 +192,7 @@ class _Survey:
                 )
                 return
 
-    def frame(self, batches: list[Batch]) -> pd.DataFrame:
+    def frame(self, batches: list[TextBatch]) -> pd.DataFrame:
         """Convert batches by the evidence so far, emptying them on the way to save memory."""
         arrays = {column.name: self._array(column, take_column(batches)) for column in self.columns}
         return pd.DataFrame(arrays, copy=False)
@@ -223,7 +225,11 @@ class _Survey:
 
 
 def typed_frames(
-    names: list[str], batches: Iterable[Batch], sep: str | None, source: Source, request: Request
+    names: list[str],
+    batches: Iterable[TextBatch],
+    sep: str | None,
+    source: SourceFile,
+    request: Request,
 ) -> Iterator[pd.DataFrame]:
     """Turn batches of text into one frame, or into a frame each if chunks were requested."""
     survey = _Survey(names, sep, source, request)

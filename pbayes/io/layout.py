@@ -15,7 +15,7 @@ from pbayes.errors import InputError, counted, listed
 from pbayes.io.batches import Request, Row, UnendedCells, batched, unique_names
 from pbayes.io.inference import typed_frames
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables.numerals import NUMBERS, Kind, kind_of
 
 SAMPLE_ROWS = 200
@@ -24,7 +24,7 @@ _TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
 def grid_frames(
-    rows: Iterable[Row], sep: str | None, source: Source, request: Request
+    rows: Iterable[Row], sep: str | None, source: SourceFile, request: Request
 ) -> Iterator[pd.DataFrame]:
     """Read the table that stands in some rows of text.
 
@@ -84,7 +84,7 @@ def grid_frames(
     return typed_frames(names, batched(body, len(kept), source, request), sep, source, request)
 
 
-def _without_blanks(rows: Iterable[Row], sep: str | None, source: Source) -> Iterator[Row]:
+def _without_blanks(rows: Iterable[Row], sep: str | None, source: SourceFile) -> Iterator[Row]:
     """Drop the blank rows. Bare separators within the table may be a record, so they warn once."""
     n_full, blank_line, warned = 0, None, sep is None
     for line, cells in rows:
@@ -108,7 +108,7 @@ def _texts(row: Row) -> list[str]:
     return [cell.strip() for cell in row[1] if cell.strip()]
 
 
-def _below_titles(sample: list[Row], source: Source) -> list[Row]:
+def _below_titles(sample: list[Row], source: SourceFile) -> list[Row]:
     """Drop comments, titles, export details and names of column groups from the top.
 
     Such a line has few cells, and stands alone, above a blank line, or above a plain header.
@@ -171,7 +171,7 @@ def _starts_with_units(rows: list[Row], markers: Container[str]) -> bool:
     return is_new and sum(_is_numeric(column) for _, column in pairs) > 1
 
 
-def _has_header(sample: list[Row], source: Source) -> bool:
+def _has_header(sample: list[Row], source: SourceFile) -> bool:
     """The first row names the columns, unless it has numbers where the others have numbers."""
     markers, line = source.options.markers, sample[0][0]
     top = [cell.strip() for cell in sample[0][1]]
@@ -219,7 +219,7 @@ def _counts_up(numbers: list[str]) -> bool:
     return is_run and len(numbers) > 1 and (first == 0 or 1900 <= first <= 2100)
 
 
-def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> Iterator[Row]:
+def _without_repeats(rows: Iterable[Row], header: list[str], source: SourceFile) -> Iterator[Row]:
     """Drop the copies of the header that come from joining files or printing pages."""
     names, warned = header[: _extent(header)], False
     for line, cells in rows:
@@ -231,7 +231,7 @@ def _without_repeats(rows: Iterable[Row], header: list[str], source: Source) -> 
 
 
 def _without_total(
-    rows: Iterable[Row], sample: list[Row], first: int, source: Source
+    rows: Iterable[Row], sample: list[Row], first: int, source: SourceFile
 ) -> Iterator[Row]:
     """Drop the last row if its ``first`` cell says "Total", unlike those of the sample above it."""
 
@@ -253,7 +253,7 @@ def _without_total(
         yield last
 
 
-def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterator[Row]:
+def _in_columns(rows: Iterable[Row], kept: list[int], source: SourceFile) -> Iterator[Row]:
     """Keep the columns that are in use, with empty cells where a row ends early."""
     width, in_use = kept[-1] + 1, set(kept)
     for line, cells in rows:
@@ -269,7 +269,7 @@ def _in_columns(rows: Iterable[Row], kept: list[int], source: Source) -> Iterato
 
 
 def _checked_widths(
-    rows: Iterable[Row], sample: list[Row], top: Row, width: int, source: Source
+    rows: Iterable[Row], sample: list[Row], top: Row, width: int, source: SourceFile
 ) -> Iterator[Row]:
     """Refuse ragged rows, but pass those of a writer that leaves out empty cells at the end.
 
@@ -307,7 +307,7 @@ def _is_word(text: str, markers: Container[str]) -> bool:
     return text not in markers and kind_of(text) is Kind.TEXT
 
 
-def _ragged(row: Row, top: Row, source: Source) -> InputError:
+def _ragged(row: Row, top: Row, source: SourceFile) -> InputError:
     line, cells = row
     cause = (
         "The file may be cut short, or the row lacks a separator"

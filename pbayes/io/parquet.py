@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pbayes.errors import InputError
 from pbayes.io.arrays import number_array, text_array, without_markers
 from pbayes.io.batches import Request, unique_names
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables.values import spell
 
 #: In nanoseconds, Spark's dates would wrap around after the year 2262.
@@ -33,7 +33,7 @@ def joined_parts(folder: Path) -> IO[bytes]:
     return joined
 
 
-def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def frames(source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     """Read a Parquet file, whose size is checked from its metadata."""
     with source.seekable() as stream:
         try:
@@ -48,7 +48,7 @@ def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
             ) from None
 
 
-def _frames(file: Any, source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def _frames(file: Any, source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     schema, metadata = file.schema_arrow, file.metadata
     groups = (metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
     unread = max(metadata.num_rows, sum(groups))
@@ -80,7 +80,7 @@ def _plain(array: Any, pandas_dtype: str) -> Any:
     return array.cast(pa.time64("us"), safe=False) if pa.types.is_time(array.type) else array
 
 
-def _column(array: Any, is_verbatim: bool, source: Source) -> Any:
+def _column(array: Any, is_verbatim: bool, source: SourceFile) -> Any:
     if is_verbatim:
         is_float = pa.types.is_floating(array.type)  # NumPy keeps the digits of a float32
         values = array.to_numpy(zero_copy_only=False) if is_float else array.to_pylist()

@@ -25,7 +25,7 @@ _HEAD_BYTES, _STREAM_HEAD_BYTES = 2**24, 2**18
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """An open, uncompressed file, with what the user said about it.
 
     Attributes
@@ -68,7 +68,7 @@ class Source:
 
 
 @contextmanager
-def open_source(source: SourceLike, options: ReadOptions, is_whole: bool) -> Iterator[Source]:
+def open_source(source: SourceLike, options: ReadOptions, is_whole: bool) -> Iterator[SourceFile]:
     """Open a source and unwrap gzip. A file object that was passed in is left open."""
     with ExitStack() as stack:
         file: Any
@@ -93,7 +93,7 @@ def open_source(source: SourceLike, options: ReadOptions, is_whole: bool) -> Ite
             head, file = _peek(_blocks(stack.enter_context(gzip.open(file)), name), size)
         if not head:
             raise InputError(f"{name} is empty. Check the export that made it.")
-        yield Source(name, options, head, file, decoded)
+        yield SourceFile(name, options, head, file, decoded)
 
 
 def _open(path: Path) -> IO[bytes]:

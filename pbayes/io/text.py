@@ -8,13 +8,13 @@ import chardet
 
 from pbayes.errors import listed
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _LONGEST_LINE = 2**26
 
 
-def read_lines(source: Source) -> Iterator[str]:
+def read_lines(source: SourceFile) -> Iterator[str]:
     """The lines of a text file, with their line ends."""
     named, head = "utf-8" if source.decoded else source.options.encoding, source.head
     encoding = (

@@ -16,13 +16,13 @@ from pbayes.errors import InputError, listed
 from pbayes.io.batches import Request, Row
 from pbayes.io.layout import SAMPLE_ROWS, grid_frames
 from pbayes.io.options import option
-from pbayes.io.source import Source
+from pbayes.io.source import SourceFile
 from pbayes.tables.values import spell
 
 _LAST_ROW = 2**20  # of any worksheet
 
 
-def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
+def frames(source: SourceFile, request: Request) -> Iterator[pd.DataFrame]:
     """Read one sheet of a workbook."""
     with source.seekable() as stream, closing(_load(stream, source, formulas=False)) as book:
         sheet = _choose_sheet(book, source)
@@ -33,7 +33,7 @@ def frames(source: Source, request: Request) -> Iterator[pd.DataFrame]:
             yield from grid_frames((row for row in rows if row[0] > skipped), None, source, request)
 
 
-def _load(stream: IO[bytes], source: Source, formulas: bool) -> Any:
+def _load(stream: IO[bytes], source: SourceFile, formulas: bool) -> Any:
     with _damage_reported(source), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about styles and other decoration
         book = openpyxl.load_workbook(stream, read_only=True, data_only=not formulas)
@@ -43,7 +43,7 @@ def _load(stream: IO[bytes], source: Source, formulas: bool) -> Any:
 
 
 @contextmanager
-def _damage_reported(source: Source) -> Iterator[None]:
+def _damage_reported(source: SourceFile) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError, Warning):
@@ -55,7 +55,7 @@ def _damage_reported(source: Source) -> Iterator[None]:
         ) from None
 
 
-def _choose_sheet(book: Any, source: Source) -> Any:
+def _choose_sheet(book: Any, source: SourceFile) -> Any:
     """The sheet that was asked for by name or number, or the first visible one with a table."""
     sheets, wanted = book.worksheets, source.options.sheet
     if wanted is not None:
@@ -88,7 +88,7 @@ def _asks_to_be_calculated(stream: IO[bytes]) -> bool:
     return False
 
 
-def _check_formulas(values: Any, formulas: Any, may_hold_zeros: bool, source: Source) -> None:
+def _check_formulas(values: Any, formulas: Any, may_hold_zeros: bool, source: SourceFile) -> None:
     """Refuse formulas that were never calculated, which would read as empty, or all as zero."""
     with _damage_reported(source):
         if not any(c.data_type == "f" for row in islice(formulas.rows, _LAST_ROW) for c in row):
@@ -107,7 +107,7 @@ def _check_formulas(values: Any, formulas: Any, may_hold_zeros: bool, source: So
         )
 
 
-def _rows(sheet: Any, source: Source) -> Generator[Row, None, None]:
+def _rows(sheet: Any, source: SourceFile) -> Generator[Row, None, None]:
     """The rows that have any value, up to the last value of each."""
     decimal = source.options.decimal or "."
     with _damage_reported(source):

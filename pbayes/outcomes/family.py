@@ -27,7 +27,7 @@ _UNIT_OF_SPREADS, _UNIT_OF_ONE_SPREAD = 1.0, 2.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Family(Amounts):
+class AmountFamily(Amounts):
     """A built-in distribution of amounts or counts.
 
     Attributes
@@ -218,11 +218,11 @@ def log_gamma(values: Floats) -> Floats:
 class _Standard:
     """A family as the sampler's likelihood. It holds no data, so that fits share a compilation."""
 
-    family: type[Family]
+    family: type[AmountFamily]
     heteroscedastic: bool
 
     def log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`."""
+        """See `AmountFamily.standard_log_density`."""
         standard = self.family(heteroscedastic=self.heteroscedastic)
         in_units = [float(unit) * score for unit, score in zip(standard.units, scores, strict=True)]
         return standard.standard_log_density(in_units, y, parameters)

@@ -7,11 +7,11 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes.outcomes.base import Scale
-from pbayes.outcomes.family import Family
+from pbayes.outcomes.family import AmountFamily
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Gamma(Family):
+class Gamma(AmountFamily):
     """The first score is the log of the mean. The spread is the coefficient of variation."""
 
     kind: ClassVar = "gamma"
@@ -29,7 +29,7 @@ class Gamma(Family):
         return np.log(y) - start
 
     def standard_log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`. Here ``y`` is a logarithm."""
+        """See `AmountFamily.standard_log_density`. Here ``y`` is a logarithm."""
         import jax.numpy as jnp
 
         shape, excess = self.spread(jnp, scores, parameters) ** -2, y - scores[0]

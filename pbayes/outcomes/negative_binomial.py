@@ -19,7 +19,7 @@ class NegativeBinomial(Poisson):
     spread_name: ClassVar = "relative spread"
 
     def standard_log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`."""
+        """See `AmountFamily.standard_log_density`."""
         import jax.numpy as jnp
         from jax.scipy.special import betaln
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes.outcomes.base import Scale
-from pbayes.outcomes.family import Family
+from pbayes.outcomes.family import AmountFamily
 
 #: Outcomes that are all equal get a unit of this share of their size.
 _UNIT_OF_A_CONSTANT = 1e-9
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Normal(Family):
+class Normal(AmountFamily):
     """y ~ Normal(mean, spread²). The mean is the first score, also where the truth is skewed."""
 
     kind: ClassVar = "normal"
@@ -35,7 +35,7 @@ class Normal(Family):
         return (y - start) / self.unit
 
     def standard_log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`."""
+        """See `AmountFamily.standard_log_density`."""
         import jax.numpy as jnp
 
         spread = self.spread(jnp, scores, parameters)

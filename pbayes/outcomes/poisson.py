@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from pbayes._arrays import Floats
 from pbayes.outcomes.base import Scale
-from pbayes.outcomes.family import Family, log_gamma
+from pbayes.outcomes.family import AmountFamily, log_gamma
 
 #: NumPy draws from no Poisson distribution with a larger mean.
 LARGEST_MEAN = 1e18
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Poisson(Family):
+class Poisson(AmountFamily):
     """The first score is the logarithm of the rate, and the variance is the mean."""
 
     kind: ClassVar = "poisson"
@@ -40,7 +40,7 @@ class Poisson(Family):
         return np.column_stack([y, start])
 
     def standard_log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`. As a deviance, it stays exact for large counts."""
+        """See `AmountFamily.standard_log_density`. As a deviance, it is exact for large counts."""
         import jax.numpy as jnp
 
         count, at_least_one = y[..., 0], jnp.maximum(y[..., 0], 1)

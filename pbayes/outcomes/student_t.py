@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pbayes._arrays import Floats
-from pbayes.outcomes.family import Family, log_gamma
+from pbayes.outcomes.family import AmountFamily, log_gamma
 from pbayes.outcomes.normal import Normal
 
 _INTERQUARTILE_RANGE = 1.349  # of a standard normal
@@ -47,7 +47,7 @@ class StudentT(Normal):
         return (median, unit) if unit else super()._origin_and_unit(y, offset, weight)
 
     def standard_log_density(self, scores: Any, y: Any, parameters: Any) -> Any:
-        """See `Family.standard_log_density`."""
+        """See `AmountFamily.standard_log_density`."""
         return self._numpyro(scores, parameters).log_prob(y)
 
     def log_constant(self, y: Floats) -> Floats:
@@ -71,4 +71,4 @@ class StudentT(Normal):
         noise -= mean_of_noise(np, log_gamma, freedom, skew)
         return mean + self.spread(np, scores, parameters) * noise
 
-    _many = Family._many
+    _many = AmountFamily._many

@@ -92,7 +92,7 @@ def fit_report(
     )
 
 
-class Rows(NamedTuple):
+class ExplainedRows(NamedTuple):
     """A table, and the explanations of some of its rows by their number from 1.
 
     The first ``n_shown`` of those are shown, and the JSON has them all.
@@ -108,7 +108,7 @@ def explain_report(
     model: ScoreModel[Any],
     source: str,
     top: int | None,
-    rows: Rows | None,
+    rows: ExplainedRows | None,
     remarks: Sequence[str],
     predictions: Predictions | Forecasts | None,
 ) -> Report:
@@ -145,7 +145,9 @@ def explain_report(
     )
 
 
-def _reasons(columns: ByColumn, rows: Rows, shown: Mapping[int, RowExplanation]) -> list[Section]:
+def _reasons(
+    columns: ByColumn, rows: ExplainedRows, shown: Mapping[int, RowExplanation]
+) -> list[Section]:
     """For each row that is shown, what its columns contribute."""
     model, positions = columns.model, np.array(list(shown), np.intp) - 1
     frame = align(rows.table, model.columns, model.named).take(positions)

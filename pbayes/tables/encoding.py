@@ -27,7 +27,7 @@ from pbayes.tables.names import column_name
 from pbayes.tables.times import Unit, unit_of
 from pbayes.tables.values import Values, is_plain_number, number
 
-Kind = Literal["nominal", "numeric", "ignore"]
+ColumnKind = Literal["nominal", "numeric", "ignore"]
 
 #: The code of a value that the column was not learned with, or that was too rare to be kept.
 UNSEEN = -1
@@ -79,7 +79,7 @@ class Column:
     """
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     levels: tuple[str, ...] = ()
     cuts: tuple[float, ...] = ()
     unit: Unit = ""
@@ -221,8 +221,10 @@ def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> di
         raise InputError(
             f"A type is set for {listed(unknown)}, but the columns are {listed(names, 12)}."
         )
-    if wrong := [kind for kind in column_types.values() if kind not in get_args(Kind)]:
-        raise InputError(f"{listed(wrong)} is not a column type. Use {listed(get_args(Kind))}.")
+    if wrong := [kind for kind in column_types.values() if kind not in get_args(ColumnKind)]:
+        raise InputError(
+            f"{listed(wrong)} is not a column type. Use {listed(get_args(ColumnKind))}."
+        )
     return dict(column_types)
 
 
@@ -308,7 +310,7 @@ def _common_levels(name: str, values: Values, weight: NDArray[np.float64]) -> li
     return with_lookalikes(compress(values.levels, is_common), values.levels)
 
 
-def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> Kind:
+def _infer_kind(name: str, values: Values, weight: NDArray[np.float64]) -> ColumnKind:
     distinct = len(values.distinct)
     if values.categorical:
         return "nominal"

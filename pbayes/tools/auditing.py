@@ -135,7 +135,7 @@ def audit(
         X, y, None, proba, n_bins=n_bins, column_types=column_types, classes=classes
     )
 
-    search = _Search(_with_thresholds(data).merged(), degree, -math.log(level))
+    search = _FaultSearch(_with_thresholds(data).merged(), degree, -math.log(level))
     for _ in range(max_findings):
         if not search.extend():
             break
@@ -169,7 +169,7 @@ def _with_thresholds(data: TrainingSet) -> TrainingSet:
     return replace(data, columns=tuple(columns), codes=codes)
 
 
-class _Search:
+class _FaultSearch:
     """Take the candidate with the most evidence, repair it, and look again."""
 
     def __init__(self, data: TrainingSet, degree: int, threshold: float) -> None:

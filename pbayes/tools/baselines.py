@@ -23,7 +23,7 @@ from pbayes.errors import InputError
 from pbayes.estimators.training import TrainingSet
 from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import softmax
-from pbayes.outcomes.family import Family
+from pbayes.outcomes.family import AmountFamily
 from pbayes.outcomes.normal import Normal
 from pbayes.outcomes.scoring import forecast_of_amounts
 from pbayes.tables.encoding import encode, n_codes
@@ -57,7 +57,7 @@ def linear_model(train: TrainingSet, test: Frame, y: Floats, offset: Floats | No
     with one spread for all rows. For a likelihood of the user's own it is a normal, with no offset.
     """
     family, start = train.outcome, train.scores()
-    if not isinstance(family, Family):
+    if not isinstance(family, AmountFamily):
         family, offset = Normal.learn(train.labels, train.weight, None, False), None
         start = 0 * start
     family = replace(family, heteroscedastic=False)
@@ -83,7 +83,7 @@ def linear_model(train: TrainingSet, test: Frame, y: Floats, offset: Floats | No
     return forecast_of_amounts(family.expected(new_start, new_scores, parameters)[:, 0], y, sample)
 
 
-def _relative(family: Family, y: Floats, offset: Floats) -> tuple[Floats, Floats]:
+def _relative(family: AmountFamily, y: Floats, offset: Floats) -> tuple[Floats, Floats]:
     """The outcomes without their offsets, and the weights that leave the likelihood the same."""
     if not family.mean_scale.multiplies:
         return y - offset, np.ones(len(y))
@@ -103,7 +103,7 @@ def fit_rival(
         return clone(rival).fit(X, y, **given)
     if has_fit_parameter(rival, "offset"):
         return clone(rival).fit(X, y, offset=offset, **given)
-    if not isinstance(outcome, Family):
+    if not isinstance(outcome, AmountFamily):
         raise InputError(f"Under a likelihood of your own, {rival} must take the offset itself.")
     relative, factor = _relative(outcome, y, offset)
     if has_fit_parameter(rival, "sample_weight"):

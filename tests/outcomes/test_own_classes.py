@@ -12,7 +12,7 @@ from scipy.stats import norm
 
 import pbayes
 from pbayes import BayesianPatchClassifier, InputError, PbayesWarning
-from pbayes.report.models import Rows, explain_report
+from pbayes.report.models import ExplainedRows, explain_report
 from pbayes.report.sections import Section
 
 pytestmark = pytest.mark.optimised
@@ -161,7 +161,7 @@ def test_an_ordinal_score_keeps_the_declared_order_and_its_own_name(graded, tmp_
 
 def test_a_report_speaks_of_the_likelihoods_own_score(graded):
     model = graded[2].model_
-    rows = Rows(X, None, dict(enumerate(model.explain(X[:1], top=3), 1)), 1)
+    rows = ExplainedRows(X, None, dict(enumerate(model.explain(X[:1], top=3), 1)), 1)
     page = explain_report(model, "model", 5, rows, [], None)
     words = str([vars(section) for section in page.sections if isinstance(section, Section)])
     assert "Severity" in words

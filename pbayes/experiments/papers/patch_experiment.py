@@ -78,7 +78,7 @@ class Measured:
     weka_folds: dict[str, dict[str, float]]
 
 
-class _Table:
+class _SampledSet:
     """One data set, or a random sample of it: how to split its rows, and how to score a split."""
 
     def __init__(self, data: DataSet, plan: PatchPlan, seed: int) -> None:
@@ -123,7 +123,7 @@ def measure(
     """
     contents = [(X.to_csv(), list(map(str, X.dtypes)), y.tolist()) for X, y in data.values()]
     digest = checkpoint and fingerprint([pbayes.__version__, contents, vars(plan), seed])
-    tables = {name: _Table(data[name], plan, seed) for name in plan.data_sets}
+    tables = {name: _SampledSet(data[name], plan, seed) for name in plan.data_sets}
     found = []
     for number, spec in enumerate([_table_1(tables, plan, seed), _figure_1(tables, plan)], 1):
         progress(f"Experiment {number} of 2: {spec.method}")
@@ -141,14 +141,14 @@ def measure(
     )
 
 
-def _table_1(tables: Mapping[str, _Table], plan: PatchPlan, seed: int) -> Spec:
+def _table_1(tables: Mapping[str, _SampledSet], plan: PatchPlan, seed: int) -> Spec:
     chosen = [tables[name] for name in plan.table_sets]
     grid = plain_grid(plan.table_sets, method=METHODS, seed=[seed], fold=range(plan.n_folds))
     problems = [CellByCell(table.fold, table.row_by_row, ["method"]) for table in chosen]
     return Spec("Table 1", grid, problems, dict.fromkeys(("rows", "errors", "losses"), "object"))
 
 
-def _figure_1(tables: Mapping[str, _Table], plan: PatchPlan) -> Spec:
+def _figure_1(tables: Mapping[str, _SampledSet], plan: PatchPlan) -> Spec:
     chosen = [tables[name] for name in CURVE_SETS]
     grid = plain_grid(CURVE_SETS, method=CURVE_METHODS, seed=range(plan.n_runs))
     problems = [CellByCell(table.shuffled, table.curve, ["method"]) for table in chosen]
@@ -170,7 +170,7 @@ def _pooled(values: Any, rows: Any) -> Floats:
 
 def on_wekas_folds(data: DataSet) -> dict[str, float]:
     """The errors of NB and AODE on the folds of the paper's software, with every row."""
-    table = _Table(data, FULL, 0)
+    table = _SampledSet(data, FULL, 0)
     splits = [table.split(train, test) for train, test in weka.default_folds(data.y)]
     return {
         method: np.hstack([table.row_by_row(split, method)["errors"] for split in splits]).mean()

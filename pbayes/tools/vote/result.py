@@ -11,7 +11,7 @@ from pbayes import voting
 from pbayes._arrays import Floats, Integers
 from pbayes.crowds.sparse import SparseOpinions, as_sparse
 from pbayes.tables.values import factorize
-from pbayes.tools.vote.table import Cells, OpinionTable
+from pbayes.tools.vote.table import OpinionTable, Spellings
 from pbayes.tools.vote.weights import SavedWeights
 from pbayes.voting.ballots import Ballots
 
@@ -86,7 +86,7 @@ class Vote:
         )
 
     @property
-    def decisions(self) -> Cells:
+    def decisions(self) -> Spellings:
         """The class decided for each row, or None where nobody answered."""
         return self.ballots.decode(self.run.decisions)
 

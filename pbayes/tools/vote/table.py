@@ -23,7 +23,7 @@ _ID_NAMES = {"example", "id", "index", "item", "row", "task"}
 _FEWEST_ROWS_TO_GUESS = 6
 _IF_LONG = "If each row is one answer, name its columns with --item, --voter and --answer."
 
-Cells = NDArray[np.object_]  # each cell's spelling, or None
+Spellings = NDArray[np.object_]  # each cell's spelling, or None
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class OpinionTable:
     file's column, or a list of them, for each role.
     """
 
-    opinions: dict[str, Cells] | Answers
-    ids: dict[str, Cells]
+    opinions: dict[str, Spellings] | Answers
+    ids: dict[str, Spellings]
     label: str | None
-    labels: Cells | None
+    labels: Spellings | None
     named_classes: set[str]
     columns: Mapping[str, str | list[str] | None]
 
@@ -130,11 +130,11 @@ def read_opinions(
     )
 
 
-def _spelled(values: Values) -> Cells:
+def _spelled(values: Values) -> Spellings:
     return np.array([*values.levels, None], dtype=object)[values.codes]
 
 
-def _as_written(cells: Any) -> Cells:
+def _as_written(cells: Any) -> Spellings:
     return np.array([(c or None) if isinstance(c, str) else spell(c) for c in cells], dtype=object)
 
 
