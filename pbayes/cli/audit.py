@@ -77,6 +77,7 @@ def _split(
     table: "pd.DataFrame", other: "pd.DataFrame | None", target: str | None, proba: list[str] | None
 ) -> "tuple[pd.DataFrame, pd.Series, Any, Any]":
     """Return the features, the labels, the probabilities, and the classes of their columns."""
+    from pbayes.cli.targets import split_table
     from pbayes.tables.labels import as_labels, find_classes
     from pbayes.tables.probabilities import find_class
 

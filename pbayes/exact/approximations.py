@@ -149,12 +149,12 @@ def _fit(
     joint: JointModel, method: Any, key: Array, n_steps: int | None, optimizer: Any
 ) -> _FittedGuide:
     n_steps = n_steps or (_N_STEPS_FULL_RANK if method == "full-rank" else _N_STEPS)
+    losses: Any = ()
     if not isinstance(method, str):
         params, losses, theta = fit_guide(joint, method, key, n_steps, optimizer, _N_DRAWS)
         return _FittedGuide(theta, losses, joint.model, method, params)
 
     fit_key, draw_key = jax.random.split(key)
-    losses: Any = ()
     if method == "adf":
         gaussian = _filtered(joint)
     elif method == "mean-field":
