@@ -244,7 +244,8 @@ class PatchClassifier(BasePatchClassifier):
         self._schedule: Schedule = schedule
         self._earlier_rows: EarlierRows = batch.rows
         model = replace(model, conditions=(*numbered,), patches=patches)
-        self._adopt(replace(model, background=model._background(data.frame, data.weight)))
+        background = model._background(data.frame, data.weight)._replace(is_whole=not goes_on)
+        self._adopt(replace(model, background=background))
         return self
 
     def _prepare(

@@ -69,6 +69,8 @@ class Background(NamedTuple):
 
     columns: dict[str, Values]
     weight: Floats
+    #: The last batch of a stream need not be like the rest, so its histograms count no rows.
+    is_whole: bool = True
 
     def histograms(self, columns: Sequence[Column]) -> list[Histogram]:
         """Return a histogram of each column. That of an ignored one is empty."""
@@ -88,7 +90,7 @@ class Background(NamedTuple):
                 mass = np.bincount(codes, self.weight, len(values.distinct) + 1)[1:]
                 cuts = quantile_cuts(values.numbers, mass, _N_BINS)
             counts = [count_cells(replace(column, cuts=cuts), values, each) for each in weights]
-            return Histogram(cuts, np.round(counts, 2))
+            return Histogram(cuts, np.round(counts, 2) * self.is_whole)
 
         return list(map(histogram, columns))
 

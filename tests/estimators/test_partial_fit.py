@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from pbayes import InputError, PatchClassifier
+from pbayes import InputError, PatchClassifier, load
 from pbayes.conditions import Equals, single_values
 from pbayes.patches import NormalPrior
 from tests.oracles import simulated
@@ -76,6 +76,15 @@ def test_single_rows_of_codes_and_of_measurements():
     assert [column.kind for column in stream.model_.columns] == ["nominal", "numeric"]
     assert len(stream.model_.patches) == 3 + 4
     assert distance(stream, whole, X) < 0.1
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_rows_are_not_held_against_the_last_batch_alone(tmp_path):
+    X, y = simulated(600)
+    rows = X.sort_values("a").index
+    stream = streamed(PatchClassifier(), X.loc[rows], y[rows], 100)
+    stream.save(tmp_path / "stream.json")
+    assert_allclose(load(tmp_path / "stream.json").predict_proba(X), stream.predict_proba(X))
 
 
 def test_a_stream_on_a_base():

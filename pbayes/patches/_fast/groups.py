@@ -70,7 +70,8 @@ class Groups:
         if self.are_pairs is None:
             return solve(of_values)
         is_pair = self.are_pairs[group]
-        if jax.tree.structure(of_values) == jax.tree.structure(of_pairs):
+        form: Any = jax.tree.structure(of_values)
+        if form == jax.tree.structure(of_pairs):
             return solve(jax.tree.map(partial(jnp.where, is_pair), of_pairs, of_values))
         return jax.lax.cond(is_pair, lambda: solve(of_pairs), lambda: solve(of_values))
 
