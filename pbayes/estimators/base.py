@@ -47,7 +47,7 @@ class PatchEstimator(BaseEstimator):
         self._fitted().save(path)
 
     def scorecard(self, X: Any = None, points_to_double: float = 20) -> Scorecard:
-        """A short model in whole points. See `PatchModel.scorecard`."""
+        """The score in whole points. See `PatchModel.scorecard`."""
         return self._fitted().scorecard(X, points_to_double)
 
     def _fitted(self) -> Any:

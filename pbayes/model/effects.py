@@ -147,7 +147,7 @@ class Explainer:
 
     def baseline(self, frequencies: Floats) -> Floats:
         """The mean of each score."""
-        return self.conjunctions.mean(frequencies, self._theta)
+        return self.conjunctions.shares(frequencies) @ self._theta
 
     def values(self, frame: Frame, frequencies: Floats) -> Floats:
         """The Shapley values, as rows by columns by scores."""

@@ -49,7 +49,7 @@ class PatchModel(ScoreModel[Classes]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> float:
         """The share of the rows that are predicted rightly."""
-        predicted = self._expected(*self._inputs(X, base_proba, is_test=True)).argmax(axis=1)
+        predicted = self.predict_proba(X, base_proba).argmax(axis=1)
         labels = known_labels(as_labels(np.ravel(y) if np.ndim(y) == 2 else y), self.classes)
         if len(labels) != len(predicted):
             raise InputError(f"X has {len(predicted):,} rows, but y has {len(labels):,} labels.")

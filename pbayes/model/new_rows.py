@@ -1,6 +1,7 @@
 """Say how the rows to be predicted differ from the training rows."""
 
 import math
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -29,6 +30,7 @@ _FALSE_ALARMS = 1e-4
 #: A smaller KL divergence of a share is not reported, however certain. This one takes 50% to 72%,
 #: 8% to 22%, and 0.1% to 4%.
 _SMALLEST_CHANGE = 0.1
+_EXPERIMENTERS = ("sklearn.model_selection._validation", "sklearn.inspection")
 
 _GAP, _OTHER = -2, -1  # the last two cells of a histogram
 
@@ -112,11 +114,8 @@ class NewRows:
                 f"include gaps in {_first_of(phrases)}. A gap there fires no patch on that column."
             )
 
-        if (
-            self._training
-            and self._n_rows >= _FEWEST_COMPARED
-            and (phrases := self._changes(blank))
-        ):
+        phrases = self._changes(blank)
+        if phrases and not _is_an_experiment():
             warn(
                 f"New rows are unlike the training rows: {_first_of(phrases)}. Check the units "
                 "and the export. If the rows are right, the model may not suit them."
@@ -124,6 +123,8 @@ class NewRows:
 
     def _changes(self, blank: Sequence[str]) -> list[str]:
         """A phrase for each column whose gaps or values have changed, the surest change first."""
+        if not self._training or self._n_rows < _FEWEST_COMPARED:
+            return []
         n_tests = sum(map(len, self._counts.values()))
         found: list[tuple[float, str]] = []
         for column in (column for column in self._columns if column.name not in blank):
@@ -187,6 +188,15 @@ def _divergence(share: Floats, other: Floats) -> Floats:
     """The KL divergence between two Bernoulli distributions."""
     p, q = (np.clip(each, 1e-15, 1 - 1e-15) for each in (share, other))
     return p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
+
+
+def _is_an_experiment() -> bool:
+    """Whether scikit-learn is cross-validating or inspecting the model, on rows of its own choice.
+
+    Its folds are not shuffled by default, and its partial dependence makes a column constant.
+    """
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith(_EXPERIMENTERS) for module in modules)
 
 
 def _first_of(phrases: Sequence[str]) -> str:

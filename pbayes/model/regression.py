@@ -77,7 +77,7 @@ class RegressionModel(ScoreModel[Amounts]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return R², the share of the variance of ``y`` that the means account for."""
-        expected = self._expected(*self._inputs(X, offset, is_test=True))
+        expected = self._expected(*self._inputs(X, offset))
         actual = as_numbers(y, "The target", "Drop those rows, or give them a value.")
         if actual.size != expected.size:
             raise InputError(f"y has shape {actual.shape}, but the means have {expected.shape}.")

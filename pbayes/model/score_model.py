@@ -20,10 +20,11 @@ from pbayes.model.matching import Masks
 from pbayes.model.new_rows import NewRows
 from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import INTERVAL_MASS
+from pbayes.model.points import make_scorecard
 from pbayes.model.profile import Background, Histogram, Profile
 from pbayes.model.rules import RankedRules
 from pbayes.model.schema import align
-from pbayes.model.scorecard import Scorecard, make_scorecard
+from pbayes.model.scorecard import Scorecard
 from pbayes.model.scorer import Scorer
 from pbayes.model.shapley import MOST_PARTS
 from pbayes.tables.frames import Frame
@@ -103,11 +104,17 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         return sql.to_sql(model, table, dialect, [ids] if isinstance(ids, str) else ids)
 
     def scorecard(self, X: Any = None, points_to_double: float = 20) -> Scorecard:
-        """A short model in whole points. Given rows, it measures the loss from rounding on them."""
-        masks = (
-            [] if X is None else [mask for _, mask in self._masks.chunks(self._inputs(X, None)[0])]
-        )
-        return make_scorecard(self, points_to_double, np.hstack(masks) if masks else None)
+        """Return the model's score in whole points, by column and then by conjunction.
+
+        Parameters
+        ----------
+        X
+            Rows on which to measure how far the card's predictions lie from the model's.
+        points_to_double
+            So many points double the odds or the rate. Other amounts keep their own units.
+        """
+        rows = None if X is None else align(X, self.columns, self.named)
+        return make_scorecard(self, points_to_double, rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically. `pbayes.load` reads it back."""
@@ -153,14 +160,11 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
     # The methods below serve the rest of the package, which checks a table once with `_inputs`
     # and then passes on its frame and its start.
 
-    def _inputs(self, X: Any, base: Any, is_test: bool = False) -> tuple[Frame, Floats]:
-        """The table under the model's column names, and what its rows start from.
-
-        The rows of a test, such as a fold of a sorted table, may differ in their frequencies.
-        """
+    def _inputs(self, X: Any, base: Any) -> tuple[Frame, Floats]:
+        """The table under the model's column names, and what its rows start from."""
         frame = align(X, self.columns, self.named)
         start = self.outcome.start(self._base(base, frame), frame)
-        NewRows(self.columns, () if is_test else self._histograms).look_at(frame).warn()
+        NewRows(self.columns, self._histograms).look_at(frame).warn()
         return frame, start
 
     def _base(self, given: Any, frame: Frame) -> Any:

@@ -107,12 +107,12 @@ class Conjunctions:
                 found[block.first + subset] = np.concatenate(shares)[inverse.ravel()]
         return found.clip(0, 1).round(12)
 
-    def mean(self, frequencies: Floats, theta: Floats) -> Floats:
-        """The mean of each score on the background, given θ as conditions by scores."""
-        each = (
-            block.frequencies(frequencies)[:, -1] @ theta[block.conditions] for block in self.blocks
-        )
-        return sum(each, np.zeros(theta.shape[1]))
+    def shares(self, frequencies: Floats) -> Floats:
+        """The share of the background that meets each condition."""
+        shares = np.zeros(sum(len(block.conditions) for block in self.blocks))
+        for block in self.blocks:
+            shares[block.conditions] = block.frequencies(frequencies)[:, -1]
+        return shares
 
     def split(
         self, frame: Frame, frequencies: Floats, theta: Floats, order: int = 1

@@ -241,6 +241,11 @@ class Outcome(ABC):
 
     # ---- For explanations and exports ----
 
+    @property
+    def has_plain_link(self) -> bool:
+        """Whether `scale` says all that a score does. Under a user's likelihood it may not."""
+        return True
+
     @abstractmethod
     def scale(self, score: int) -> Scale:
         """The words for a change in the score at this position."""

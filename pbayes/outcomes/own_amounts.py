@@ -136,6 +136,11 @@ class OwnAmounts(Amounts):
         """That between normals as wide as the means vary, as no other is known."""
         return (((expected - other) / (expected.std() or 1)) ** 2).sum(axis=-1) / 2
 
+    @property
+    def has_plain_link(self) -> bool:
+        """Never."""
+        return False
+
     def scale(self, score: int) -> Scale:
         """The bare score."""
         return Scale(str(self.names[score]))

@@ -137,6 +137,11 @@ class OwnClasses(Classes):
         evidence = self._ranked(on_base).evidence(sampled, parameters)
         return evidence + self._log_base(start) if on_base else evidence
 
+    @property
+    def has_plain_link(self) -> bool:
+        """Only under the softmax."""
+        return self.is_softmax
+
     def scale(self, score: int) -> Scale:
         """Odds under the softmax, and otherwise the bare score."""
         if self.is_by_class:

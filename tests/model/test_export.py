@@ -1,4 +1,4 @@
-"""Queries on real databases, and scorecards. PBAYES_POSTGRESQL names a server for psql to use."""
+"""Queries on real databases. PBAYES_POSTGRESQL names a server for psql to use."""
 
 import csv
 import io
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
-from scipy.special import expit
 
 import pbayes
 from pbayes import InputError, PatchClassifier
@@ -110,15 +109,3 @@ def test_what_a_query_cannot_do_is_refused(fitted, monkeypatch):
     monkeypatch.setattr(sql, "_MOST_PATCHES", 10)
     with pytest.raises(InputError, match=r"too large for a query.*--compact"):
         fitted.to_sql("t")
-
-
-def test_a_scorecard_adds_up_to_the_model_and_states_its_loss(fitted):
-    X, model = awkward(0), fitted.model_
-    card = model.scorecard(X, points_to_double=200)
-    total = sum(points * condition.covers(X) for condition, _, points in card.lines)
-    gaps = np.abs(expit(total * np.log(2) / 200) - model.predict_proba(X)[:, 1])
-    assert (card.mean_gap, card.largest_gap) == pytest.approx((gaps.mean(), gaps.max()))
-    assert 0 < card.largest_gap < card.largest_shift < 0.2
-    assert f"{card.mean_gap:.4f} on average" in str(card)
-    with pytest.raises(InputError, match="--compact"):
-        pbayes.load(FIXTURES / "models-v1/bayesian.json").scorecard()

@@ -8,6 +8,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.inspection import partial_dependence
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import pbayes
 from pbayes import InputError, PatchModel, PbayesWarning
@@ -112,10 +115,11 @@ def test_rows_may_be_like_the_weighted_training_rows_or_like_the_plain_ones():
         assert "'home' is 'rent'" in said(model.predict, new.assign(home="rent"))
 
 
-def test_a_score_is_silent_as_folds_of_a_sorted_table_differ(model):
-    X = applicants(500, 1).sort_values("income")[:100]
-    assert "unlike" in said(model.predict, X)
-    assert not said(lambda rows: model.score(rows, ["yes"] * 100), X)
+def test_cross_validation_is_silent_though_the_folds_of_a_sorted_table_differ(model):
+    X, y = applicants(500, 1).sort_values("income"), ["no", "yes"] * 250
+    assert "unlike" in said(make_pipeline(model).predict, X[:100])
+    assert not said(lambda rows: cross_val_score(model, rows, y, scoring="neg_log_loss"), X)
+    assert not said(lambda rows: partial_dependence(model, rows, [1], grid_resolution=3), X)
 
 
 def test_a_file_without_histograms_uses_its_shares_and_a_damaged_one_is_refused(tmp_path):
