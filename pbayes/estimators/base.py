@@ -37,10 +37,16 @@ class PatchEstimator(BaseEstimator):
         return self._fitted().interactions(background)
 
     def to_sql(
-        self, table: str | Sequence[str], dialect: str = "sqlite", *, ids: Sequence[str] = ()
+        self,
+        table: str | Sequence[str],
+        dialect: str = "sqlite",
+        *,
+        ids: Sequence[str] = (),
+        threshold: Any = None,
+        reasons: int = 0,
     ) -> str:
         """A query that gives the predictions. See `PatchModel.to_sql`."""
-        return self._fitted().to_sql(table, dialect, ids=ids)
+        return self._fitted().to_sql(table, dialect, ids=ids, threshold=threshold, reasons=reasons)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""
@@ -91,10 +97,17 @@ class BasePatchClassifier(ClassifierMixin, PatchEstimator):
         frame = self._aligned(X)
         return self.model_.predict_proba(frame, base_proba)
 
-    def predict(self, X: Any, base_proba: Any = None) -> NDArray[Any]:
-        """The most probable class of each row."""
+    def predict(self, X: Any, base_proba: Any = None, *, threshold: Any = None) -> NDArray[Any]:
+        """The most probable class of each row, or that by a threshold. See `PatchModel.predict`."""
         frame = self._aligned(X)
-        return self.model_.predict(frame, base_proba)
+        return self.model_.predict(frame, base_proba, threshold=threshold)
+
+    def reasons(
+        self, X: Any, n_reasons: int = 3, *, threshold: Any = None, background: Any = None
+    ) -> NDArray[Any]:
+        """The columns that count most towards each decision. See `PatchModel.reasons`."""
+        frame = self._aligned(X)
+        return self.model_.reasons(frame, n_reasons, threshold=threshold, background=background)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> float:
         """The share of the rows that are predicted rightly."""

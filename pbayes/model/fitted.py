@@ -43,13 +43,30 @@ class PatchModel(ScoreModel[Classes]):
         """The probability of each class in `classes`, for each row."""
         return self._expected(*self._inputs(X, base_proba))
 
-    def predict(self, X: Any, base_proba: Any = None) -> NDArray[Any]:
-        """The most probable class of each row."""
-        return self.outcome.decide(self.predict_proba(X, base_proba))
+    def predict(self, X: Any, base_proba: Any = None, *, threshold: Any = None) -> NDArray[Any]:
+        """The most probable class of each row.
+
+        With a ``threshold`` such as ``{"bad": 0.2}``, it is that class where its probability is
+        higher, and elsewhere the most probable of the others.
+        """
+        return self.outcome.with_threshold(threshold).decide(self.predict_proba(X, base_proba))
+
+    def reasons(
+        self, X: Any, n_reasons: int = 3, *, threshold: Any = None, background: Any = None
+    ) -> NDArray[Any]:
+        """Return the names of the columns that count most towards what `predict` decides.
+
+        The array is rows by reasons, the strongest first by `contributions`. A column that counts
+        against the decision is no reason, so a row may end in None.
+        """
+        outcome = self.outcome.with_threshold(threshold)
+        reasons = self._reasons(n_reasons, background)
+        frame, start = self._inputs(X, None)
+        return reasons.of_rows(frame, outcome.decided(self._expected(frame, start)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> float:
         """The share of the rows that are predicted rightly."""
-        predicted = self.predict_proba(X, base_proba).argmax(axis=1)
+        predicted = self.outcome.decided(self.predict_proba(X, base_proba))
         labels = known_labels(as_labels(np.ravel(y) if np.ndim(y) == 2 else y), self.classes)
         if len(labels) != len(predicted):
             raise InputError(f"X has {len(predicted):,} rows, but y has {len(labels):,} labels.")

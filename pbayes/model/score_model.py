@@ -22,6 +22,7 @@ from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import INTERVAL_MASS
 from pbayes.model.points import make_scorecard
 from pbayes.model.profile import Background, Histogram, Profile
+from pbayes.model.reasons import Reasons, check_reasons
 from pbayes.model.rules import RankedRules
 from pbayes.model.schema import align
 from pbayes.model.scorecard import Scorecard
@@ -83,6 +84,8 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         ids: Sequence[str] = (),
         offset: str | None = None,
         exposure: str | None = None,
+        threshold: Any = None,
+        reasons: int = 0,
     ) -> str:
         """A query that gives ``prediction``, and for classes ``p_CLASS``, for each row of a table.
 
@@ -97,11 +100,15 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         offset, exposure
             For a model that was fitted with offsets, the column that holds them, or the one whose
             logarithms they are. A row that lacks a valid one gets NULL.
+        threshold, reasons
+            For classes: decide as `PatchModel.predict` does, and add so many of the
+            `PatchModel.reasons`, from ``reason_1`` on.
         """
-        model = self
+        model = replace(self, outcome=self.outcome.with_threshold(threshold))
         if column := OffsetColumn.named(offset, exposure):
-            model = replace(self, offset_column=column)
-        return sql.to_sql(model, table, dialect, [ids] if isinstance(ids, str) else ids)
+            model = replace(model, offset_column=column)
+        ids = [ids] if isinstance(ids, str) else ids
+        return sql.to_sql(model, table, dialect, ids, self._reasons(reasons) if reasons else None)
 
     def scorecard(self, X: Any = None, points_to_double: float = 20) -> Scorecard:
         """Return the model's score in whole points, by column and then by conjunction.
@@ -209,6 +216,12 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
     def _scores_by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
         """Slices of the rows, each with its sums of θ as draws by rows by scores."""
         return self._scorer_of_draws.by_draw(frame)
+
+    def _reasons(self, n_reasons: int, background: Any = None) -> Reasons:
+        """What finds so many reasons for a decision."""
+        n_reasons = check_reasons(self, n_reasons)
+        frequencies = self._profile_of(background).frequencies
+        return Reasons(self, self._explainer.conjunctions, frequencies, n_reasons)
 
     def _background(self, frame: Frame, weight: Floats) -> Background:
         """Rows that are aligned with the model, as its background."""

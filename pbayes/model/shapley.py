@@ -122,7 +122,7 @@ class Conjunctions:
         With ``order`` 2 it gives pairs of columns, and their Shapley interaction values.
         """
         plans = [
-            (block, list(self._by_columns(block, frequencies, order)))
+            (block, list(self.by_columns(block, frequencies, order)))
             for block in self.blocks
             if block.parts.shape[1] >= order
         ]
@@ -135,8 +135,8 @@ class Conjunctions:
                     values = np.take_along_axis(table, pattern[which], axis=1)  # type: ignore[index]
                     yield rows, columns, values.T @ theta[block.conditions[which]]
 
-    def _by_columns(
-        self, block: Block, frequencies: Floats, order: int
+    def by_columns(
+        self, block: Block, frequencies: Floats, order: int = 1
     ) -> Iterator[tuple[tuple[int, ...], Integers, Floats]]:
         """Columns, the conditions that have them, and their values by the parts that are met."""
         places = list(combinations(range(block.parts.shape[1]), order))

@@ -7,6 +7,7 @@ from typing import Any
 
 from pbayes.errors import InputError
 from pbayes.model.contents import ModelContents
+from pbayes.model.reasons import Reasons
 from pbayes.model.sql_conditions import SqlWriter, joined
 from pbayes.model.sql_dialects import real
 from pbayes.outcomes.base import Outcome
@@ -17,7 +18,11 @@ _MOST_PATCHES, _MOST_SCORES = 10_000, 1000
 
 
 def to_sql(
-    model: ModelContents[Any], table: str | Sequence[str], dialect: str, ids: Sequence[str]
+    model: ModelContents[Any],
+    table: str | Sequence[str],
+    dialect: str,
+    ids: Sequence[str],
+    reasons: Reasons | None,
 ) -> str:
     """The query: read the cells, add up each draw's scores, apply the link, and take the mean."""
     writer, outcome = SqlWriter(model.columns, dialect), model.outcome
@@ -30,8 +35,8 @@ def to_sql(
     links = [outcome.sql_link(own, greatest) for own in names]
     _check_size(model)
     sums, copied = _sums(model, outcome, writer), [f"id{i}" for i in range(len(ids))]
-
-    carried = [*copied, given] if column else copied
+    flags = reasons.sql_flags(writer) if reasons else {}
+    carried = [*copied, given] if column else [*copied, *flags]
 
     def step(by_draw: Sequence[Sequence[str]]) -> list[str]:
         """A step that gives each draw's names new values."""
@@ -41,7 +46,10 @@ def to_sql(
     def mean(position: int) -> str:
         return f"{joined([own[position] for own in names])} / {len(names)}"
 
-    steps = {**writer.reading_steps(ids), "scores": step(sums)}
+    steps = writer.reading_steps(ids)
+    if flags:
+        steps["flags"] = ["*", *(f"{test} AS {name}" for name, test in flags.items())]
+    steps["scores"] = step(sums)
     if len(names) > 1 and model.spread != 1:
         steps["means"] = ["*", *(f"{mean(s)} AS m{s}" for s in range(model._n_scores))]
         lost, kept = real(1 - model.spread), real(model.spread)
@@ -54,12 +62,17 @@ def to_sql(
         steps["average"] = step([[mean(output) for output in range(outcome.n_outputs)]])
     if column:
         steps["offset"] = step([[f"{names[0][0]} {with_offset}"]])
+    expected = names[0][: outcome.n_outputs]
+    predictions = outcome.sql_table(expected, greatest, writer.text)
+    if reasons:
+        decided = outcome.sql_decided(expected, greatest, range(len(expected)))
+        more_steps, named = reasons.sql(writer, decided)
+        steps, predictions = steps | more_steps, predictions + named
 
     source, query = writer.source(table), []
     for name, columns in steps.items():
         query.append(f"pbayes_{name} AS MATERIALIZED (\n{_select(columns, source)}\n)")
         source = f"pbayes_{name}"
-    predictions = outcome.sql_table(names[0][: outcome.n_outputs], greatest, writer.text)
     outputs = writer.outputs([*zip(copied, ids, strict=True), *predictions])
     return "WITH " + ",\n".join(query) + "\n" + _select(outputs, source)
 

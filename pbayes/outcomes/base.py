@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,6 +152,12 @@ class Outcome(ABC):
     @abstractmethod
     def decide(self, expected: Floats) -> NDArray[Any]:
         """The one prediction for each row, such as its most probable class."""
+
+    def with_threshold(self, threshold: Any) -> Self:
+        """The outcome that decides by a threshold, such as ``{"yes": 0.2}``, unless that is None."""
+        if threshold is not None:
+            raise InputError(f"A threshold is for classes, but this model predicts {self}.")
+        return self
 
     @abstractmethod
     def log_density(self, start: Floats, scores: Floats, parameters: Floats, y: Any) -> Floats:

@@ -1,8 +1,9 @@
 """Classes under the softmax: each has a score, and P(class) ∝ exp(score)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ from pbayes.tables.values import spell
 
 #: SQLite allows a function 127 arguments.
 _MOST_CLASSES_IN_SQL = 100
+#: Probabilities that differ by less than this share are equal, however their sums were ordered.
+_TIE = 1e-12
 _TINY = np.finfo(float).tiny
 
 
@@ -50,6 +53,8 @@ class Classes(Outcome):
         The class labels, sorted.
     log_class_weight
         What ``class_weight`` adds to the score of each class at prediction, or nothing.
+    threshold
+        The position of a class, and the probability above which it is decided on. It is not saved.
     """
 
     is_discrete: ClassVar = True
@@ -61,6 +66,7 @@ class Classes(Outcome):
 
     classes: NDArray[Any]
     log_class_weight: tuple[float, ...] = ()
+    threshold: tuple[int, float] | None = None
 
     def __str__(self) -> str:
         return f"the classes {listed(self.classes)}"
@@ -105,8 +111,46 @@ class Classes(Outcome):
         return softmax(start + scores)
 
     def decide(self, expected: Floats) -> NDArray[Any]:
-        """The most probable class of each row."""
-        return self.classes[expected.argmax(axis=-1)]
+        """The class of each row, as `decided` finds it."""
+        return self.classes[self.decided(expected)]
+
+    def decided(self, expected: Floats) -> Integers:
+        """The position of each row's most probable class, or of the first of those that tie.
+
+        The class of a `threshold` is decided on where it exceeds that, and nowhere else.
+        """
+        if self.threshold is not None:
+            position, least = self.threshold
+            expected = expected.copy()
+            expected[..., position] = np.where(expected[..., position] > least * (1 + _TIE), 2, -1)
+        return (expected >= expected.max(axis=-1, keepdims=True) * (1 - _TIE)).argmax(axis=-1)
+
+    def sql_decided(self, expected: Sequence[str], greatest: str, values: Sequence[Any]) -> str:
+        """`decided` in SQL. It gives the class's own among ``values``."""
+        pairs, cases = list(zip(expected, values, strict=True)), []
+        if self.threshold is not None:
+            proba, value = pairs.pop(self.threshold[0])
+            cases.append(f"WHEN {proba} > {self.threshold[1] * (1 + _TIE):.17e} THEN {value}")
+        best = f"{greatest}({', '.join(proba for proba, _ in pairs)}) * {1 - _TIE!r}e0"
+        cases += [f"WHEN {proba} >= {best} THEN {value}" for proba, value in pairs[:-1]]
+        return f"CASE {' '.join(cases)} ELSE {pairs[-1][1]} END"
+
+    def with_threshold(self, threshold: Any) -> Self:
+        """The same classes, with a checked threshold."""
+        if threshold is None:
+            return self
+        if not (isinstance(threshold, Mapping) and len(threshold) == 1):
+            raise InputError(
+                "threshold takes one class with its probability, such as "
+                f"{{{self.classes.tolist()[-1]!r}: 0.2}}, not {threshold!r}."
+            )
+        [(label, least)] = threshold.items()
+        [position], _ = match_labels([label], self.classes)
+        if position < 0:
+            raise InputError(f"The threshold is for {label!r}, not one of {listed(self.classes)}.")
+        if not (isinstance(least, numbers.Real) and 0 <= float(least) <= 1):
+            raise InputError(f"A threshold must be a probability from 0 to 1, not {least!r}.")
+        return replace(self, threshold=(int(position), float(least)))
 
     def log_density(self, start: Floats, scores: Floats, parameters: Floats, y: Any) -> Floats:
         """The log probability of each row's class."""
@@ -254,14 +298,11 @@ class Classes(Outcome):
     def sql_table(
         self, expected: Sequence[str], greatest: str, text: Callable[[str], str]
     ) -> list[tuple[str, str]]:
-        """The most probable class, and the probabilities."""
-        pairs = list(zip(expected, self.classes.tolist(), strict=True))
-        cases = " ".join(
-            f"WHEN {proba} THEN {label if type(label) in (int, float) else text(str(label))}"
-            for proba, label in pairs
-        )
-        best = f"CASE {greatest}({', '.join(expected)}) {cases} END"
-        return [(best, "prediction"), *((proba, f"p_{label}") for proba, label in pairs)]
+        """The decision, and the probabilities."""
+        labels = self.classes.tolist()
+        literals = [label if type(label) in (int, float) else text(str(label)) for label in labels]
+        pairs = zip(expected, (f"p_{label}" for label in labels), strict=True)
+        return [(self.sql_decided(expected, greatest, literals), "prediction"), *pairs]
 
     def record(self) -> dict[str, Any]:
         """Labels other than text, numbers and booleans are saved as text."""

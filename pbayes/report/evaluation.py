@@ -1,6 +1,7 @@
 """The report of ``evaluate``."""
 
 import math
+import shlex
 from dataclasses import replace
 
 import pandas as pd
@@ -132,5 +133,9 @@ def _decisions_section(result: Evaluation) -> Section:
     if result.threshold is not None:
         formats |= {"Cost of a row": "{cost:.4g}", "Precision": "{precision:.1%}"}
         formats |= {"Recall": "{recall:.1%}"}
-        legend += f" At these costs, it pays to act above a probability of {result.threshold:.3g}."
+        option = shlex.quote(f"{result.positive}={result.threshold:.6g}")
+        legend += (
+            f" At these costs, it pays to act above a probability of {result.threshold:.3g}. To do "
+            f"so, give 'pbayes predict' or 'pbayes export' the option --threshold {option}"
+        )
     return Section("Ranking and decisions", [Table.of_frame(result.scores, formats), legend])
