@@ -28,13 +28,20 @@ def explain(
         str | None, typer.Argument(metavar="[DATA]", help="A table whose rows to explain.")
     ] = None,
     rows: Annotated[
-        list[int] | None,
+        list[str] | None,
         typer.Option(
             "--row",
             metavar="N",
-            min=1,
-            help="A row to explain, counted from 1; repeatable. Default: the first five, or all "
-            "with --json.",
+            help="A row to explain, counted from 1 or by its --id; repeatable. Default: the first "
+            "five, or all with --json.",
+        ),
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        typer.Option(
+            "--id",
+            metavar="COLUMN",
+            help="Label rows by this column, and let --row name them by it.",
         ),
     ] = None,
     top: Annotated[
@@ -59,21 +66,27 @@ def explain(
     from pbayes.report.models import ExplainedRows, explain_report
 
     check_outputs(page, inputs=(model_file, data))
-    if data is None and (rows or target or proba or offset or exposure):
+    if data is None and (rows or id_column or target or proba or offset or exposure):
         raise InputError(
-            "--row, --target, --proba, --offset and --exposure refer to a table. Give DATA after "
-            "MODEL."
+            "--row, --id, --target, --proba, --offset and --exposure refer to a table. Give DATA "
+            "after MODEL."
         )
     model = load(model_file)
     explained, predictions, remarks = None, None, []
     if data is not None:
         model = with_offsets(model, offset, exposure)
-        table = pd.concat(chunks_for(model, data, reading))
-        numbers = _row_numbers(rows, len(table), all_by_default=as_json)
+        table = pd.concat(
+            chunks_for(model, data, reading, [id_column.strip()] if id_column else [])
+        )
+        ids = table[find_column(table.columns, id_column, "--id")] if id_column else None
+        numbers: Sequence[int] = range(1, 1 + len(table))[: None if as_json else _ROWS_SHOWN]
+        if rows:
+            numbers = [number for row in rows for number in _row_numbers(row, len(table), ids)]
         chosen = table.iloc[[number - 1 for number in numbers]]
         found = model.explain(chosen, base_proba(model, chosen, proba), top=top or None)
-        by_number, n_shown = dict(zip(numbers, found, strict=True)), len(rows or ()) or _ROWS_SHOWN
-        explained = ExplainedRows(table, base_proba(model, table, proba), by_number, n_shown)
+        by_number = dict(zip(numbers, found, strict=True))
+        n_shown = len(numbers) if rows else _ROWS_SHOWN
+        explained = ExplainedRows(table, base_proba(model, table, proba), by_number, n_shown, ids)
         if not rows and len(table) > _ROWS_SHOWN:
             remarks = [
                 f"These are the first {_ROWS_SHOWN} of {len(table):,} rows. Choose with --row."
@@ -86,11 +99,23 @@ def explain(
     deliver(report, as_json, page)
 
 
-def _row_numbers(asked: list[int] | None, n_rows: int, all_by_default: bool) -> Sequence[int]:
-    """The rows to explain, counted from 1."""
-    if asked and max(asked) > n_rows:
-        raise InputError(f"--row {max(asked)}: the table has only {counted(n_rows, 'row')}.")
-    return asked or range(1, 1 + (n_rows if all_by_default else min(n_rows, _ROWS_SHOWN)))
+def _row_numbers(asked: str, n_rows: int, ids: "pd.Series | None") -> list[int]:
+    """The rows that one ``--row`` names, counted from 1. Where ids are numbers, it is an id."""
+    from pbayes.tables.values import factorize, spell
+
+    if ids is not None:
+        values = factorize(ids)
+        if (code := values.positions.get(spell(asked) or "")) is not None:
+            return ((values.codes == code).nonzero()[0] + 1).tolist()
+        if not asked.isdecimal() or any(level.isdecimal() for level in values.levels):
+            raise InputError(f"--row: no row has {asked!r} in {ids.name!r}.")
+    if not (asked.isdecimal() and int(asked) > 0):
+        raise InputError(
+            f"--row takes a number from 1, not {asked!r}. To name a row by its id, add --id COLUMN."
+        )
+    if int(asked) > n_rows:
+        raise InputError(f"--row {asked}: the table has only {counted(n_rows, 'row')}.")
+    return [int(asked)]
 
 
 def _predictions(

@@ -10,7 +10,15 @@ import typer
 
 from pbayes._files import atomic_write
 from pbayes._text import printable
-from pbayes.cli.options import Exposure, ModelFile, Offset, check_outputs
+from pbayes.cli.options import (
+    Exposure,
+    ModelFile,
+    Offset,
+    ReasonCount,
+    Threshold,
+    check_outputs,
+    read_threshold,
+)
 from pbayes.cli.output import say
 from pbayes.cli.predict import chunks_for, with_offsets
 from pbayes.cli.reading import ReadOptions, reads_table
@@ -48,23 +56,42 @@ def export(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
+    threshold: Threshold = None,
+    n_reasons: ReasonCount = 0,
+    points_to_double: Annotated[
+        float, typer.Option(metavar="N", help="So many points of a scorecard double the odds.")
+    ] = 20,
     offset: Offset = None,
     exposure: Exposure = None,
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write a model as an SQL query, or as a scorecard of whole points."""
+    """Write a model as an SQL query, or as a scorecard, which -o FILE.csv saves as CSV."""
     from pbayes.model.storage import load
 
     check_outputs(output, inputs=(model_file, data))
-    model = with_offsets(load(model_file), offset, exposure)
+    model = load(model_file)
     if form is Form.scorecard:
         import pandas as pd
 
+        if threshold or n_reasons:
+            raise InputError("--threshold and --reasons are for a query, and not for a scorecard.")
         rows = None if data is None else pd.concat(chunks_for(model, data, reading))
-        text = printable(model.scorecard(rows))
+        card = model.scorecard(rows, points_to_double)
+        if output and output.suffix.lower() == ".csv":
+            card.to_csv(output)
+            say(f"{card.notes}\nSaved as {output}.")
+            return
+        text = str(card)
     elif data is None:
-        text = model.to_sql([schema, table] if schema else table, form.value, ids=ids or ()) + ";"
+        query = with_offsets(model, offset, exposure).to_sql(
+            [schema, table] if schema else table,
+            form.value,
+            ids=ids or (),
+            threshold=read_threshold(threshold),
+            reasons=n_reasons,
+        )
+        text = query + ";"
     else:
         raise InputError("A query needs no DATA. Name the database's table with --table.")
 

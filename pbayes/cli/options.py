@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pbayes.errors import InputError
+from pbayes.errors import InputError, listed
 
 Command = Callable[..., None]
 
@@ -26,6 +27,21 @@ Page = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),
 ]
+ReasonCount = Annotated[
+    int,
+    typer.Option(
+        "--reasons",
+        metavar="N",
+        min=0,
+        help="Name the N columns that count most towards each decision.",
+    ),
+]
+Threshold = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--threshold", metavar="CLASS=P", help="Predict this class where its probability exceeds P."
+    ),
+]
 Seed = Annotated[
     int,
     typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice."),
@@ -40,6 +56,19 @@ def optional(kind: Any, flags: str, metavar: str | None, help: str) -> Any:
 def given(**values: Any) -> dict[str, Any]:
     """Keep the options of a group that the user has set."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def read_threshold(options: list[str] | None) -> dict[str, float] | None:
+    """Return what ``--threshold`` says, as `PatchModel.predict` takes it."""
+    if not options:
+        return None
+    label, _, least = options[0].rpartition("=")  # a class may hold an equals sign
+    with suppress(ValueError):
+        if label and len(options) == 1:
+            return {label: float(least)}
+    raise InputError(
+        f"--threshold takes one class and a probability, as in yes=0.2, not {listed(options)}."
+    )
 
 
 def option_group(

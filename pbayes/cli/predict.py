@@ -14,7 +14,15 @@ import typer
 from pbayes._files import atomic_write
 from pbayes._text import csv_cell
 from pbayes.cli import probabilities
-from pbayes.cli.options import Exposure, ModelFile, Offset, check_outputs
+from pbayes.cli.options import (
+    Exposure,
+    ModelFile,
+    Offset,
+    ReasonCount,
+    Threshold,
+    check_outputs,
+    read_threshold,
+)
 from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, reads_table
 from pbayes.errors import InputError
@@ -23,6 +31,7 @@ from pbayes.tables.names import find_column
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pbayes.model.reasons import Reasons
     from pbayes.model.score_model import ScoreModel
     from pbayes.tables.frames import Frame
 
@@ -48,6 +57,8 @@ def predict(
         str | None,
         typer.Option(metavar="A,B", help="Add these quantiles of a new amount, such as 0.05,0.95."),
     ] = None,
+    threshold: Threshold = None,
+    n_reasons: ReasonCount = 0,
     proba: Proba = None,
     offset: Offset = None,
     exposure: Exposure = None,
@@ -62,6 +73,8 @@ def predict(
     output = None if output == Path("-") else output
     check_outputs(output, inputs=(model_file, data))
     model = with_offsets(load(model_file), offset, exposure)
+    model = replace(model, outcome=model.outcome.with_threshold(read_threshold(threshold)))
+    reasons = model._reasons(n_reasons) if n_reasons else None
     levels = _levels(quantiles, model)
     ids = [name.strip() for name in ids or []]
     if not output and isinstance(sys.stdout, io.TextIOWrapper):
@@ -74,7 +87,8 @@ def predict(
             base = base_proba(model, chunk, proba)
             frame = align(chunk, model.columns, model.named)
             new_rows.look_at(frame)
-            found = _predictions(model, frame, base, interval) | _quantiles(model, frame, levels)
+            found = _predictions(model, frame, base, interval, reasons)
+            found |= _quantiles(model, frame, levels)
             if number == 0:
                 names = [f"{name}_id" if name in found else name for name in copied]
                 writer.writerow(map(csv_cell, [*names, *found]))
@@ -157,17 +171,22 @@ def _quantiles(model: Any, frame: "Frame", levels: list[float]) -> dict[str, Any
 
 
 def _predictions(
-    model: "ScoreModel[Any]", frame: "Frame", base: Any, interval: bool
+    model: "ScoreModel[Any]", frame: "Frame", base: Any, interval: bool, reasons: "Reasons | None"
 ) -> dict[str, Any]:
     """The columns of the output by their headers, for rows that are aligned with the model."""
     start = model.outcome.start(model._base(base, frame), frame)
     expected, *ends = (
         model._expected_and_interval(frame, start) if interval else [model._expected(frame, start)]
     )
-    return {
+    columns = {
         name: column.tolist() if column.dtype.kind in "if" else [csv_cell(str(x)) for x in column]
         for name, column in model.outcome.table(expected, ends).items()
     }
+    if reasons:
+        names = reasons.of_rows(frame, model.outcome.decided(expected))
+        for header, column in zip(reasons.headers, names.T, strict=True):
+            columns[header] = [csv_cell(name or "") for name in column]
+    return columns
 
 
 def _texts(column: "pd.Series") -> list[str]:

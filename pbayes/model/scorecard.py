@@ -106,9 +106,14 @@ class Scorecard:
             lines.append(f"{own}    {'= ' * (entry.kind == 'level')}{_one_line(entry.value)}")
         if n_hidden:
             lines.append(f"{margin}    … and {n_hidden:,} more, which the CSV lists.")
-        return "\n".join([*lines, "", textwrap.fill(" ".join(self._notes()), _WIDTH_OF_NOTES)])
+        return "\n".join([*lines, "", self.notes])
 
-    def _notes(self) -> Iterator[str]:
+    @property
+    def notes(self) -> str:
+        """How to read the card, and what the rounding costs."""
+        return textwrap.fill(" ".join(self._sentences()), _WIDTH_OF_NOTES)
+
+    def _sentences(self) -> Iterator[str]:
         yield "To the base score add, for each column, the first line that fits the row."
         if self.entries[-1].kind == "conjunction":
             yield "Then add every conjunction that it meets. A gap meets only 'is missing'."

@@ -154,7 +154,7 @@ class Outcome(ABC):
         """The one prediction for each row, such as its most probable class."""
 
     def with_threshold(self, threshold: Any) -> Self:
-        """The outcome that decides by a threshold, such as ``{"yes": 0.2}``, unless that is None."""
+        """The outcome that decides by a threshold, such as ``{"yes": 0.2}``, if there is one."""
         if threshold is not None:
             raise InputError(f"A threshold is for classes, but this model predicts {self}.")
         return self

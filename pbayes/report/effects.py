@@ -18,7 +18,8 @@ from pbayes.report.sections import Plot, Section, Table, shortened
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_BARS, _MOST_PANELS, _MOST_LEVELS, _MOST_PAIRS = 20, 9, 10, 5
+_MOST_BARS, _MOST_LEVELS, _MOST_PAIRS = 20, 10, 5
+_PANELS_IN_A_PLOT = 9
 _COLUMNS_OF_A_ROW = 8
 _MOST_CLASSES = 4
 
@@ -86,22 +87,26 @@ def importance_section(found: ByColumn | None) -> Section:
 
 
 def effects_section(found: ByColumn | None) -> Section:
-    """A curve or bars for each of the most important columns."""
+    """A curve or bars for every column, the most important first."""
     if found is None or not found.effects:
         return Section("", [])
     caption = (
-        "Each panel changes one column and leaves the others as they are. Above zero, it gives a "
-        f"higher {found.scale.unit} than the typical row has. This describes the model, and not "
-        "what causes what."
+        "Each panel changes one column and leaves the others as they are. Above zero, or right of "
+        f"it, that gives a higher {found.scale.unit} than the typical row has. The panels of "
+        "one picture share a scale. This describes the model, and not what causes what."
     )
     if found.effects[0].lower is not None:
         caption += " Bands and whiskers are 90% credible intervals."
-    plot = Plot("effects", "The effect of each column", partial(_draw_effects, found), caption)
-    return Section("How each column acts", [plot])
+    plots = []
+    for first in range(0, len(found.effects), _PANELS_IN_A_PLOT):
+        some = found._replace(effects=found.effects[first : first + _PANELS_IN_A_PLOT])
+        name, draw = f"effects-{first + 1}" if first else "effects", partial(_draw_effects, some)
+        plots.append(Plot(name, "The effect of each column", draw, "" if first else caption))
+    return Section("How each column acts", plots)
 
 
 def row_section(
-    number: int, found: ByColumn, cells: Any, values: Floats, row: RowExplanation
+    label: str, found: ByColumn, cells: Any, values: Floats, row: RowExplanation
 ) -> Section:
     """Why one row gets its prediction. ``values`` are its contributions, as columns by scores."""
     columns, outcome = found.model.columns, found.model.outcome
@@ -124,8 +129,8 @@ def row_section(
         table[scale.noun.capitalize()] = [f"×{scale.size(move):.3g}" for move in moves]
     draw = partial(_draw_row, names, moves, name, scale.unit)
     return Section(
-        f"Why row {number} is predicted as {found.with_target(outcome.in_words(row.prediction))}",
-        [lead, Plot(f"row-{number}", f"What moves row {number}", draw), Table.of_columns(table)],
+        f"Why {label} is predicted as {found.with_target(outcome.in_words(row.prediction))}",
+        [lead, Plot(label, f"What moves {label}", draw), Table.of_columns(table)],
     )
 
 
@@ -140,20 +145,29 @@ def _draw_bars(effects: Sequence[Effect], figure: "Figure") -> None:
 
 
 def _draw_effects(found: ByColumn, figure: "Figure") -> None:
-    effects = found.effects[:_MOST_PANELS]
-    n_across = min(len(effects), 3)
+    effects, n_across = found.effects, min(len(found.effects), 3)
     n_down = -(-len(effects) // n_across)
-    figure.set_size_inches(0.6 + 3.1 * n_across, 0.4 + 2.7 * n_down)
-    panels = figure.subplots(n_down, n_across, sharey=True, squeeze=False)
+    figure.set_size_inches(0.6 + 3.1 * n_across, 0.4 + 3.1 * n_down)
+    panels = figure.subplots(n_down, n_across, squeeze=False)
+    drawn = [each for e in effects for each in (e.effect, e.lower, e.upper) if each is not None]
+    reach = 1.08 * np.abs(np.vstack(drawn)[:, found.shown]).max() or 1
     for axes, effect in zip(panels.flat, effects, strict=False):
-        draw = _draw_curve if effect.column.kind == "numeric" else _draw_levels
-        draw(axes, effect, found.shown)
-        axes.axhline(0, color="#555555", linewidth=0.8)
-        axes.set_title(shortened(effect.column.name, 40), fontweight="bold")
+        label = f"Change in {found.scale.unit}"
+        if effect.column.kind == "numeric":
+            _draw_curve(axes, effect, found.shown)
+            axes.set(ylabel=label, ylim=(-reach, reach))
+            if None in effect.values:
+                gap = effect.effect[effect.values.index(None), found.shown]
+                axes.set_xlabel(f"Where it is missing: {', '.join(map(found.scale.amount, gap))}")
+        else:
+            n_shown = _draw_levels(axes, effect, found.shown)
+            if n_shown < len(effect.values):
+                label += f" ({n_shown} of {len(effect.values):,} levels)"
+            axes.set(xlabel=label, xlim=(-reach, reach))
+        axes.locator_params("x", nbins=4)
+        axes.set_title(wrapped(effect.column.name, 32, 2), fontweight="bold")
     for axes in panels.flat[len(effects) :]:
         axes.set_visible(False)
-    for axes in panels[:, 0]:
-        axes.set_ylabel(f"Change in {found.scale.unit}")
     handles = [panels[0, 0].plot([], [], color=colour, lw=5)[0] for colour in COLOURS]
     names = list(map(found.score_name, found.shown))
     figure.legend(handles[: len(names)], names, loc="outside upper center", ncols=len(names))
@@ -174,37 +188,38 @@ def _draw_curve(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
             lower, upper = (end[:n_intervals, position] for end in (effect.lower, effect.upper))
             axes.stairs(upper, edges, baseline=lower, fill=True, color=colour, alpha=0.2)
     axes.use_sticky_edges = False
-    if None in effect.values:
-        gap = effect.effect[effect.values.index(None), shown[0]]
-        axes.set_xlabel(f"Where it is missing: {gap:+.2f}")
-    if column.unit:
-        axes.locator_params("x", nbins=3)
-        axes.xaxis.set_major_formatter(lambda x, _: amount_text(round(x), column.unit))
+    axes.axhline(0, color="#555555", linewidth=0.8)
+    if column.unit:  # ticks at whole days or seconds or, within a day, at minutes
+        axes.locator_params("x", integer=True)
+        axes.xaxis.set_major_formatter(
+            lambda x, _: amount_text(round(x * 1440) / 1440, column.unit)
+        )
+        axes.tick_params("x", labelrotation=20, labelsize=8)
+    else:
+        axes.ticklabel_format(axis="x", scilimits=(-3, 6))
 
 
-def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
-    """The levels in their own order or, of many, those that move the most rows the farthest."""
+def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> int:
+    """Draw the levels in order or, of many, those that move the most rows the farthest.
+
+    Each name stands above its bar, where it has the panel's whole width. Returns their number.
+    """
     size = np.abs(effect.effect[:, shown]).max(axis=1) * np.sqrt(effect.share)
     kept = np.sort(np.argsort(-size, kind="stable")[:_MOST_LEVELS])
-    width = 0.8 / len(shown)
+    height = 0.4 / len(shown)
     for place, (position, colour) in enumerate(zip(shown, COLOURS, strict=False)):
-        x = np.arange(len(kept)) + (place - (len(shown) - 1) / 2) * width
-        axes.bar(x, effect.effect[kept, position], width, color=colour)
+        y = np.arange(len(kept)) + (place + 0.5) * height
+        axes.barh(y, effect.effect[kept, position], height, color=colour)
         if effect.lower is not None and effect.upper is not None:
-            axes.vlines(
-                x, effect.lower[kept, position], effect.upper[kept, position], "#333333", lw=1
-            )
-    names = [effect.values[i] or "(missing)" for i in kept]
-    if len(kept) <= 4:
-        axes.set_xticks(
-            range(len(kept)), [wrapped(name, 44 // len(kept), 3) for name in names], fontsize=8
-        )
-    else:
-        names = [shortened(name, 20) for name in names]
-        axes.set_xticks(range(len(kept)), names, rotation=40, ha="right", fontsize=8)
-    if len(kept) < len(effect.values):
-        axes.set_xlabel(f"{len(kept)} of {len(effect.values):,} levels")
-    axes.grid(False, axis="x")
+            ends = effect.lower[kept, position], effect.upper[kept, position]
+            axes.hlines(y, *ends, "#333333", lw=1)
+    for y, level in enumerate(kept):
+        name = shortened(effect.values[level] or "(missing)", 42)
+        axes.text(0, y, name, ha="center", va="bottom", fontsize=8, in_layout=False)
+    axes.vlines([0] * len(kept), range(len(kept)), np.arange(len(kept)) + 0.4, "#555555", lw=0.8)
+    axes.set(yticks=[], ylim=(max(len(kept), 4) - 0.4, -0.6))
+    axes.spines["left"].set_visible(False)
+    return len(kept)
 
 
 def _draw_row(names: Sequence[str], moves: Floats, name: str, unit: str, figure: "Figure") -> None:

@@ -23,6 +23,7 @@ from pbayes.report.forecasts import Forecasts
 from pbayes.report.predictions import Predictions, predictions_of, predictions_section
 from pbayes.report.rules import MOST_RULES_DRAWN, row_rules_section, rule_record, rules_section
 from pbayes.report.sections import PageOnly, Report, Section, short
+from pbayes.tables.values import spell
 
 if TYPE_CHECKING:
     from pbayes.tools.compaction import Compaction
@@ -95,13 +96,25 @@ def fit_report(
 class ExplainedRows(NamedTuple):
     """A table, and the explanations of some of its rows by their number from 1.
 
-    The first ``n_shown`` of those are shown, and the JSON has them all.
+    The first ``n_shown`` of those are shown, and the JSON has them all. ``ids`` is any column of
+    the table by which to label them.
     """
 
     table: Any
     base_proba: Any
     explained: Mapping[int, RowExplanation]
     n_shown: int
+    ids: Any = None
+
+    def id_of(self, number: int) -> str | None:
+        """A row's id as text, if it has one."""
+        cell = None if self.ids is None else self.ids.iloc[number - 1]
+        return cell if isinstance(cell, str) else spell(cell)
+
+    def label(self, number: int) -> str:
+        """What a heading calls a row."""
+        own = self.id_of(number)
+        return f"row {number}" + ("" if own is None else f" ({self.ids.name} = {own})")
 
 
 def explain_report(
@@ -133,13 +146,17 @@ def explain_report(
             effects_section(columns),
             *(_reasons(columns, rows, shown) if columns and rows else []),
             PageOnly(lambda: strongest) if rows else strongest,
-            *(row_rules_section(number, row, model.outcome) for number, row in shown.items()),
+            *(
+                row_rules_section(rows.label(n), row, model.outcome)
+                for n, row in shown.items()
+                if rows
+            ),
             Section("", remarks),
         ],
         data={
             **_outcome_record(model),
             "rules": [rule_record(rule) for rule in rules],
-            "rows": [_row_record(number, row) for number, row in explained.items()],
+            "rows": [_row_record(number, row, rows) for number, row in explained.items() if rows],
             **column_records(columns),
         },
     )
@@ -158,10 +175,10 @@ def _reasons(
     for place, (number, row) in enumerate(shown.items()):
         used = (column.name for column in model.columns if column.kind != "ignore")
         cells = {name: [*frame[name].levels, None][frame[name].codes[place]] for name in used}
-        sections.append(row_section(number, columns, cells, values[place], row))
+        sections.append(row_section(rows.label(number), columns, cells, values[place], row))
     return sections
 
 
-def _row_record(number: int, row: RowExplanation) -> dict[str, Any]:
+def _row_record(number: int, row: RowExplanation, rows: ExplainedRows) -> dict[str, Any]:
     contributions = [rule_record(part) for part in row.contributions]
-    return {"row": number} | vars(row) | {"contributions": contributions}
+    return {"row": number, "id": rows.id_of(number)} | vars(row) | {"contributions": contributions}

@@ -15,7 +15,7 @@ from pbayes.report.forecasts import Forecasts, forecasts_of, forecasts_section
 from pbayes.report.plots import COLOURS
 from pbayes.report.sections import Plot, Section, short, shortened
 from pbayes.tables.labels import as_weights, known_labels
-from pbayes.tools.decisions import class_of_interest
+from pbayes.tools.decisions import class_of_interest, ranking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,8 +60,14 @@ def predictions_section(predictions: Predictions | Forecasts | None) -> Section:
     right = 1 - np.average(scoring.mistakes(proba, labels), weights=weight)
     lead = (
         f"{right:.1%} of the rows are predicted rightly, where always naming the commonest class "
-        f"gives {np.bincount(labels, weight).max() / weight.sum():.1%}. {predictions.caption}"
+        f"gives {np.bincount(labels, weight).max() / weight.sum():.1%}. "
     )
+    of = class_of_interest(
+        predictions.positive, np.array(predictions.classes, object), labels, weight
+    )
+    if np.isfinite(auc := ranking(proba, labels, weight, of)["roc_auc"]):
+        about = "in the mean over the classes" if of is None else f"for {predictions.classes[of]!r}"
+        lead += f"The ROC AUC is {auc:.3f} {about}, where guessing gives 0.5. "
     caption = (
         "Dots on the dashed line mean that the probabilities can be taken at their word. A larger "
         "dot holds more rows."
@@ -70,7 +76,7 @@ def predictions_section(predictions: Predictions | Forecasts | None) -> Section:
         Plot("reliability", "Reliability diagram", partial(draw_reliability, predictions), caption),
         Plot("confusion", "Confusion matrix", partial(draw_confusion, predictions)),
     ]
-    return Section("How good the model is", [lead, *plots])
+    return Section("How good the model is", [lead + predictions.caption, *plots])
 
 
 def draw_reliability(predictions: Predictions, figure: "Figure") -> None:

@@ -110,7 +110,7 @@ def draw_rules(rules: Sequence[Rule], target: str | None, figure: "Figure") -> N
         axes.set(xscale="log", xlabel=f"Multiplier of the {scale.noun}")
 
 
-def row_rules_section(number: int, row: RowExplanation, outcome: Outcome) -> Section:
+def row_rules_section(label: str, row: RowExplanation, outcome: Outcome) -> Section:
     """One row's contributions, score by score, each with its sum and any class's probability."""
     mentioned, names = {row.prediction, *(part.label for part in row.contributions)}, outcome.names
     proba = None if outcome.scale(0).of is None else row.probability
@@ -131,7 +131,7 @@ def row_rules_section(number: int, row: RowExplanation, outcome: Outcome) -> Sec
         ["Score", "Rule", "Adds", ""] if proba is None else ["Class", "Rule", "Adds", "Probability"]
     )
     return Section(
-        f"The rules behind row {number}: {outcome.in_words(row.prediction)}",
+        f"The rules behind {label}: {outcome.in_words(row.prediction)}",
         [Table(headers, lines, text_columns=2)],
     )
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +57,11 @@ def test_a_bad_command_is_refused_and_the_output_kept(refuses, monkeypatch, comm
     Path("damaged.json").write_text(Path("model.json").read_text()[:500])
     Path("late.csv").write_text(Path("data.csv").read_text() + "1,2\n")
     refuses(command, message)
+
+
+def test_unlike_rows_are_counted_over_all_chunks(cli, table, model, monkeypatch):
+    monkeypatch.setattr(predict, "CHUNK_ROWS", 4)
+    assert not cli("predict", "model.json", "data.csv").err
+    table.assign(size=table["size"] / 100).to_csv("new.csv", index=False)
+    warning = cli("predict", "model.json", "new.csv").err
+    assert re.search(r"unlike the training rows: 'size' is below \S+ in 200 of 200 rows", warning)
