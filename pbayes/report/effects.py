@@ -12,7 +12,7 @@ from pbayes.model.effects import Effect, Interaction
 from pbayes.model.explanations import RowExplanation
 from pbayes.model.score_model import ScoreModel
 from pbayes.outcomes.base import Scale
-from pbayes.report.plots import COLOURS, wrapped
+from pbayes.report.plots import COLOURS, kept_apart, wrapped
 from pbayes.report.sections import Plot, Section, Table, shortened
 
 if TYPE_CHECKING:
@@ -139,16 +139,22 @@ def _draw_bars(effects: Sequence[Effect], figure: "Figure") -> None:
     figure.set_size_inches(7, 0.8 + 0.24 * len(effects))
     axes = figure.subplots()
     axes.barh(range(len(effects)), [effect.importance for effect in effects], color=COLOURS[0])
-    axes.set_yticks(range(len(effects)), [shortened(effect.column.name, 45) for effect in effects])
+    axes.set_yticks(range(len(effects)), kept_apart([e.column.name for e in effects], 45))
     axes.set(xlabel="Mean size of the column's contribution", ylim=(len(effects) - 0.4, -0.6))
     axes.grid(False, axis="y")
 
 
 def _draw_effects(found: ByColumn, figure: "Figure") -> None:
     effects, n_across = found.effects, min(len(found.effects), 3)
-    n_down = -(-len(effects) // n_across)
-    figure.set_size_inches(0.6 + 3.1 * n_across, 0.4 + 3.1 * n_down)
-    panels = figure.subplots(n_down, n_across, squeeze=False)
+    # A row of panels grows with the bars of its longest one. Heights are in inches.
+    n_bars = [min(len(e.values), _MOST_LEVELS) * (e.column.kind != "numeric") for e in effects]
+    heights = [
+        max(2.0, max(n_bars[first : first + n_across]) * (0.26 + 0.04 * len(found.shown)))
+        for first in range(0, len(effects), n_across)
+    ]
+    figure.set_size_inches(0.6 + 3.1 * n_across, 0.4 + sum(heights) + len(heights))
+    spacing = {"height_ratios": heights, "hspace": 0.08, "wspace": 0.06}
+    panels = figure.subplots(len(heights), n_across, squeeze=False, gridspec_kw=spacing)
     drawn = [each for e in effects for each in (e.effect, e.lower, e.upper) if each is not None]
     reach = 1.08 * np.abs(np.vstack(drawn)[:, found.shown]).max() or 1
     for axes, effect in zip(panels.flat, effects, strict=False):
@@ -194,7 +200,8 @@ def _draw_curve(axes: Any, effect: Effect, shown: Sequence[int]) -> None:
         axes.xaxis.set_major_formatter(
             lambda x, _: amount_text(round(x * 1440) / 1440, column.unit)
         )
-        axes.tick_params("x", labelrotation=20, labelsize=8)
+        for label in axes.get_xticklabels():
+            label.set(rotation=20, ha="right", rotation_mode="anchor", fontsize=8)
     else:
         axes.ticklabel_format(axis="x", scilimits=(-3, 6))
 
@@ -213,8 +220,7 @@ def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> int:
         if effect.lower is not None and effect.upper is not None:
             ends = effect.lower[kept, position], effect.upper[kept, position]
             axes.hlines(y, *ends, "#333333", lw=1)
-    for y, level in enumerate(kept):
-        name = shortened(effect.values[level] or "(missing)", 42)
+    for y, name in enumerate(kept_apart([effect.values[i] or "(missing)" for i in kept], 40)):
         axes.text(0, y, name, ha="center", va="bottom", fontsize=8, in_layout=False)
     axes.vlines([0] * len(kept), range(len(kept)), np.arange(len(kept)) + 0.4, "#555555", lw=0.8)
     axes.set(yticks=[], ylim=(max(len(kept), 4) - 0.4, -0.6))
