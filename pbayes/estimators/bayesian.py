@@ -12,6 +12,7 @@ from sklearn.base import clone
 from pbayes.errors import InputError
 from pbayes.estimators.base import BasePatchClassifier
 from pbayes.estimators.bayesian_base import BayesianEstimator
+from pbayes.estimators.bayesian_constraints import with_constraints
 from pbayes.estimators.bayesian_outcome import with_class_weight, with_likelihood
 from pbayes.estimators.training import TrainingSet, training_set
 from pbayes.model.patches import INTERVAL_MASS
@@ -48,6 +49,12 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         and ``set_params`` changes it without a new fit.
     prior
         A `pbayes.sampler.ListPrior`, or just a NumPyro distribution of a rule's θ over its scale.
+    monotonic_cst
+        By column name, or as a list by position: 1 if the probability of the second of two classes
+        must never fall as the column rises, -1 if it must never rise, and 0 if it is free.
+    interaction_cst
+        A list of sets of columns, by name or position, within which columns may interact. The
+        others form one more set. Or "pairwise", or "no_interactions". See docs/constraints.md.
     likelihood
         A `pbayes.sampler.Likelihood`, in place of the softmax.
     class_weight
@@ -98,6 +105,8 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         n_draws: int = 200,
         spread: float = 0.75,
         prior: Any = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         likelihood: Likelihood | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         classes: Sequence[Any] | None = None,
@@ -112,6 +121,8 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         self.n_draws = n_draws
         self.spread = spread
         self.prior = prior
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
         self.likelihood = likelihood
         self.class_weight = class_weight
         self.classes = classes
@@ -165,7 +176,8 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         )
         order = declared_order(y) if self.classes is None else self.classes
         data = with_likelihood(data, self.likelihood, order)
-        return with_class_weight(data, self.class_weight, self.classes is not None)
+        data = with_class_weight(data, self.class_weight, self.classes is not None)
+        return with_constraints(data, vars(self))
 
     def _simulated_set(self, X: Any, sample_weight: Any, base: Any) -> TrainingSet:
         classes = [0, 1] if self.classes is None else self.classes

@@ -39,6 +39,7 @@ class _Entries(NamedTuple):
 def model_from_draws(draws: ChainDraws, posterior: ListPosterior, data: TrainingSet) -> Any:
     """The average of the drawn lists, chain after chain."""
     drawn, support = jax.tree.map(np.concatenate, (draws.lists, draws.support))
+    drawn = drawn.with_acting_terms(posterior.design)
     n_draws, n_scores = drawn.intercept.shape
     words = _Words(posterior, data.used)
     parts = [*_effects(drawn, posterior, words), _rules(drawn, support, words)]
@@ -119,8 +120,13 @@ def _effects(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[
         first, n_cells = effects.first_cell[effect], effects.n_cells[effect]
         cells[pair[:2]][first : first + n_cells] -= covered * drawn.pair_theta[pair][:n_cells]
 
-    for first, column, n_cells, n_linked in zip(effects.first_cell, *effects[:3], strict=True):
+    for first, column, n_cells, n_linked, direction in zip(
+        effects.first_cell, *effects[:3], design.walk_directions.T[..., None], strict=True
+    ):
         theta = cells[..., first : first + n_cells]
+        if direction.any():  # the rounding of a sum in float32 must not make a step go back
+            walk = direction * np.maximum.accumulate(direction * theta[..., :n_linked], axis=-1)
+            np.copyto(theta[..., :n_linked], walk, where=direction != 0)
         support = np.bincount(design.codes[column], posterior.weight, n_cells).astype(float)
         if column in design.pooled:
             # No condition names the rare levels, so every row gets their θ and the others undo it.
@@ -132,6 +138,9 @@ def _effects(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[
         # The walk's mean goes to the intercept, so that a gap that training lacked gets that mean.
         mean = theta @ (support / support.sum())[:, None]
         theta, intercept = theta - mean, intercept + mean
+        if words.columns[column].kind == "nominal":  # ordered levels, which have no thresholds
+            yield _in_every_draw(words.cells(column, n_cells), support, theta)
+            continue
         theta[..., 2:n_linked] = np.diff(theta[..., 1:n_linked])
         support[1:n_linked] = np.cumsum(support[n_linked - 1 : 0 : -1])[::-1]
         own = words.columns[column]

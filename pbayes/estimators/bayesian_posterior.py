@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pbayes.errors import InputError, listed, warn
+from pbayes.estimators.bayesian_constraints import list_signs
 from pbayes.estimators.training import TrainingSet
 from pbayes.model.schema import align
 from pbayes.sampler.design import ListDesign, make_design
@@ -28,7 +29,14 @@ _N_PAIRS = 32
 def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPosterior:
     """The posterior of these rows, under a Bayesian estimator's settings."""
     outcome = data.outcome
-    design = make_design(data.used, data.codes, data.weight, _recurring_values(data))
+    design = make_design(
+        data.used,
+        data.codes,
+        data.weight,
+        _recurring_values(data),
+        data.constraints,
+        list_signs(data),
+    )
     n_rules = settings["n_patches"] or _most_rules(outcome.n_outputs, data.weight.sum())
     _check_size(data, design, n_rules * settings["n_chains"])
     likelihood, y, start = outcome.observed(data.labels, data.scores())

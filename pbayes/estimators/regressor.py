@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from pbayes._arrays import Floats
 from pbayes.errors import check_choice, warn
 from pbayes.estimators.bayesian_base import BayesianEstimator
+from pbayes.estimators.bayesian_constraints import with_constraints
 from pbayes.estimators.training import TrainingSet, WeightedRows, weighted_rows
 from pbayes.model.effects import Contributions
 from pbayes.model.patches import INTERVAL_MASS
@@ -43,6 +44,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
     prior
         Likewise. Under a built-in likelihood it is in standard deviations of the outcome, or on the
         scale of its logarithm.
+    monotonic_cst, interaction_cst
+        Likewise. It is the mean that is monotone. The spread obeys only ``interaction_cst``.
 
     Attributes
     ----------
@@ -75,6 +78,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         n_chains: int = 4,
         n_draws: int = 200,
         prior: Any = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
         random_state: Any = None,
@@ -87,6 +92,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         self.n_chains = n_chains
         self.n_draws = n_draws
         self.prior = prior
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
         self.n_bins = n_bins
         self.column_types = column_types
         self.random_state = random_state
@@ -173,7 +180,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         data = rows.encoded(outcome, base, self.n_bins, self.column_types)
         if isinstance(outcome, OwnAmounts):
             outcome.check(data.labels, data.scores())
-        return data
+        return with_constraints(data, vars(self))
 
     def _simulated_set(self, X: Any, sample_weight: Any, base: Any) -> TrainingSet:
         """The rows under a likelihood at origin 0 and unit 1, as no outcomes say otherwise."""
@@ -183,7 +190,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         outcome = self._outcome(rows, None if base is None else ones[rows.kept])
         if not isinstance(outcome, OwnAmounts):
             outcome = replace(outcome, origin=0.0, unit=1.0)
-        return rows.encoded(outcome, base, self.n_bins, self.column_types)
+        data = rows.encoded(outcome, base, self.n_bins, self.column_types)
+        return with_constraints(data, vars(self))
 
     def _outcome(self, rows: WeightedRows, offset: Floats | None) -> Any:
         if not isinstance(self.likelihood, str):

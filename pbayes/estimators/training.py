@@ -1,7 +1,7 @@
 """Check a training table, encode it and merge its equal rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from pbayes.model.schema import align
 from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import Classes
 from pbayes.tables import limits
+from pbayes.tables.constraints import Constraints
 from pbayes.tables.dates import with_dates
 from pbayes.tables.encoding import (
     Column,
@@ -60,6 +61,8 @@ class TrainingSet:
         What the rows start from, if the caller gave a base.
     target
         The name that ``y`` came with, if any.
+    constraints
+        What a model of these rows must obey.
     """
 
     frame: Frame
@@ -70,6 +73,7 @@ class TrainingSet:
     weight: NDArray[np.float64]
     start: NDArray[np.float64] | None
     target: str | None = None
+    constraints: Constraints = field(default_factory=Constraints)
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -110,8 +114,13 @@ class TrainingSet:
             conditions=(),
             patches=join_patches([]),
             target=self.target,
+            constraints=self.constraints,
             background=Background({c.name: self.frame[c.name] for c in self.used}, self.weight),
         )
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "TrainingSet":
+        """The same rows, encoded as these columns say."""
+        return replace(self, columns=columns, codes=_codes(self.frame, columns))
 
     def merged(self) -> "TrainingSet":
         """Sort the rows, and replace equal ones by one with their total weight.
@@ -312,10 +321,15 @@ def _encoded(
     weight: NDArray[np.float64],
     start: NDArray[np.float64] | None,
 ) -> TrainingSet:
+    codes = _codes(frame, columns)
+    return TrainingSet(frame, columns, outcome, codes, outcome.encode(labels), weight, start)
+
+
+def _codes(frame: Frame, columns: tuple[Column, ...]) -> NDArray[np.integer]:
     used = [column for column in columns if column.kind != "ignore"]
     if not used:
         raise InputError("Every column is left out, so there is nothing to learn from.")
     codes = np.empty((len(used), frame.n_rows), np.min_scalar_type(-max(map(n_codes, used))))
     for position, column in enumerate(used):
         codes[position] = encode(column, frame[column.name])
-    return TrainingSet(frame, columns, outcome, codes, outcome.encode(labels), weight, start)
+    return codes

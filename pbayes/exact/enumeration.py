@@ -116,17 +116,23 @@ def sum_over_lists(
 
 
 def _covers(posterior: ListPosterior) -> tuple[NDArray[np.bool_], NDArray[np.integer]]:
-    """Return the distinct sets of rows that rules cover, and that of each choice of terms."""
+    """Return the distinct sets of rows that rules cover, and that of each choice of terms.
+
+    The latter has a row for a rule that lowers a monotone prediction, is free, or raises it.
+    """
     meets = posterior.design.meets()
     if len(meets) > _MOST_TERMS:
         raise InputError(
             f"The table has {len(meets)} values and thresholds, and lists can be enumerated for "
             f"{_MOST_TERMS}. Use fewer columns, levels or bins."
         )
-    by_terms = meets[list(itertools.product(range(len(meets)), repeat=N_PLACES))].all(axis=1)
+    drawn: Any = np.array([list(itertools.product(range(len(meets)), repeat=N_PLACES))] * 3)
+    pushes: Any = np.array([[-1], [0], [1]])
+    acting = posterior.design.constraints.acting(drawn, pushes)
+    by_terms = meets[acting.reshape(-1, N_PLACES)].all(axis=1)
     nothing = np.zeros_like(meets[:1])
     covers, position = np.unique(np.vstack([nothing, by_terms]), axis=0, return_inverse=True)
-    return covers, position.ravel()[1:]
+    return covers, position.ravel()[1:].reshape(3, -1)
 
 
 def _at_point(
@@ -142,9 +148,16 @@ def _at_point(
         drawn = sample_lists(posterior)
     of_term, in_use = sites["term_probability"]["value"], sites["in_use"]["value"]
     of_terms = reduce(jnp.outer, [of_term] * N_PLACES).ravel()
-    of_cover = (
-        jnp.zeros(len(covers)).at[cover_of_terms].add(in_use * of_terms).at[0].add(1 - in_use)
-    )
+    constraints = posterior.design.constraints
+
+    def of_covers(cover: Any) -> Array:
+        return jnp.zeros(len(covers)).at[cover].add(in_use * of_terms).at[0].add(1 - in_use)
+
+    if constraints.facing is None:
+        log_prior = jnp.log(of_covers(cover_of_terms[1]))[lists]
+    else:
+        by_push = jnp.log(jax.vmap(of_covers)(cover_of_terms))
+        log_prior = by_push[constraints.pushes(drawn.theta) + 1, lists]
 
     without_rules = drawn._replace(is_on=jnp.zeros_like(drawn.is_on))
     total = scores(posterior.design, without_rules) + posterior.start
@@ -154,7 +167,7 @@ def _at_point(
     (expected,) = (site["value"] for site in recorded.values())
     by_row = distribution.log_prob(y)
     log_likelihood = jnp.where(jnp.isfinite(by_row), by_row, IMPOSSIBLE) @ posterior.weight
-    log_mass = jnp.log(of_cover)[lists].sum(axis=(1, 2)) + log_likelihood
+    log_mass = log_prior.sum(axis=(1, 2)) + log_likelihood
 
     mass = jax.nn.softmax(log_mass)
     expected = jnp.tensordot(mass, expected, 1)

@@ -13,7 +13,15 @@ from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.estimators.training import TrainingSet
 from pbayes.exact.sites import observe
-from pbayes.sampler.model import N_PLACES, ListPosterior, Lists, scores, term_probabilities
+from pbayes.sampler.model import (
+    N_PLACES,
+    ListPosterior,
+    ListPrior,
+    Lists,
+    gate_probabilities,
+    scores,
+    term_probabilities,
+)
 
 
 def list_model(
@@ -72,14 +80,18 @@ def sample_lists(posterior: ListPosterior) -> Lists:
     """Return lists that are drawn from the prior, by NumPyro sites."""
     n_lists, prior = len(posterior.start), posterior.prior
     terms, is_on, theta = _sample_rules(posterior)
+    intercept = _each("intercept", dist.Normal(0.0, prior.intercept_scale), n_lists)
+    effects, effect_tau, step_log_shares = _sample_effects(posterior)
     return Lists(
-        _each("intercept", dist.Normal(0.0, prior.intercept_scale), n_lists),
+        intercept,
         terms,
         is_on,
         theta,
-        *_sample_effects(posterior),
+        effects,
+        effect_tau,
         *_sample_pairs(posterior),
         _each("parameters", dist.Normal(), posterior.n_parameters),
+        step_log_shares=step_log_shares,
     )
 
 
@@ -105,33 +117,49 @@ def _sample_rules(posterior: ListPosterior) -> tuple[Array, Array, Array]:
     return terms, is_on > 0, scale * _each("theta_over_scale", prior.theta, *shape)
 
 
-def _sample_effects(posterior: ListPosterior) -> tuple[Array, Array]:
+def _sample_effects(posterior: ListPosterior) -> tuple[Array, Array, Array | None]:
     prior, effects, n_lists = posterior.prior, posterior.design.effects, len(posterior.start)
     effect_scale = numpyro.sample("effect_scale", prior.effect_scale)
     tau = effect_scale * _each("column_scale", prior.column_scale, n_lists, len(effects.column))
     normal = _each("effect_steps", dist.Normal(), n_lists, int(effects.n_cells.sum()))
-    tables = [normal[:, :0]]
+    tables, log_shares = [normal[:, :0]], jnp.zeros_like(normal)
+    directions = posterior.design.walk_directions
     for effect, (first, n_cells, n_linked) in enumerate(
         zip(effects.first_cell, effects.n_cells, effects.n_linked, strict=True)
     ):
         cells = normal[:, first : first + n_cells]
         if n_linked:
             steps = cells[:, :n_linked].at[:, 1:].divide(np.sqrt(n_linked - 1))
+            # In a monotone walk these take the place of the normal steps, which then go unused.
+            for index in np.flatnonzero(directions[:, effect]):
+                rise, shares = _sample_rise(prior, n_linked - 1, f"{index}_{effect}")
+                steps = steps.at[index, 1:].set(directions[index, effect] * rise * shares)
+                log_shares = log_shares.at[index, first + 1 : first + n_linked].set(jnp.log(shares))
             cells = cells.at[:, :n_linked].set(steps.cumsum(axis=1))
         tables.append(tau[:, effect, None] * cells)
-    return jnp.hstack(tables), tau
+    return jnp.hstack(tables), tau, log_shares if directions.any() else None
+
+
+def _sample_rise(prior: ListPrior, n_steps: int, name: str) -> tuple[Array, Array]:
+    """Return a monotone walk's rise divided by its τ, and the share of that in each step."""
+    rise, concentration = numpyro.sample(f"rise_{name}", dist.HalfNormal()), jnp.ones(n_steps)
+    if n_steps == 1:
+        return rise, concentration
+    concentration *= prior.step_concentration / n_steps
+    return rise, numpyro.sample(f"step_shares_{name}", dist.Dirichlet(concentration))
 
 
 def _sample_pairs(posterior: ListPosterior) -> tuple[Array, Array, Array, Array, Array]:
-    prior, (terms, effects) = posterior.prior, (posterior.design.terms, posterior.design.effects)
+    prior, effects = posterior.prior, posterior.design.effects
     shape = (len(posterior.start), posterior.n_pairs)
     if not posterior.n_pairs:
         none = jnp.zeros(shape, int)
         return none, none, none > 0, jnp.zeros((*shape, 1)), jnp.ones(shape)
-    gate = _each("pair_gate", dist.Categorical(terms.gate_share), *shape)
     effect = _each(
         "pair_effect", dist.Categorical(effects.can_pair / effects.can_pair.sum()), *shape
     )
+    of_gates = gate_probabilities(posterior.design, effect)
+    gate = _each("pair_gate", dist.Categorical(of_gates), *shape)
     is_on = _each("pair_is_on", dist.Bernoulli(prior.pair_rate), *shape)
     tau = _each("pair_scale", prior.pair_scale, *shape)
     normal = _each(

@@ -11,6 +11,7 @@ from pbayes.model.offsets import OffsetColumn
 from pbayes.model.patches import Draws, Patches
 from pbayes.model.profile import Background, Profile
 from pbayes.outcomes.base import Outcome
+from pbayes.tables.constraints import Constraints
 from pbayes.tables.encoding import Column
 
 SomeOutcome = TypeVar("SomeOutcome", bound=Outcome, covariant=True)
@@ -39,6 +40,8 @@ class ModelContents(Generic[SomeOutcome]):
     spread
         The share of its distance from the mean score that each draw keeps in a prediction.
         With 1 that is the plain posterior average. Intervals are those of the draws as they are.
+    constraints
+        The columns that it is monotone in, and those that may interact.
     target
         The name of the column of outcomes, if it had one.
     missing
@@ -57,6 +60,7 @@ class ModelContents(Generic[SomeOutcome]):
     draws: Draws | None = None
     parameters: Floats = field(default_factory=lambda: np.zeros((1, 0)))
     spread: float = 1.0
+    constraints: Constraints = field(default_factory=Constraints)
     target: str | None = None
     missing: tuple[str, ...] | None = None
     offset_column: OffsetColumn | None = None

@@ -32,6 +32,7 @@ def save(model: ModelContents[Any], profile: Profile | None, path: str | os.Path
         "offset_column": model.offset_column and _as_dict(model.offset_column),
         "named": model.named,
         "columns": [_as_dict(column) for column in model.columns],
+        "constraints": _as_dict(model.constraints),
         "terms": [{"is": _TERM_NAMES[type(term)], **_as_dict(term)} for term in terms],
         "conditions": conditions,
         "patches": _as_dict(model.patches),

@@ -23,6 +23,7 @@ from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import Classes
 from pbayes.outcomes.families import FAMILIES
 from pbayes.tables import limits
+from pbayes.tables.constraints import Constraints
 from pbayes.tables.encoding import Column
 from pbayes.tables.times import Unit
 from pbayes.tables.values import spell
@@ -257,6 +258,7 @@ class _File(_Record):
     offset_column: OffsetColumn | None = None
     named: bool
     columns: tuple[Column, ...] = Field(min_length=1)
+    constraints: Constraints = Field(default_factory=Constraints)
     terms: list[_Term]
     conditions: list[list[_Position]]
     patches: _Patches
@@ -273,6 +275,8 @@ class _File(_Record):
             _require(is_distinct, f"a level of {column.name!r} is repeated")
             is_ascending = all(low < high for low, high in pairwise(column.cuts))
             _require(is_ascending, f"the cuts of {column.name!r} do not ascend")
+        constrained = set(self.constraints.monotone).union(*self.constraints.groups)
+        _require(constrained <= {c.name for c in self.columns}, "a constraint names no column")
         usable = {column.name for column in self.columns if column.kind != "ignore"}
         terms = [record.term(usable) for record in self.terms]
         used = [position for parts in self.conditions for position in parts]
@@ -294,6 +298,7 @@ class _File(_Record):
         model = model_of(
             outcome,
             columns=self.columns,
+            constraints=self.constraints,
             target=self.target,
             missing=self.missing,
             offset_column=self.offset_column,

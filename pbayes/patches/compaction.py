@@ -1,15 +1,17 @@
 """Project any model's predictions onto a few patches: choose them, then fit them together.
 
 The objective is Σ wᵢ KL(teacherᵢ ‖ the outcome at the θ of the patches that cover row i), plus a
-slight ridge that keeps overlapping patches from cancelling at huge sizes.
+slight ridge that keeps overlapping patches from cancelling at huge sizes. Under monotone
+constraints, each patch obeys on its own: its terms on such columns fix the sign of its θ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import lsq_linear
 
 from pbayes._arrays import Floats, Integers
 from pbayes.outcomes.base import Outcome
@@ -63,11 +65,17 @@ class Candidates(NamedTuple):
     side
         For a threshold on a column with gaps, a number for the column that is negative below the
         threshold and positive above it. Zero for other terms.
+    sign
+        1 or -1 for a term with which θ must not be negative or not positive, and else 0.
+    may_interact
+        Whether some terms may stand in one condition. By default any may.
     """
 
     meets: NDArray[np.bool_]
     length: Floats
     side: Integers
+    sign: Integers
+    may_interact: Callable[[Terms], bool] | None = None
 
 
 class _Student:
@@ -76,7 +84,7 @@ class _Student:
     def __init__(self, terms: Candidates, teacher: Teacher, dtype: Any = np.float32) -> None:
         # With the rows innermost in memory, sums over a few classes are several times quicker.
         self.teacher = Teacher(teacher.outcome, *map(np.asfortranarray, teacher[1:]))
-        self.meets, self._length, self._side = terms
+        self.meets, self._length, self._side, self._sign, self._may_interact = terms
         self.discount, self.n_kept, self._dtype = _DISCOUNT, 0, dtype
         self.n_targets = count_targets(teacher.outcome.n_outputs)
         self.least_gain = min(_SMALLEST_GAIN * teacher.weight.sum(), _SMALLEST_TOTAL_GAIN)
@@ -97,6 +105,22 @@ class _Student:
         return np.array(
             [max(sum(self._length[term] for term in each) - 1, 0) for each in conditions]
         )
+
+    def signs(self, conditions: Sequence[Terms]) -> Integers:
+        """The sign that each condition's θ must have, or 0 if it is free."""
+        of_term = self._sign.tolist()
+        return np.sign(np.array([sum(of_term[term] for term in each) for each in conditions], int))
+
+    def extension_signs(self, parents: Sequence[Terms]) -> Floats:
+        """The `signs` of each parent with each term added, or NaN where that is forbidden."""
+        of_parent = self.signs(parents)[:, None]
+        signs = np.where(of_parent * self._sign < 0, np.nan, np.sign(of_parent + self._sign))
+        if self._may_interact:
+            terms = range(len(self._sign))
+            signs[~np.array([[self._may_interact((*p, t)) for t in terms] for p in parents])] = (
+                np.nan
+            )
+        return signs
 
     def _predict(self, theta: Floats) -> Floats:
         outcome = self.teacher.outcome
@@ -124,6 +148,7 @@ class _Student:
     def adopt(self, conditions: list[Terms], target: Integers, theta: Floats) -> None:
         """Take these patches, and settle their θ roughly."""
         self.conditions, self.target, self.theta = conditions, target, theta
+        self._signs = self.signs(conditions)
         self._covered = self.covers(conditions).astype(self._dtype, copy=False)
         self.settle(2e-3, self.least_gain / 100, most_steps=20)
 
@@ -143,6 +168,8 @@ class _Student:
             ridge = RIDGE + 100 * np.finfo(self._dtype).eps * np.abs(np.diag(curvature))
             self.inverse = np.linalg.inv(curvature + np.diag(ridge))
             step, before = self.inverse @ slope, self.loss(self.theta)
+            if (self._signs * (self.theta + step) < 0).any():
+                step = self._bounded_step(curvature + np.diag(ridge), step)
             if slope @ step < relative * before + absolute:
                 return True
             for _ in range(30):
@@ -152,6 +179,16 @@ class _Student:
             self.theta = self.theta + step
         return False
 
+    def _bounded_step(self, curvature: Floats, free_step: Floats) -> Floats:
+        """The best step by Newton's quadratic among those that leave each θ its sign."""
+        root = np.linalg.cholesky(curvature).T
+        bounds = np.where(self._signs > 0, 0, -np.inf), np.where(self._signs < 0, 0, np.inf)
+        best = lsq_linear(root, root @ (self.theta + free_step), bounds, method="bvls").x
+        return self._within_bounds(best) - self.theta
+
+    def _within_bounds(self, theta: Floats) -> Floats:
+        return np.where(self._signs * theta < 0, 0, theta)
+
     def slopes(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Each row's slope and curvature, for each score that can get a patch."""
         return self._slopes[:, : self.n_targets], self._curvatures[:, : self.n_targets]
@@ -159,6 +196,7 @@ class _Student:
     def grow(self, conditions: Sequence[Terms], covers: NDArray[np.float32]) -> bool:
         """Add the candidate that would gain the most once all are refitted, if any gains."""
         slope, curvature = np.hsplit(covers @ np.hstack(self.slopes()), 2)
+        slope[self.signs(conditions)[:, None] * slope < 0] = 0
         worth = self.discount ** self.excess(conditions)
         alone = (worth[:, None] * slope**2 / (curvature + RIDGE)).ravel()
         best_alone = np.sort(np.argsort(-alone, kind="stable")[:_SHORTLIST])
@@ -207,7 +245,7 @@ class _Student:
         for gone in self.n_kept + np.argsort(estimate[self.n_kept :])[:8]:
             is_kept = np.arange(len(self.theta)) != gone
             made_up = self.theta - self.theta[gone] * self.inverse[gone] / self.inverse[gone, gone]
-            for theta in (made_up * is_kept, self.theta * is_kept):
+            for theta in (self._within_bounds(made_up) * is_kept, self.theta * is_kept):
                 tries.append((worth[gone] * (self.loss(theta) - before), is_kept, theta))
         if not tries:
             return False
@@ -228,12 +266,17 @@ def _candidates(student: _Student, terms: NDArray[np.float32]) -> list[Terms]:
     def best_extensions(parents: list[Terms]) -> list[Terms]:
         sums = (student.covers(parents) * both[:, None]).reshape(-1, terms.shape[1]) @ terms.T
         slope, curvature = sums.reshape(2, len(classes), len(parents), -1)
-        gain = (slope**2 / (curvature + RIDGE)).max(axis=0) * worth
+        signs = student.extension_signs(parents)
+        gain = (slope**2 * (signs * slope >= 0) / (curvature + RIDGE)).max(axis=0) * worth
         # Each parent offers a few, or the best one's near twins would fill the beam.
         offers = np.argsort(-gain, axis=1, kind="stable")[:, : max(4, _WIDTH // len(parents))]
         ranked = np.argsort(-np.take_along_axis(gain, offers, 1).ravel(), kind="stable")
         pairs = zip(ranked // offers.shape[1], offers.ravel()[ranked].tolist(), strict=True)
-        longer = (tuple(sorted({*parents[i], term})) for i, term in pairs if term not in parents[i])
+        longer = (
+            tuple(sorted({*parents[i], term}))
+            for i, term in pairs
+            if term not in parents[i] and not np.isnan(signs[i, term])
+        )
         return list(dict.fromkeys(longer))
 
     found = [(), *((term,) for term in range(len(terms)))]
@@ -289,11 +332,14 @@ def choose_patches(
 
 
 def fit_patches(
-    covers: NDArray[np.bool_], target: Integers, theta: Floats, teacher: Teacher
+    candidates: Candidates,
+    conditions: list[Terms],
+    target: Integers,
+    theta: Floats,
+    teacher: Teacher,
 ) -> tuple[Floats, bool]:
     """The θ that minimise the objective, by Newton's method in float64, and if it converged."""
-    lone_terms = Candidates(covers, np.ones(len(covers)), np.zeros(len(covers), int))
-    student = _Student(lone_terms, teacher, np.float64)
-    student.adopt([(term,) for term in range(len(covers))], target, theta)
+    student = _Student(candidates, teacher, np.float64)
+    student.adopt(conditions, target, theta)
     converged = student.settle(0, 1e-12 * teacher.weight.sum(), most_steps=100)
     return student.theta, converged

@@ -20,7 +20,7 @@ from pbayes.sampler.kernel import Kernel, StepInfo, scheduled_transition
 from pbayes.sampler.model import Hyperparameters, ListPosterior, Lists
 from pbayes.sampler.moves.likelihood import IMPOSSIBLE
 from pbayes.sampler.moves.thetas import PatchSets
-from pbayes.sampler.state import ChainState, MoveCounts, Rules, lists_of
+from pbayes.sampler.state import ChainState, MoveCounts, lists_of
 
 #: A chain is one stream of small operations, which lose by being split among threads.
 _COMPILER_OPTIONS = (
@@ -152,8 +152,10 @@ def _advance(
     key = jax.random.wrap_key_data(seed.at[1].add(index.astype(seed.dtype)), impl="threefry2x32")
     state, info = scheduled_transition(data, key, state, index, n_warmup)
 
-    def support(rules: Rules) -> Array:
-        sets = PatchSets(data.layout, data.terms.meeting_all(rules.terms), rules.is_on)
-        return sets.by_patch(data.weight)
+    def support(rules: tuple[Array, Array]) -> Array:
+        terms, is_on = rules
+        return PatchSets(data.layout, data.terms.meeting_all(terms), is_on).by_patch(data.weight)
 
-    return state, info, jax.lax.map(support, state.lists.rules)
+    rules = state.lists.rules
+    acting = data.constraints.acting(rules.terms, data.constraints.pushes(rules.theta))
+    return state, info, jax.lax.map(support, (acting, rules.is_on))

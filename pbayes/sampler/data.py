@@ -2,6 +2,7 @@
 
 import math
 import operator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pbayes._arrays import Integers, bucket, padded
 from pbayes._jax import IN_BOUNDS, pytree, static
 from pbayes.outcomes.likelihood import Likelihood
+from pbayes.sampler.constraints import ListConstraints
 from pbayes.sampler.design import FEW_LEVELS, ListDesign
 from pbayes.sampler.model import ListPosterior, ListPrior
 from pbayes.sampler.rows import ByRow, RowLayout
@@ -63,7 +65,7 @@ class Tables:
     ----------
     codes
         The cell of each row.
-    n_cells, n_linked
+    column, n_cells, n_linked
         As in the design, and zero for padding.
     pair_share
         The prior probability that a pair splits by this table's column.
@@ -72,6 +74,7 @@ class Tables:
     """
 
     codes: Int[Array, "tables *rows"]
+    column: Int[Array, "tables"]
     n_cells: Int[Array, "tables"]
     n_linked: Int[Array, "tables"]
     pair_share: Float[Array, "tables"]
@@ -83,6 +86,7 @@ class ChainData:
     """Everything that a sweep reads and does not change.
 
     A padding row is a copy of the last row with no weight, so the likelihood is defined on it.
+    A move of one list gets the ``constraints`` with that list's sign alone.
     """
 
     terms: TermSets
@@ -92,8 +96,20 @@ class ChainData:
     weight: ByRow
     start: Float[Array, "lists *rows"]
     prior: ListPrior
+    constraints: ListConstraints
     likelihood: Likelihood = static()
     layout: RowLayout = static()
+
+    def directions(self, table: Int[Array, "*lists slots"]) -> Int[Array, "*lists slots"]:
+        """Return 1 or -1 for each of these tables that is a walk that must rise or fall, or 0."""
+        assert self.constraints.directions is not None
+        of_column = self.constraints.directions[self.tables.column[table]]
+        return self.constraints.signs[..., None] * of_column * (self.tables.n_linked[table] > 0)
+
+    def of_list(self, index: Array) -> "ChainData":
+        """Return the data for the moves of one list."""
+        signs = self.constraints.signs[index]
+        return replace(self, constraints=replace(self.constraints, signs=signs))
 
 
 def split_effects(design: ListDesign) -> tuple[Integers, Integers]:
@@ -110,14 +126,16 @@ def chain_data(posterior: ListPosterior, layout: RowLayout) -> ChainData:
     codes = design.codes.take(row, axis=1)
     levels, tables = split_effects(design)
     is_int32 = y.dtype.kind != "f" and np.array_equal(y, y.astype(np.int32))
+    terms = _term_sets(design, layout, codes)
     data = ChainData(
-        terms=_term_sets(design, layout, codes),
+        terms=terms,
         levels=_levels(design, layout, codes, levels),
         tables=_tables(design, codes, tables),
         y=jax.device_put(y[row].astype(np.int32 if is_int32 else np.float32)),
         weight=jax.device_put((posterior.weight[row] * (position == row)).astype(np.float32)),
         start=jax.device_put(posterior.start.take(row, axis=1).astype(np.float32)),
         prior=posterior.prior,
+        constraints=_padded_constraints(design.constraints, terms),
         likelihood=posterior.likelihood,
         layout=layout,
     )
@@ -149,6 +167,20 @@ def _term_sets(design: ListDesign, layout: RowLayout, codes: Integers) -> TermSe
     )
 
 
+def _padded_constraints(constraints: ListConstraints, terms: TermSets) -> ListConstraints:
+    sizes = dict.fromkeys(("term_column", "facing", "opposite"), len(terms.column))
+    sizes |= dict.fromkeys(("directions", "groups"), len(terms.has_terms))
+    parts = {
+        name: padded(part, size)
+        for name, size in sizes.items()
+        if (part := getattr(constraints, name)) is not None
+    }
+    return jax.tree.map(
+        lambda part: part if part.dtype == bool else part.astype(np.int32),
+        replace(constraints, **parts),
+    )
+
+
 def _levels(design: ListDesign, layout: RowLayout, codes: Integers, which: Integers) -> Levels:
     column, n_cells = design.effects.column[which], design.effects.n_cells[which]
     none = layout.sets_by_code(np.zeros(layout.shape, int), 1)[:0]
@@ -168,6 +200,7 @@ def _tables(design: ListDesign, codes: Integers, which: Integers) -> Tables:
     width = bucket(n_cells.max(initial=0), 96)
     return Tables(
         codes=padded(np.maximum(codes[column], 0), size, dtype=np.min_scalar_type(-width)),
+        column=padded(column, size, dtype=np.int32),
         n_cells=padded(n_cells, size, dtype=np.int32),
         n_linked=padded(n_linked, size, dtype=np.int32),
         pair_share=padded(can_pair / max(can_pair.sum(), 1), size, dtype=np.float32),

@@ -1,13 +1,15 @@
 """What a table offers the model: terms for its rules, and an effect or two for each column."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pbayes._arrays import Floats, Integers
+from pbayes.sampler.constraints import ListConstraints
+from pbayes.tables.constraints import Constraints
 from pbayes.tables.encoding import Column, is_ordered, n_codes
 
 #: A nominal column with up to this many levels also offers "any level but this one".
@@ -83,12 +85,20 @@ class ListDesign:
     terms: Terms
     effects: Effects
     walk_shares: Floats
+    constraints: ListConstraints
     pooled: frozenset[int] = frozenset()
 
     @property
     def has_terms(self) -> NDArray[np.bool_]:
         """Which columns offer a term, and so have a share."""
         return np.bincount(self.terms.column, self.terms.share, len(self.codes)) > 0
+
+    @property
+    def walk_directions(self) -> Integers:
+        """Lists by effects: 1 or -1 for a walk that must rise or fall, and else 0."""
+        signs, by_column = self.constraints.signs, self.constraints.directions
+        of_effects = 0 if by_column is None else by_column[self.effects.column]
+        return np.outer(signs, of_effects * (self.effects.n_linked > 0))
 
     def with_pooled_levels(self, codes: Integers) -> Integers:
         """Return the codes of other rows, with the levels that were not kept pooled as here."""
@@ -105,7 +115,12 @@ class ListDesign:
 
 
 def make_design(
-    columns: Sequence[Column], codes: Integers, weight: Floats, are_values: Sequence[bool]
+    columns: Sequence[Column],
+    codes: Integers,
+    weight: Floats,
+    are_values: Sequence[bool],
+    constraints: Constraints,
+    signs: Integers,
 ) -> ListDesign:
     """Return the terms and effects that a table offers.
 
@@ -116,6 +131,8 @@ def make_design(
     are_values
         For each column, whether each of its bins is one recurring number. Such a number, as a
         price or a tax bracket, may act unlike its neighbours, so it gets a θ beside the walk.
+    constraints, signs
+        What the model must obey, and how each list moves a monotone prediction.
     """
     terms = [(0, 0, np.iinfo(np.int32).max, -1, 0.0, 0.0, 1.0)]
     effects, walk_shares = [], []
@@ -133,37 +150,67 @@ def make_design(
         if n_cells < 2:
             continue
 
-        if own := list(_terms_of(column, mass / total)):
+        is_monotone = column.name in constraints.monotone
+        if own := list(_terms_of(column, mass / total, is_monotone)):
             low, high, without, prior = np.array(own).T
             below = np.append(0, np.cumsum(mass)) / total
             covered = below[high.astype(int)] - below[low.astype(int)]
             covered -= np.where(without < 0, 0, mass[without.astype(int)] / total)
             as_gate = prior * (np.abs(covered - 0.5) <= 0.5 - NARROWEST_GATE)
+            if is_monotone:  # a pair's θ have either sign, so only a gap can be its gate
+                as_gate *= low == n_values
             shares = prior / prior.sum(), as_gate / (as_gate.sum() or 1)
             terms += zip([position] * len(own), low, high, without, *shares, covered, strict=True)
 
-        is_walk = column.kind == "numeric" and n_values > 1
+        is_walk = (column.kind == "numeric" or is_monotone) and n_values > 1
         if is_walk:
             effects.append((position, n_cells, n_values, False))
             walk_shares += list(mass[:n_cells] / total)
-        if not is_walk or are_values[position]:
+        if not is_walk or (are_values[position] and not is_monotone):
             can_pair = not is_walk and FEW_LEVELS < n_cells <= total / WEIGHT_PER_PAIR_LEVEL
             effects.append((position, n_cells, 0, can_pair))
             walk_shares += [0.0] * n_cells
 
     table = np.array(terms).T
     gate_share = table[5] / (table[5].sum() or 1)
+    offered = Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]])
+    on_lists = _list_constraints(constraints, signs, columns, offered)
     column, n_cells, n_linked, can_pair = np.array(effects, int).reshape(-1, 4).T
+    can_pair = can_pair.astype(bool)
+    can_pair[can_pair] = on_lists.gate_shares(gate_share, column[can_pair]).any(axis=1)
     return ListDesign(
         codes,
-        Terms._make([*table[:4].astype(int), table[4], gate_share, table[6]]),
-        Effects(column, n_cells, n_linked, can_pair.astype(bool) & gate_share.any()),
+        offered,
+        Effects(column, n_cells, n_linked, can_pair),
         np.array(walk_shares),
+        on_lists,
         pooled,
     )
 
 
-def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, float]]:
+def _list_constraints(
+    constraints: Constraints, signs: Integers, columns: Sequence[Column], terms: Terms
+) -> ListConstraints:
+    """Return the constraints by the positions of the columns and the terms."""
+    found, names = ListConstraints(signs, terms.column), [column.name for column in columns]
+    if constraints.interactions:
+        groups = constraints.membership(names)
+        found = replace(found, groups=groups, most_columns=constraints.most_columns)
+    if not constraints.monotone:
+        return found
+    directions = np.array([constraints.monotone.get(name, 0) for name in names])
+    n_cuts = np.array([n_codes(column) - 2 for column in columns])[terms.column]
+    is_threshold = (terms.share > 0) & (terms.low <= n_cuts) & (directions[terms.column] != 0)
+    side = np.where(terms.low > 0, 1, -1) * is_threshold
+    # A column offers the lower sides of all its cuts, and then their upper sides.
+    opposite = np.arange(len(side)) - side * n_cuts
+    facing = side * directions[terms.column]
+    return replace(found, directions=directions, facing=facing, opposite=opposite)
+
+
+def _terms_of(
+    column: Column, share: Floats, is_monotone: bool
+) -> Iterator[tuple[int, int, int, float]]:
     """Yield each term's low, high, without and prior weight, given the share of each code."""
     n_values = len(share) - 1
     if (
@@ -173,7 +220,7 @@ def _terms_of(column: Column, share: Floats) -> Iterator[tuple[int, int, int, fl
     ):
         yield from ((0, cut, -1, 1) for cut in range(1, n_values))
         yield from ((cut, n_values, -1, 1) for cut in range(1, n_values))
-        if column.kind == "nominal":
+        if column.kind == "nominal" and not is_monotone:
             # A few distinct numbers may be codes, whose order means nothing.
             yield from ((code, code + 1, -1, 1) for code in range(1, n_values - 1))
     elif n_values > 1:

@@ -109,18 +109,17 @@ def transition(
         index, patches, keys = each
         log_density = conditional(data.likelihood, scores, data.y, state.parameters, index)
         likelihood = ListLikelihood(log_density, data.start[index], data.weight)
+        own = data.of_list(index)
         of_pairs: MoveCounts = {}
         of_tables: MoveCounts = {}
         if n_slots:
-            patches, of_tables = move_tables(
-                data, likelihood, patches, shared.effect_scale, keys[1]
-            )
+            patches, of_tables = move_tables(own, likelihood, patches, shared.effect_scale, keys[1])
         if n_slots > len(data.tables.n_cells):
-            patches, of_pairs = switch_pairs(data, likelihood, patches, keys[0], adapt)
+            patches, of_pairs = switch_pairs(own, likelihood, patches, keys[0], adapt)
         patches, of_rules = redraw_conditions(
-            data, likelihood, patches, term_prior, shared.in_use, keys[2]
+            own, likelihood, patches, term_prior, shared.in_use, keys[2]
         )
-        patches, of_thetas = move_thetas(data, likelihood, patches, shared.scale, keys[3], adapt)
+        patches, of_thetas = move_thetas(own, likelihood, patches, shared.scale, keys[3], adapt)
         scores = scores.at[index].set(likelihood.start + patches.score)
         return scores, (patches, of_pairs | of_tables | of_rules | of_thetas)
 

@@ -28,9 +28,23 @@ With the names of `ListPrior` in capitals, the prior is::
 
     intercept ~ Normal(0, INTERCEPT_SCALE²),   and the likelihood's parameters ~ Normal(0, 1)
 
-The sparse Dirichlet shares are those of Linero (2018), "Bayesian regression trees for
-high-dimensional prediction and variable selection". `pbayes.exact.list_model` says the same in
-NumPyro.
+Constraints change the prior so that every patch, and hence every draw, obeys them::
+
+    rules     read in order, a term is dropped if its column may not interact with those kept
+              a threshold on a monotone column is turned to the side that the sign of θ allows
+
+    effects   a monotone walk has   rise ~ HalfNormal(τ),
+              shares ~ Dirichlet(STEP_CONCENTRATION / steps, ...),
+              θ[code] = θ[code − 1] ± rise · shares[code]   for each further bin
+
+    pairs     a gate is drawn among the terms whose column may interact with the pair's, and is
+              never a threshold on a monotone column
+
+The sparse Dirichlet shares of columns are those of Linero (2018), "Bayesian regression trees for
+high-dimensional prediction and variable selection". A rise with shares is the monotonic effect of
+Bürkner and Charpentier (2020), "Modelling monotonic effects of ordinal predictors in Bayesian
+regression models". Unlike a sum of positive steps it has no drift, so it can be flat or kinked.
+`pbayes.exact.list_model` says the same in NumPyro.
 """
 
 from collections.abc import Callable
@@ -79,6 +93,9 @@ class ListPrior:
         The probability that a place in a rule is empty, and that a pair is in use.
     intercept_scale
         The standard deviation of an intercept.
+    step_concentration
+        The Dirichlet concentration of all the steps of a monotone walk together. With a small one
+        it rises in a few jumps, and with a large one evenly.
 
     Examples
     --------
@@ -95,6 +112,7 @@ class ListPrior:
     empty_rate: float = 0.2
     pair_rate: float = 0.02
     intercept_scale: float = 4.0
+    step_concentration: float = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +158,7 @@ class Lists(NamedTuple):
     Attributes
     ----------
     terms, is_on, theta
-        Each rule's terms (0 in an empty place), whether it is in use, and its θ.
+        Each rule's terms as drawn (0 in an empty place), whether it is in use, and its θ.
     effects, effect_tau
         The θ of every cell of every effect, in the order of the design, and each effect's τ.
     pair_gate, pair_effect, pair_is_on, pair_theta, pair_tau
@@ -148,6 +166,8 @@ class Lists(NamedTuple):
         θ for each code, and its τ.
     parameters
         The parameters of the likelihood.
+    step_log_shares
+        In a monotone walk, the share of its rise in the step to each cell. None if there is none.
     """
 
     intercept: Float[Array, "*draws lists"]
@@ -162,6 +182,12 @@ class Lists(NamedTuple):
     pair_theta: Float[Array, "*draws lists pairs codes"]
     pair_tau: Float[Array, "*draws lists pairs"]
     parameters: Float[Array, "*draws parameters"]
+    step_log_shares: Float[Array, "*draws lists cells"] | None = None
+
+    def with_acting_terms(self, design: ListDesign) -> "Lists":
+        """Return the lists with the terms that make each rule's condition, under constraints."""
+        pushes = design.constraints.pushes(self.theta)
+        return self._replace(terms=design.constraints.acting(self.terms, pushes))
 
 
 @pytree
@@ -180,6 +206,12 @@ def term_probabilities(terms: Any, log_shares: Float[Array, "columns"], empty_ra
     column, share = jnp.asarray(terms.column), jnp.asarray(terms.share)
     filled = (1 - empty_rate) * jnp.exp(log_shares)[column] * share
     return filled.at[0].set(jnp.where(filled.any(), empty_rate, 1))
+
+
+def gate_probabilities(design: ListDesign, effect: Int[Array, "*pairs"]) -> Array:
+    """Return the probability of each term as the gate, for pairs that split by these effects."""
+    column = jnp.asarray(design.effects.column)[effect]
+    return design.constraints.gate_shares(jnp.asarray(design.terms.gate_share), column)
 
 
 def scores(design: ListDesign, lists: Lists, codes: Any = None) -> Float[Array, "lists rows"]:
@@ -219,7 +251,7 @@ def scores(design: ListDesign, lists: Lists, codes: Any = None) -> Float[Array, 
         score = _add_each(of_effect, len(first_cell), score)
         return _add_each(of_pair, len(own.pair_gate), score)
 
-    return jax.vmap(of_list)(lists._replace(parameters=None))  # type: ignore[arg-type]
+    return jax.vmap(of_list)(lists.with_acting_terms(design)._replace(parameters=None))  # type: ignore[arg-type]
 
 
 def log_density(posterior: ListPosterior, lists: Lists, shared: Hyperparameters) -> Array:
@@ -248,16 +280,13 @@ def _log_prior_of_rules(
     of_term = term_probabilities(design.terms, shared.log_shares, prior.empty_rate)
     in_use = jnp.log(shared.in_use) + jnp.log(of_term[lists.terms]).sum(axis=-1)
     in_use += prior.theta.log_prob(lists.theta / shared.scale) - jnp.log(shared.scale)
-    # The Dirichlet density is written out, since a sparse share may be too small for a float.
     n_columns, alpha = max(design.has_terms.sum(), 1), shared.concentration
-    of_shares = gammaln(n_columns * alpha) - n_columns * gammaln(alpha)
-    of_shares += (alpha - 1) * shared.log_shares.sum()
     return (
         jnp.where(lists.is_on, in_use, jnp.log1p(-shared.in_use)).sum()
         + prior.in_use.log_prob(shared.in_use)
         + prior.scale.log_prob(shared.scale)
         + prior.concentration.log_prob(alpha)
-        + of_shares
+        + _log_dirichlet(shared.log_shares, alpha, n_columns)
     )
 
 
@@ -273,8 +302,29 @@ def _log_prior_of_effects(
         lists.effect_tau[:, effect] / np.where(is_step, effects.n_linked[effect] - 1, 1) ** 0.5
     )
     of_taus = prior.column_scale.log_prob(lists.effect_tau / effect_scale) - jnp.log(effect_scale)
-    of_thetas = norm.logpdf(lists.effects, mean, deviation)
-    return prior.effect_scale.log_prob(effect_scale) + of_taus.sum() + of_thetas.sum()
+    is_monotone = is_step & (design.walk_directions[:, effect] != 0)
+    of_thetas = norm.logpdf(lists.effects, mean, deviation).sum(where=~is_monotone)
+    of_thetas += _log_prior_of_monotone_steps(prior, design, lists)
+    return prior.effect_scale.log_prob(effect_scale) + of_taus.sum() + of_thetas
+
+
+def _log_prior_of_monotone_steps(prior: ListPrior, design: ListDesign, lists: Lists) -> Any:
+    """Return the log density of the rise and the shares of every monotone walk."""
+    total, effects, directions = 0.0, design.effects, design.walk_directions
+    for index, effect in zip(*np.nonzero(directions), strict=True):
+        assert lists.step_log_shares is not None
+        first, n_steps = effects.first_cell[effect], effects.n_linked[effect] - 1
+        theta, alpha = lists.effects[index], prior.step_concentration / n_steps
+        rise = directions[index, effect] * (theta[first + n_steps] - theta[first])
+        of_rise = jnp.log(2) + norm.logpdf(rise, scale=lists.effect_tau[index, effect])
+        log_shares = lists.step_log_shares[index, first + 1 : first + 1 + n_steps]
+        total += jnp.where(rise < 0, -jnp.inf, of_rise) + _log_dirichlet(log_shares, alpha, n_steps)
+    return total
+
+
+def _log_dirichlet(log_shares: Array, alpha: Any, count: Any) -> Array:
+    """Return a symmetric Dirichlet's log density at shares that may be too small for a float."""
+    return gammaln(count * alpha) - count * gammaln(alpha) + (alpha - 1) * log_shares.sum()
 
 
 def _log_prior_of_pairs(prior: ListPrior, design: ListDesign, lists: Lists) -> Array | float:
@@ -282,9 +332,10 @@ def _log_prior_of_pairs(prior: ListPrior, design: ListDesign, lists: Lists) -> A
         return 0.0
     n_cells = jnp.asarray(design.effects.n_cells)[lists.pair_effect]
     is_cell = jnp.arange(lists.pair_theta.shape[-1]) < n_cells[..., None]
+    of_gates = gate_probabilities(design, lists.pair_effect)
     in_use = (
         jnp.log(prior.pair_rate / design.effects.can_pair.sum())
-        + jnp.log(jnp.asarray(design.terms.gate_share)[lists.pair_gate])
+        + jnp.log(jnp.take_along_axis(of_gates, lists.pair_gate[..., None], axis=-1)[..., 0])
         + prior.pair_scale.log_prob(lists.pair_tau)
         + norm.logpdf(lists.pair_theta, scale=lists.pair_tau[..., None]).sum(axis=-1, where=is_cell)
     )

@@ -28,6 +28,9 @@ class Slots:
     ----------
     table, gate
         The table whose codes a slot reads, and the term that its rows must meet.
+    log_shares
+        For a monotone walk, the share of its rise in the step to each cell. Most are too small to
+        be read from θ. None if no column is monotone.
     """
 
     table: Int[Array, "slots"]
@@ -35,6 +38,7 @@ class Slots:
     is_on: Bool[Array, "slots"]
     scale: Float[Array, "slots"]
     theta: Float[Array, "slots cells"]
+    log_shares: Float[Array, "slots cells"] | None
 
 
 @pytree
@@ -101,6 +105,8 @@ def first_state(posterior: ListPosterior, data: ChainData) -> ChainState:
     def one(value: float, *shape: int) -> Any:
         return np.full(shape, value, np.float32)
 
+    n_steps = np.maximum(np.pad(data.tables.n_linked, (0, n_pairs)) - 1, 1)
+    even_shares = each(-np.log(n_steps)[:, None], n_slots, data.tables.width)
     lists = PatchList(
         intercept=each(0),
         rules=Rules(
@@ -116,6 +122,7 @@ def first_state(posterior: ListPosterior, data: ChainData) -> ChainState:
             is_on=each(np.pad(data.tables.n_cells, (0, n_pairs)), n_slots, dtype=bool),
             scale=each(FIRST_SCALE, n_slots),
             theta=each(0, n_slots, data.tables.width),
+            log_shares=even_shares if posterior.design.walk_directions.any() else None,
         ),
         score=each(0, *rows),
         rule_score=each(0, *rows),
@@ -150,12 +157,16 @@ def lists_of(posterior: ListPosterior, state: ChainState) -> Lists:
     cells = np.repeat(first - effects.first_cell, effects.n_cells) + np.arange(
         effects.n_cells.sum()
     )
+
+    def by_cell(of_levels: Array, of_slots: Array) -> Array:
+        return xp.hstack([of_levels, of_slots.reshape(n_lists, -1)])[:, cells]
+
     return Lists(
         intercept=lists.intercept,
         terms=lists.rules.terms,
         is_on=lists.rules.is_on,
         theta=lists.rules.theta,
-        effects=xp.hstack([lists.levels, slots.theta.reshape(n_lists, -1)])[:, cells],
+        effects=by_cell(lists.levels, slots.theta),
         effect_tau=xp.hstack([lists.level_scale, slots.scale])[:, tau],
         pair_gate=slots.gate[:, pairs],
         pair_effect=xp.asarray(tables)[slots.table[:, pairs]],
@@ -163,4 +174,7 @@ def lists_of(posterior: ListPosterior, state: ChainState) -> Lists:
         pair_theta=slots.theta[:, pairs, : effects.n_cells[effects.can_pair].max(initial=0)].copy(),
         pair_tau=slots.scale[:, pairs],
         parameters=state.parameters,
+        step_log_shares=None
+        if slots.log_shares is None
+        else by_cell(0 * lists.levels, slots.log_shares),
     )

@@ -212,6 +212,37 @@ def with_new_values(
     return replace(column, levels=_sorted_levels(column.name, levels), ordered=False)
 
 
+def in_order(
+    column: Column, values: Values, weight: NDArray[np.float64], n_bins: int, kind: str | None
+) -> Column:
+    """The column as one that a model can be monotone in. ``kind`` is any type that the user set.
+
+    Numbers are cut, however few they are, and ordered categories all become levels. So a value
+    that training lacks still has its place among the others.
+    """
+    if column.kind == "numeric":
+        return column
+    are_truths = not values.ordered and set(values.levels) <= {"false", "true"}
+    levels = ("false", "true") if are_truths else (*values.categories, *values.levels)
+    ordered = replace(
+        column, levels=tuple(dict.fromkeys(levels)), ordered=True, has_more_levels=False
+    )
+    are_numbers = is_ordered(ordered) if values.ordered else not values.categorical
+    if are_numbers and not (kind or _words(values)):
+        return _learn_column(column.name, values, weight, n_bins, "numeric")
+    if values.ordered or are_truths:
+        return ordered
+    remedy = (
+        "If it has an order, give it as numbers, or in Python as an ordered categorical"
+        if _words(values)
+        else "If those are quantities, set its type to numeric (column_types, or --numeric)"
+    )
+    raise InputError(
+        f"A model cannot be monotone in {column.name!r}, which is nominal: its values "
+        f"{listed(_words(values) or values.levels, 3)} have no order. {remedy}."
+    )
+
+
 def checked_kinds(column_types: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
     """The types that the user set, by the columns' names."""
     if not isinstance(column_types, Mapping):

@@ -122,6 +122,8 @@ class Values:
         Whether the source declared the column to be categories, and `distinct` to be their order.
     date_order
         If these are dates that `dates` has respelled, the order that they were written in.
+    categories
+        If they are ordered, the spelling of every category, also of those that no row has.
     """
 
     codes: Integers
@@ -129,6 +131,7 @@ class Values:
     categorical: bool = False
     ordered: bool = False
     date_order: str = ""
+    categories: tuple[str, ...] = ()
 
     @cached_property
     def levels(self) -> list[str]:
@@ -183,7 +186,8 @@ def factorize(column: Any) -> Values:
         codes, distinct = getattr(column, "array", column).codes, np.asarray(dtype.categories)
         used, codes = number_keys(codes)
         merged = _merged_by_spelling(codes, distinct[used])
-        return replace(merged, categorical=True, ordered=bool(dtype.ordered))
+        categories = tuple(filter(None, map(spell, distinct))) if dtype.ordered else ()
+        return replace(merged, categorical=True, ordered=bool(dtype.ordered), categories=categories)
     if hasattr(column, "factorize") and dtype != np.dtype(object):
         codes, distinct = column.factorize()
         return _merged_by_spelling(codes, np.asarray(distinct))

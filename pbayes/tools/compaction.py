@@ -1,8 +1,9 @@
 """A few rules that stand in for a whole model: the paper's KL projection, of the classifier."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
 from pbayes.model.score_model import ScoreModel
 from pbayes.outcomes.distance import distance
-from pbayes.patches.compaction import Candidates, Teacher, choose_patches, fit_patches
+from pbayes.patches.compaction import Candidates, Teacher, Terms, choose_patches, fit_patches
+from pbayes.tables.constraints import Constraints
 from pbayes.tables.encoding import Column
 from pbayes.tables.frames import Frame
 from pbayes.tables.labels import as_weights
@@ -89,7 +91,7 @@ def compact(
     """Project a fitted model onto at most ``n_patches`` patches.
 
     The patches are chosen among conjunctions of the table's levels and round thresholds, and their
-    θ minimise the KL divergence from the model's predictions.
+    θ minimise the KL divergence from the model's predictions. They obey the model's constraints.
 
     Parameters
     ----------
@@ -123,8 +125,7 @@ def compact(
     teacher = Teacher(plain, expected, plain_start[origin], row_weight)
     words, candidates = _terms(model, frame, weight, rows, teacher, n_patches)
     chosen, target, theta = choose_patches(candidates, teacher, n_patches)
-    covers = np.array([candidates.meets[list(each)].all(axis=0) for each in chosen], bool)
-    theta, converged = fit_patches(covers.reshape(len(chosen), rows.n_rows), target, theta, teacher)
+    theta, converged = fit_patches(candidates, chosen, target, theta, teacher)
 
     conditions = [_in_words([words[i] for i in each], model.columns) for each in chosen]
     theta = plain.units[target] * theta + plain.origins[target] * [not each for each in chosen]
@@ -132,7 +133,7 @@ def compact(
     support = [weight[condition.covers(frame)].sum() for condition in conditions]
     small = replace(
         model,
-        columns=_columns_in_use(model.columns, kept),
+        columns=_columns_in_use(model, kept),
         conditions=kept,
         patches=make_patches(
             list(map(kept.index, conditions)), target, theta=theta, support=support
@@ -185,7 +186,7 @@ def _terms(
 ) -> tuple[list[Condition], Candidates]:
     """The terms, and which of the ``rows`` meet them. Of those with the same real rows, one."""
     n_bins = 8 if n_patches <= 15 else 16 if n_patches <= 50 else 32
-    words = vocabulary(model.columns, frame, weight, n_bins)
+    words = vocabulary(model.columns, frame, weight, n_bins, model.constraints.monotone)
     if model.draws is None:  # no seed has chosen these
         words += number_terms(model.conditions)[0]
     meets = np.hstack([mask for _, mask in Masks(words).chunks(rows)])
@@ -207,7 +208,37 @@ def _terms(
             return (1 + with_gaps.index(word.column)) * (-1 if isinstance(word, Below) else 1)
         return 0
 
-    return words, Candidates(meets[first], length, np.array(list(map(side, words)), int))
+    sides, signs = np.array(list(map(side, words)), int), _signs(model, teacher, words)
+    may_interact = _interaction_test(model.constraints, words)
+    return words, Candidates(meets[first], length, sides, signs, may_interact)
+
+
+def _signs(model: ScoreModel[Any], teacher: Teacher, words: Sequence[Any]) -> Integers:
+    """The sign that θ must have beside each term, for the model to be monotone, or else 0."""
+    levels = {column.name: column.levels for column in model.columns}
+
+    def sign(word: Any) -> int:
+        direction = model.constraints.monotone.get(word.column, 0)
+        if not direction or isinstance(word, Missing):
+            return 0
+        if isinstance(word, Below | AtLeast):
+            return direction if isinstance(word, AtLeast) else -direction
+        named = word.values if isinstance(word, In) else [word.value]
+        return direction if levels[word.column][-1] in named else -direction
+
+    # Of two classes it is the first that gets the patches, and the second that is constrained.
+    of_score = 1 if teacher.outcome.opposite(0) is None else -1
+    return of_score * np.array(list(map(sign, words)), int)
+
+
+def _interaction_test(
+    constraints: Constraints, words: Sequence[Any]
+) -> Callable[[Terms], bool] | None:
+    """A function that says whether some terms may stand in one condition, or None if all may."""
+    if not constraints.interactions:
+        return None
+    columns, allows = [word.column for word in words], cache(constraints.allows)
+    return lambda positions: allows(frozenset(columns[position] for position in positions))
 
 
 def _in_words(parts: list[Condition], columns: Sequence[Column]) -> Condition:
@@ -217,10 +248,8 @@ def _in_words(parts: list[Condition], columns: Sequence[Column]) -> Condition:
     return conjunction(sorted(flat, key=lambda t: (position[t.column], isinstance(t, Below))))
 
 
-def _columns_in_use(
-    columns: Sequence[Column], conditions: Sequence[Condition]
-) -> tuple[Column, ...]:
-    """The columns, with no more in them than the conditions need."""
+def _columns_in_use(model: ScoreModel[Any], conditions: Sequence[Condition]) -> tuple[Column, ...]:
+    """The model's columns, with no more in them than the conditions need."""
     by_column = defaultdict(list)
     for term in number_terms(conditions)[0]:
         by_column[term.column].append(term)
@@ -232,14 +261,14 @@ def _columns_in_use(
         cuts = {term.threshold for term in own if isinstance(term, Below | AtLeast)}
         if column.kind == "numeric":
             return replace(column, cuts=tuple(sorted(cuts)))
-        if len(column.levels) <= _LEVELS_KEPT:
+        if len(column.levels) <= _LEVELS_KEPT or column.name in model.constraints.monotone:
             return column
         named = {term.value for term in own if isinstance(term, Equals)}
         named.update(*(term.values for term in own if isinstance(term, In)))
         levels = tuple(with_lookalikes(named, column.levels))
         return replace(column, levels=levels, has_more_levels=True)
 
-    return tuple(map(trimmed, columns))
+    return tuple(map(trimmed, model.columns))
 
 
 def _rows_to_imitate(

@@ -1,7 +1,7 @@
 """The terms from which a compact model is built. They depend on the table, and not on a seed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -18,9 +18,12 @@ _MOVED_BY_ROUNDING = 0.3
 
 
 def vocabulary(
-    columns: Sequence[Column], frame: Frame, weight: Floats, n_bins: int
+    columns: Sequence[Column], frame: Frame, weight: Floats, n_bins: int, monotone: Container[str]
 ) -> list[Condition]:
-    """Common levels, round thresholds and gaps, and after all of those the plain opposites."""
+    """Common levels, round thresholds and gaps, and after all of those the plain opposites.
+
+    A column that is named in ``monotone`` offers only its gaps and the two sides of each cut.
+    """
     plain: list[Condition] = []
     opposites: list[Condition] = []
     for column in (column for column in columns if column.kind != "ignore"):
@@ -28,6 +31,8 @@ def vocabulary(
         if column.kind == "numeric":
             for cut in _round_cuts(values, weight, n_bins):
                 plain += [kind(column.name, cut, column.unit) for kind in (Below, AtLeast)]
+        elif column.name in monotone:
+            plain += (from_codes(column, codes) for codes in _sets_of_levels(column))
         else:
             mass = np.bincount(encode(column, values).astype(np.intp) + 1, weight, n_codes(column))
             n_levels = len(column.levels)

@@ -23,20 +23,24 @@ def lesson(rng, n_conditions=12, n_rows=300):
     return covers, start, weight
 
 
+def as_terms(covers, sign=0):
+    zeros = np.zeros(len(covers), int)
+    return Candidates(covers > 0, np.ones(len(covers)), zeros, zeros + sign)
+
+
 def test_the_search_recovers_a_sparse_teacher():
     covers, start, weight = lesson(np.random.default_rng(0))
     effects = np.zeros((12, 3))
     effects[[2, 5, 9], [0, 2, 2]] = [1.5, -2, 0.7]
     teacher = Teacher(THREE, np.exp(log_softmax(start + covers.T @ effects, axis=1)), start, weight)
-    chosen, target, theta = choose_patches(
-        Candidates(covers > 0, np.ones(12), np.zeros(12, int)), teacher, 3
-    )
+    chosen, target, theta = choose_patches(as_terms(covers), teacher, 3)
     condition = np.ravel(chosen)
     assert sorted(zip(condition, target, strict=True)) == [(2, 0), (5, 2), (9, 2)]
     np.testing.assert_allclose(theta, effects[condition, target], atol=0.02)
 
 
-def test_newtons_method_reaches_the_minimum_that_scipy_finds():
+@pytest.mark.parametrize("sign", [[0] * 5, [1, 1, -1, 1, 0]])
+def test_newtons_method_reaches_the_minimum_that_scipy_finds(sign):
     rng = np.random.default_rng(1)
     covers, start, weight = lesson(rng, 5)
     teacher, target = (
@@ -50,9 +54,13 @@ def test_newtons_method_reaches_the_minimum_that_scipy_finds():
         )
         return weight @ rel_entr(teacher.expected, student).sum(axis=1) + RIDGE / 2 * theta @ theta
 
-    theta, converged = fit_patches(covers > 0, target, np.zeros(5), teacher)
+    conditions = [(term,) for term in range(5)]
+    theta, converged = fit_patches(as_terms(covers, sign), conditions, target, np.zeros(5), teacher)
+    bounds = [(0 if each > 0 else None, 0 if each < 0 else None) for each in sign]
     assert converged
-    np.testing.assert_allclose(theta, minimize(objective, np.zeros(5)).x, atol=1e-4)
+    assert (theta == 0).any() == any(sign)
+    expected = minimize(objective, np.zeros(5), bounds=bounds, tol=1e-12).x
+    np.testing.assert_allclose(theta, expected, atol=1e-4)
 
 
 def test_more_patches_are_more_faithful_and_the_loss_is_stated(tmp_path):
@@ -97,7 +105,7 @@ def test_it_keeps_round_thresholds_and_only_what_it_uses(tmp_path):
         small.predict({"price": [1], "surname": ["Jones"]})
     with pytest.warns(pbayes.PbayesWarning, match="'Smith!' in 'surname'"):
         small.predict({"price": [1], "surname": ["Smith!"]})
-    prices = vocabulary(full.model_.columns[3:4], as_frame(X), np.ones(600), 8)
+    prices = vocabulary(full.model_.columns[3:4], as_frame(X), np.ones(600), 8, ())
     assert {term.threshold % 10 for term in prices} == {0}
 
 

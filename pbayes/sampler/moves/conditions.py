@@ -40,7 +40,7 @@ def redraw_conditions(
     key: Array,
 ) -> tuple[PatchList, MoveCounts]:
     """Return the list with every place of the rules in use, and of some idle ones, redrawn."""
-    sets, layout = data.terms, data.layout
+    sets, layout, constraints = data.terms, data.layout, data.constraints
     before, n_rules = patches.rules, len(patches.rules.theta)
     for_candidates, for_choice, for_switch = noise.uniforms(
         key, (4, n_rules, N_PLACES, 1), (n_rules, N_PLACES, 2, _N_CANDIDATES), (n_rules,)
@@ -60,14 +60,26 @@ def redraw_conditions(
     is_visited = may_switch | before.is_on
     visited = jnp.argsort(~is_visited, stable=True)
 
-    def covers(terms: Array, is_on: Array) -> Array:
+    pushes = constraints.pushes(before.theta)
+
+    def covers(rule: Array, terms: Array, is_on: Array) -> Array:
+        rows = sets.meeting_all(constraints.acting(terms, pushes[rule]))
         # Without the barrier, XLA would intersect the terms anew for each row.
-        return jax.lax.optimization_barrier(sets.meeting_all(terms) * is_on)
+        return jax.lax.optimization_barrier(rows * is_on)
+
+    def covers_of_candidates(rule: Array, place: Array, others: Array) -> Array:
+        """Return the rows of the rule with each candidate. The others start after its place."""
+        own = candidates[rule, place]
+        if constraints.groups is None:  # then each term acts without regard to the others
+            own, others = (constraints.acting(terms, pushes[rule]) for terms in (own, others))
+            return sets[own] & sets.meeting_all(others)
+        terms = jnp.column_stack([own, jnp.tile(others, (len(own), 1))])
+        return covers(rule, jnp.roll(terms, place, axis=1), jnp.array(True))
 
     def visit(position: Array, carry: tuple) -> tuple:
         all_terms, all_on, score, by_row = carry
         rule = visited[position]
-        old_rows = covers(all_terms[rule], all_on[rule])
+        old_rows = covers(rule, all_terms[rule], all_on[rule])
         theta, covered = before.theta[rule], layout.members(old_rows)
         other_score = score + jnp.where(covered, -theta, theta)
         other_by_row = likelihood(other_score)
@@ -77,7 +89,7 @@ def redraw_conditions(
 
         def redraw_first(place: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             terms, own = carry[0], candidates[rule, place]
-            new_rows = sets[own] & sets.meeting_all(terms[1:])
+            new_rows = covers_of_candidates(rule, place, terms[1:])
             if_on = layout.sum_by_set(new_rows ^ old_rows, change)
             best = jnp.argmax(
                 bias[rule, place] + jnp.where(jnp.array([[False], [True]]), if_on, if_off)
@@ -86,7 +98,7 @@ def redraw_conditions(
             return jnp.append(terms[1:], own[best % _N_CANDIDATES]), best >= _N_CANDIDATES
 
         terms, is_on = jax.lax.fori_loop(0, N_PLACES, redraw_first, (all_terms[rule], all_on[rule]))
-        is_changed = layout.members(old_rows ^ covers(terms, is_on))
+        is_changed = layout.members(old_rows ^ covers(rule, terms, is_on))
         return (
             all_terms.at[rule].set(terms),
             all_on.at[rule].set(is_on),

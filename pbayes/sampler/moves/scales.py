@@ -71,8 +71,18 @@ def _redraw_effect_scales(
             return jnp.sum(prior_walk(jnp.float32(1), n_linked, len(theta)).whiten(theta) ** 2)
 
         of_slots = jax.vmap(jax.vmap(of_slot))(slots.theta, tables.n_linked[slots.table])
-        squares = jnp.hstack([squares, of_slots])
-        count = jnp.hstack([count, tables.n_cells[slots.table] * slots.is_on])
+        n_cells = tables.n_cells[slots.table] * slots.is_on
+        if slots.log_shares is not None:
+            # Of a monotone walk, τ is the deviation of the first cell, of the rise and of any gap.
+            n_linked, is_monotone = tables.n_linked[slots.table], data.directions(slots.table) != 0
+            first = slots.theta[..., 0]
+            last = jnp.take_along_axis(slots.theta, n_linked[..., None] - 1, axis=-1)[..., 0]
+            of_gap = jnp.sum(
+                slots.theta**2, -1, where=jnp.arange(tables.width) >= n_linked[..., None]
+            )
+            of_slots = jnp.where(is_monotone, first**2 + (last - first) ** 2 + of_gap, of_slots)
+            n_cells = jnp.where(is_monotone & slots.is_on, n_cells - n_linked + 2, n_cells)
+        squares, count = jnp.hstack([squares, of_slots]), jnp.hstack([count, n_cells])
     is_pair = jnp.arange(count.shape[1]) >= n_small + len(tables.n_cells)
 
     def of_each(log_scale: Array) -> Array:

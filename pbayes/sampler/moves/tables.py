@@ -9,6 +9,7 @@ and for a scale proposed with its θ, Knorr-Held and Rue (2002), "On block updat
 field models for disease mapping".
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from pbayes._jax import IN_BOUNDS
 from pbayes.sampler.data import ChainData
 from pbayes.sampler.moves import noise
 from pbayes.sampler.moves.likelihood import ListLikelihood
+from pbayes.sampler.moves.monotone import MonotoneTable, move_monotone_walk
 from pbayes.sampler.moves.scales import log_slot_prior
 from pbayes.sampler.moves.walks import Cells, Walk, posterior_walk, prior_walk
 from pbayes.sampler.rows import ByRow, RowLayout
@@ -92,37 +94,41 @@ def move_tables(
         slot = visited[position]
         table = _table(data, slots.table[slot], slots.gate[slot])
         theta, scale = slots.theta[slot], slots.scale[slot]
-        for_normal, for_accept = for_cells[slot]
-        for_kind, for_length, for_step, for_shift = for_slot[slot]
-
-        is_walk = table.n_linked > 0
-        rescales = for_kind < jnp.where(is_walk, _RESCALE_WALK, _RESCALE_LEVELS)
-        rho = jnp.where(for_kind > 1 - _AUTOREGRESSIVE_RATE, _AUTOCORRELATION, 0)
-        length = _SCALE_STEPS[0] * (_SCALE_STEPS[1] / _SCALE_STEPS[0]) ** for_length
-        new_scale = scale * jnp.exp(jnp.where(rescales, length * noise.normal(for_step), 0))
-
-        def log_proposal(walk: Walk, origin: Cells, target: Cells) -> Cells:
-            fresh = walk.whiten(target) - rho * walk.whiten(origin)
-            return (jnp.log(walk.precision) - fresh**2 / (1 - rho**2)) / 2
-
-        forward = table.newton(likelihood, score, theta, new_scale)
-        normal = rho * forward.whiten(theta) + jnp.sqrt(1 - rho**2) * noise.normal(for_normal)
-        new = jnp.where(table.is_cell, forward.unwhiten(normal), 0)
-        new_score = score + table.by_row(new - theta)
-        backward = table.newton(likelihood, new_score, new, scale)
-
-        log_ratio = table.by_cell(likelihood(new_score) - likelihood(score))
-        log_ratio += table.prior(new_scale).log_density(new) - table.prior(scale).log_density(theta)
-        log_ratio += log_proposal(backward, new, theta) - log_proposal(forward, theta, new)
-        log_ratio = jnp.where(table.is_cell, log_ratio, 0)
+        log_shares = None if slots.log_shares is None else slots.log_shares[slot]
         is_pair = slot >= n_tables
-        of_scales = log_slot_prior(
-            data.prior, jnp.log(jnp.stack([scale, new_scale])), effect_scale, is_pair
-        )
-        is_whole_taken = jnp.log(for_accept[0]) < log_ratio.sum() + of_scales[1] - of_scales[0]
-        is_taken = jnp.where(is_walk | rescales, is_whole_taken, jnp.log(for_accept) < log_ratio)
-        new = jnp.where(is_taken, new, theta)
-        scale = jnp.where(is_whole_taken, new_scale, scale)
+
+        def move_freely() -> tuple:
+            of_scale = partial(
+                log_slot_prior, data.prior, effect_scale=effect_scale, is_pair=is_pair
+            )
+            uniform = (*for_cells[slot], *for_slot[slot, :3])
+            return *_newton_step(
+                table, likelihood, score, theta, scale, of_scale, uniform
+            ), log_shares
+
+        def move_monotonely() -> tuple:
+            before = likelihood(score)
+            fixed = MonotoneTable(
+                lambda new: table.by_cell(likelihood(score + table.by_row(new - theta)) - before),
+                table.by_cell(likelihood.weight * patches.curvature),
+                table.is_cell,
+                table.n_linked,
+                direction,
+                scale,
+                data.prior.step_concentration,
+            )
+            own_key = jax.random.fold_in(key, slot)
+            new, shares, taken = move_monotone_walk(fixed, theta, log_shares, own_key)
+            return new, scale, taken, shares
+
+        if slots.log_shares is None:
+            new, scale, taken, _ = move_freely()
+        else:
+            direction = data.directions(slots.table)[slot]
+            new, scale, taken, log_shares = jax.lax.cond(
+                direction != 0, move_monotonely, move_freely
+            )
+            slots = replace(slots, log_shares=slots.log_shares.at[slot].set(log_shares))
         score += table.by_row(new - theta)
 
         # A constant can pass from a whole column to the intercept, unseen by the likelihood.
@@ -130,21 +136,58 @@ def move_tables(
         intercept_precision = data.prior.intercept_scale**-2
         precision = is_start.sum() / scale**2 + intercept_precision
         information = jnp.sum(new * is_start) / scale**2 - intercept * intercept_precision
-        shift = information / precision + noise.normal(for_shift) * jax.lax.rsqrt(precision)
+        shift = information / precision + noise.normal(for_slot[slot, 3]) * jax.lax.rsqrt(precision)
         shift = jnp.where(is_pair, 0, shift)
         new -= shift * table.is_cell
 
         slots = replace(
             slots, theta=slots.theta.at[slot].set(new), scale=slots.scale.at[slot].set(scale)
         )
-        accepted += jnp.mean(is_taken, where=table.is_cell, dtype=jnp.float32)
-        return slots, intercept + shift, score, slot_score + table.by_row(new), accepted
+        return slots, intercept + shift, score, slot_score + table.by_row(new), accepted + taken
 
     n_on = patches.slots.is_on.sum()
     start = (patches.slots, patches.intercept, patches.score, 0 * patches.score, jnp.float32(0))
     slots, intercept, score, slot_score, accepted = jax.lax.fori_loop(0, n_on, visit, start)
     moved = replace(patches, slots=slots, intercept=intercept, score=score, slot_score=slot_score)
     return moved, {"effects": MoveCount(accepted, n_on)}
+
+
+def _newton_step(
+    table: _Table,
+    likelihood: ListLikelihood,
+    score: ByRow,
+    theta: Cells,
+    scale: Float[Array, ""],
+    log_scale_prior: Callable[[Array], Array],
+    uniform: tuple[Array, ...],
+) -> tuple[Cells, Float[Array, ""], Float[Array, ""]]:
+    """Return a table's θ and scale after one proposal, and the share of its cells that took it."""
+    for_normal, for_accept, for_kind, for_length, for_step = uniform
+    is_walk = table.n_linked > 0
+    rescales = for_kind < jnp.where(is_walk, _RESCALE_WALK, _RESCALE_LEVELS)
+    rho = jnp.where(for_kind > 1 - _AUTOREGRESSIVE_RATE, _AUTOCORRELATION, 0)
+    length = _SCALE_STEPS[0] * (_SCALE_STEPS[1] / _SCALE_STEPS[0]) ** for_length
+    new_scale = scale * jnp.exp(jnp.where(rescales, length * noise.normal(for_step), 0))
+
+    def log_proposal(walk: Walk, origin: Cells, target: Cells) -> Cells:
+        fresh = walk.whiten(target) - rho * walk.whiten(origin)
+        return (jnp.log(walk.precision) - fresh**2 / (1 - rho**2)) / 2
+
+    forward = table.newton(likelihood, score, theta, new_scale)
+    normal = rho * forward.whiten(theta) + jnp.sqrt(1 - rho**2) * noise.normal(for_normal)
+    new = jnp.where(table.is_cell, forward.unwhiten(normal), 0)
+    new_score = score + table.by_row(new - theta)
+    backward = table.newton(likelihood, new_score, new, scale)
+
+    log_ratio = table.by_cell(likelihood(new_score) - likelihood(score))
+    log_ratio += table.prior(new_scale).log_density(new) - table.prior(scale).log_density(theta)
+    log_ratio += log_proposal(backward, new, theta) - log_proposal(forward, theta, new)
+    log_ratio = jnp.where(table.is_cell, log_ratio, 0)
+    of_scales = log_scale_prior(jnp.log(jnp.stack([scale, new_scale])))
+    is_whole_taken = jnp.log(for_accept[0]) < log_ratio.sum() + of_scales[1] - of_scales[0]
+    is_taken = jnp.where(is_walk | rescales, is_whole_taken, jnp.log(for_accept) < log_ratio)
+    accepted = jnp.mean(is_taken, where=table.is_cell, dtype=jnp.float32)
+    return jnp.where(is_taken, new, theta), jnp.where(is_whole_taken, new_scale, scale), accepted
 
 
 def switch_pairs(
@@ -162,8 +205,12 @@ def switch_pairs(
     for_normal, (for_gate, for_table, for_accept), for_first = noise.uniforms(
         key, (n_pairs, width), (3, n_pairs), ()
     )
-    new_gate = noise.choice(data.terms.gate_share, for_gate)
     new_table = noise.choice(data.tables.pair_share, for_table)
+    if data.constraints.groups is None:  # then one sum serves all pairs
+        new_gate = noise.choice(data.terms.gate_share, for_gate)
+    else:
+        shares = data.constraints.gate_shares(data.terms.gate_share, data.tables.column[new_table])
+        new_gate = jax.vmap(noise.choice)(shares, for_gate)
     new_scale = prior.pair_scale.sample(scale_key, (n_pairs,)).astype(jnp.float32)
 
     def switch(index: Array, carry: tuple[Slots, Array]) -> tuple[Slots, Array]:

@@ -5,6 +5,9 @@ centred on its own mean, while the intercept makes up for that. In those coordin
 is diagonal, and holds the posterior's curvature. That curvature is taken from the warm-up and not
 from the present θ, which keeps the move exact.
 
+A rule with a threshold on a monotone column would turn about if its θ changed sign, so that θ
+bounces off zero. It can change sign while the rule is idle.
+
 See Neal (2011), "MCMC using Hamiltonian dynamics", https://arxiv.org/abs/1206.1901, and for the
 step size, Andrieu and Thoms (2008), "A tutorial on adaptive MCMC".
 """
@@ -79,7 +82,9 @@ def move_thetas(
     prior, levels, rules = data.prior, data.levels, patches.rules
     n_rules = len(rules.theta)
     is_on = jnp.append(rules.is_on, levels.n_cells[levels.effect] > 0)
-    rows = jnp.concatenate([data.terms.meeting_all(rules.terms), levels.rows])
+    facing, pushes = data.constraints.facing, data.constraints.pushes(rules.theta)
+    terms = data.constraints.acting(rules.terms, pushes)
+    rows = jnp.concatenate([data.terms.meeting_all(terms), levels.rows])
     sets = PatchSets(data.layout, rows, is_on)
     size = jnp.append(jnp.full(n_rules, scale), patches.level_scale[levels.effect])
     (for_step, for_accept), for_momentum = noise.uniforms(key, (2,), (len(is_on) + 1,))
@@ -98,11 +103,21 @@ def move_thetas(
     inverse_root_mass = jnp.where(jnp.append(True, is_on), jax.lax.rsqrt(mass), 0)
     step = patches.step_size * (0.6 + 0.6 * for_step)
 
+    def bounce(point: Array, drift: Array, momentum: Array) -> tuple[Array, Array]:
+        if facing is None:
+            return drift, momentum
+        kept_sign = pushes * data.constraints.signs * facing[terms].any(axis=1)
+        crosses = jnp.pad(kept_sign, (1, len(levels.effect))) * (point + drift) < 0
+        return jnp.where(crosses, -2 * point - drift, drift), jnp.where(
+            crosses, -momentum, momentum
+        )
+
     def leapfrog(index: Array, carry: tuple) -> tuple:
         # The momentum takes the half steps, and neighbouring ones are joined. With the position
         # first, the energy error far from the mode is positive, and a chain would stay there.
         point, momentum, first_score, _ = carry
         drift = jnp.where(index > 0, step, 0) * inverse_root_mass * momentum
+        drift, momentum = bounce(point, drift, momentum)
         point += drift.at[0].add(-mean @ drift[1:])
         score = patches.slot_score + point[0] + sets.by_row(point[1:])
         slope = likelihood.slope(score)
