@@ -98,7 +98,8 @@ def test_a_compact_model_inherits_them_from_a_file_and_passes_them_on(fitted, tm
         model.save(path)
         result = pbayes.compact(pbayes.load(path), X, n_patches, base_proba=base)
         model = result.model
-        assert result.converged and result.mean_gap < (0.05 if n_patches > 4 else 0.15)
+        assert result.converged
+        assert result.mean_gap < (0.05 if n_patches > 4 else 0.15)
         assert model.constraints == fitted[1].constraints
         assert largest_violation(model, X, [0.4, 0.6]) < 1e-12
         assert all(map(model.constraints.allows, columns_together(model)))

@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import jax
@@ -22,8 +23,8 @@ class LabelNoise:
         return jnp.logaddexp(jnp.log(rate), jnp.log1p(-2 * rate) + clean)
 
 
-@pytest.fixture(scope="module")
-def whole():
+@contextmanager
+def small_problem(**settings):
     """A small problem with every part: levels, a table, a walk with a gap, pairs, label noise."""
     X = {"few": list("uv") * 6, "many": list("abc") * 4, "number": [*range(11), np.nan]}
     prior = ListPrior(
@@ -36,6 +37,7 @@ def whole():
     estimator = BayesianPatchClassifier(
         4, prior=prior, likelihood=LabelNoise(), n_bins=3, column_types={"number": "numeric"}
     )
+    estimator.set_params(**settings)
     y = np.array([0, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1])
     with pytest.MonkeyPatch.context() as limits:
         limits.setattr(design, "FEW_LEVELS", 2)
@@ -44,3 +46,19 @@ def whole():
         posterior = replace(posterior_of(estimator, X, y, None, None)[1], n_pairs=2)
         assert posterior.design.effects.can_pair.any()
         yield posterior
+
+
+@pytest.fixture(scope="module")
+def whole():
+    with small_problem() as posterior:
+        yield posterior
+
+
+@pytest.fixture(scope="module")
+def constrained():
+    """The same with a longer walk that the data pull up and down, and groups that overlap."""
+    groups = [{"few", "many"}, {"number", "few"}]
+    settings = {"n_bins": 6, "monotonic_cst": {"number": -1}, "interaction_cst": groups}
+    with small_problem(**settings) as posterior:
+        prior = replace(posterior.prior, effect_scale=dist.LogNormal(0.3, 0.4))
+        yield replace(posterior, y=1 - posterior.y, prior=prior)

@@ -11,7 +11,7 @@ import pytest
 from numpyro import handlers
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer.util import log_density
-from scipy import special
+from scipy import special, stats
 
 from pbayes import BayesianPatchClassifier, InputError
 from pbayes.exact.lists import bound_list_model, sample_lists
@@ -117,6 +117,25 @@ def test_the_numpyro_model_has_the_definitions_density(whole):
         found, expected = jax.jit(jax.vmap(both))(jax.random.split(jax.random.key(0), 20))
     assert np.ptp(expected) > 10
     np.testing.assert_allclose(found, expected, rtol=1e-5, equal_nan=False)
+
+
+def test_a_monotone_walk_has_the_density_of_its_rise_and_shares_in_place_of_its_steps(constrained):
+    design, n_steps = constrained.design, 5
+    lists = handlers.seed(sample_lists, 0)(constrained)
+    shared = model.Hyperparameters(0.5, 0.5, 1.0, np.log(np.full(3, 1 / 3)), 0.5)
+    free = replace(design, constraints=replace(design.constraints, signs=np.zeros(1, int)))
+
+    def log_prior(design, lists):
+        posterior = replace(constrained, design=design, weight=0 * constrained.weight)
+        return float(jax.jit(partial(model.log_density, posterior))(lists, shared))
+
+    steps = -np.diff(np.float64(lists.effects[0, -n_steps - 2 : -1]))
+    tau, rise = float(lists.effect_tau[0, -1]), steps.sum()
+    expected = stats.halfnorm.logpdf(rise, scale=tau)
+    expected += stats.dirichlet.logpdf(steps / rise, np.full(n_steps, 4 / n_steps))
+    expected -= stats.norm.logpdf(steps, scale=tau / n_steps**0.5).sum()
+    assert log_prior(design, lists) - log_prior(free, lists) == pytest.approx(expected, abs=0.01)
+    assert log_prior(design, lists._replace(effects=-lists.effects)) == -np.inf
 
 
 def test_another_layout_gives_the_same_chain_with_x64_and_a_legacy_key(whole):

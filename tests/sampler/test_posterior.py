@@ -18,8 +18,8 @@ from scipy import special, stats
 
 from pbayes import BayesianPatchClassifier, InputError, exact
 from pbayes.exact.enumeration import sum_over_lists
-from pbayes.exact.lists import bound_list_model, posterior_of
-from pbayes.sampler import ListPrior, kernel
+from pbayes.exact.lists import bound_list_model, posterior_of, sample_lists
+from pbayes.sampler import ListPrior, kernel, model
 from pbayes.sampler.chains import Chains
 
 pytestmark = pytest.mark.optimised
@@ -39,8 +39,13 @@ def assert_matches(draws, expected, its_error, largest_error):
     np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - expected), 4.5 * error)
 
 
-def test_conditions_and_predictions_equal_a_sum_over_every_list():
-    X = pd.DataFrame({"a": list("ppqq") * 2, "b": list("uvuv") * 2})
+@pytest.mark.parametrize(
+    "constraints",
+    [{}, {"monotonic_cst": {"a": 1}}, {"monotonic_cst": {"a": -1}, "interaction_cst": [{"a"}]}],
+    ids=["free", "monotone", "both"],
+)
+def test_conditions_and_predictions_equal_a_sum_over_every_list(constraints):
+    X = pd.DataFrame({"a": [1, 1, 2, 2] * 2, "b": list("uvuv") * 2})
     given = (
         X,
         np.repeat([0, 1], 4),
@@ -48,11 +53,12 @@ def test_conditions_and_predictions_equal_a_sum_over_every_list():
         np.tile([0.6, 0.4, 0.5, 0.3], 2),
     )
     estimator = BayesianPatchClassifier(2, prior=ListPrior(scale=dist.LogNormal(0.3, 0.5)))
+    estimator.set_params(**constraints)
     expected = exact.enumerate_lists(estimator, *given, n_points=2**15)
     _, posterior = posterior_of(estimator, *given)
     draws = Chains(posterior, 0, 2, 100).run(3200, 1600)
 
-    drawn = draws.lists
+    drawn = draws.lists.with_acting_terms(posterior.design)
     covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]
     is_cover = (covered[..., None, :] == expected.covers).all(axis=-1)[:, :, 0].mean(axis=2)
     assert_matches(is_cover, expected.cover_probability[0], expected.error / 2, 0.02)
@@ -70,9 +76,9 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
     _, posterior = posterior_of(estimator, X, y, weight, None)
     terms = np.random.default_rng(0).integers(1, 11, (3, 4), np.int32) * np.int32([1, 1, 0, 0])
     fixed = {"terms": np.stack([terms] * 3), "is_on": np.ones((3, 3), int)}
-    model = handlers.condition(lambda: bound_list_model(posterior, y), fixed)
+    given = handlers.condition(lambda: bound_list_model(posterior, y), fixed)
     chain = MCMC(
-        NUTS(model, target_accept_prob=0.9), num_warmup=300, num_samples=1200, progress_bar=False
+        NUTS(given, target_accept_prob=0.9), num_warmup=300, num_samples=1200, progress_bar=False
     )
     chain.run(jax.random.key(0))
     nuts = chain.get_samples()
@@ -88,7 +94,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
         scales = np.log(np.stack([scale, effect_scale], axis=-1))
         return np.concatenate([proba[..., 0], proba[..., 1] ** 2, scales], axis=-1)
 
-    proba = Predictive(model, nuts)(jax.random.key(1))["probability"]
+    proba = Predictive(given, nuts)(jax.random.key(1))["probability"]
     expected = summary(proba, nuts["scale"], nuts["effect_scale"]).astype(float)
     error = np.sqrt(expected.var(axis=0) / effective_sample_size(expected[None]))
     learned = draws.hyperparameters
@@ -134,6 +140,42 @@ def test_every_part_with_an_outside_likelihood_equals_importance_sampling(whole,
     assert_matches(both / scale, expected / scale, error / scale, 0.12)
     assert all(0.02 < share <= 1 for share in chains.acceptance.values())
     assert len(chains.acceptance) == 7
+
+
+def test_under_constraints_every_part_equals_importance_sampling(constrained):
+    design = constrained.design
+    first, n_linked = design.effects.first_cell[2], design.effects.n_linked[2]
+
+    def summary(lists):
+        score = model.scores(design, lists)
+        proba = constrained.distribution(score, lists.parameters).probs
+        acting = lists.with_acting_terms(design).terms[0] * lists.is_on[0, :, None]
+        of_walk = jnp.exp(lists.step_log_shares[0, first + 1 : first + n_linked])
+        of_walk = jnp.append(of_walk, lists.effects[0, first::n_linked])  # its start and its gap
+        counts = [
+            (acting > 0).sum(),
+            lists.pair_is_on.sum(),
+            (lists.is_on & (lists.theta > 0)).sum(),
+        ]
+        rise = lists.effects[0, first] - lists.effects[0, first + n_linked - 1]
+        single = jnp.array([jnp.log(lists.effect_tau[0, 2]), rise, *counts])
+        values = jnp.concatenate([proba[:, 1], jnp.arctan(of_walk), jnp.arctan(single / 2)])
+        return jnp.append(values, values**2), jnp.log(proba[np.arange(12), constrained.y]).sum()
+
+    def from_prior(key):
+        return summary(handlers.seed(sample_lists, key)(constrained))
+
+    values, log_likelihood = jax.jit(jax.vmap(from_prior))(
+        jax.random.split(jax.random.key(0), 60_000)
+    )
+    share, values = special.softmax(np.float64(log_likelihood)), np.float64(values)
+    expected = share @ values
+    error, scale = (np.sqrt(each @ (values - expected) ** 2) for each in (share**2, share))
+
+    drawn = Chains(constrained, 0, 2, 100).run(2400, 1200).lists
+    found, _ = jax.jit(jax.vmap(jax.vmap(summary)))(drawn)
+    assert_matches(found / scale, expected / scale, error / scale, 0.08)
+    assert set(design.terms.column[drawn.pair_gate[drawn.pair_is_on]]) == {0}
 
 
 def test_on_tables_simulated_from_the_model_the_truth_has_a_uniform_rank(whole, sites):
