@@ -16,7 +16,7 @@ _LARGEST_THETA = 700.0  # its exponential is still a float64
 _CHUNK = 4096
 
 #: What each row adds to the sums of its cell, given its odds, its weight and that cell.
-Terms = Callable[[Array, Array, Array], Array]
+Summands = Callable[[Array, Array, Array], Array]
 
 
 class Summary(NamedTuple):
@@ -115,7 +115,7 @@ class CellRows:
         hits = jnp.where(which, self.misses, self.hits)
         return replace(self, hits=hits, misses=jnp.where(which, self.hits, self.misses))
 
-    def _sums(self, terms: Terms) -> Array:
+    def _sums(self, terms: Summands) -> Array:
         def by_cell(against: Array, weight: Array, cell: Array) -> tuple[Array, Array]:
             return cell, terms(against, weight, cell)
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Int
 from numpy.polynomial import chebyshev, polynomial
 
 from pbayes._jax import pytree
-from pbayes.patches._fast.cells import CellRows, Terms, sum_by_place
+from pbayes.patches._fast.cells import CellRows, Summands, sum_by_place
 from pbayes.patches._fast.logarithms import log
 
 #: With fewer rows for each cell, condensing them costs more than it saves.
@@ -59,7 +59,7 @@ class CondensedRows(CellRows):
         """In these cells, the same rows with hits and misses exchanged, as for −θ."""
         return replace(self._exchanged(which), is_mirrored=self.is_mirrored ^ which)
 
-    def _sums(self, terms: Terms) -> Array:
+    def _sums(self, terms: Summands) -> Array:
         def of_block(block: Array | int) -> Array:
             against = self.against[block]
             against = jnp.where(self.is_mirrored[:, None], 1 / against, against)
