@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli import probabilities, runtime
+from pbayes.cli import runtime
 from pbayes.cli.learning import Types, Weight, sequential, sets_sequence, sets_types
-from pbayes.cli.options import AsJson, Page, Seed, check_outputs
+from pbayes.cli.options import AsJson, Page, Proba, Seed, check_outputs
 from pbayes.cli.output import deliver, note
-from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 from pbayes.errors import InputError, check_choice
 from pbayes.tables.names import match_name
@@ -94,6 +93,8 @@ def approximate(
 
 
 def _read_proba(path: str, options: list[str] | None, rows: "pd.DataFrame", classes: list) -> Any:
+    from pbayes.cli import probabilities
+
     table = probabilities.in_order_of(rows, load(path, ReadOptions()), path)
     options = options or probabilities.options_for_file(table.columns, classes)
     return probabilities.take(table, probabilities.match_classes(table.columns, options, classes))

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli import probabilities, runtime
+from pbayes.cli import runtime
 from pbayes.cli.learning import Types, sets_types
-from pbayes.cli.options import AsJson, Page, check_outputs
+from pbayes.cli.options import AsJson, Page, Proba, check_outputs
 from pbayes.cli.output import deliver
-from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, Target, load, reads_table
 
 if TYPE_CHECKING:
@@ -48,10 +47,12 @@ def audit(
     reading: ReadOptions,
 ) -> None:
     """Find the subgroups in which another model's held-out probabilities are wrong."""
+    from pbayes.cli.probabilities import in_order_of
+
     check_outputs(output, page, inputs=(data, proba_file))
     table, other = load(data, reading), None
     if proba_file is not None:
-        other = probabilities.in_order_of(table, load(proba_file, ReadOptions()), proba_file)
+        other = in_order_of(table, load(proba_file, ReadOptions()), proba_file)
     X, y, base, classes = _split(table, other, target, proba)
 
     runtime.start_jax()
@@ -77,6 +78,7 @@ def _split(
     table: "pd.DataFrame", other: "pd.DataFrame | None", target: str | None, proba: list[str] | None
 ) -> "tuple[pd.DataFrame, pd.Series, Any, Any]":
     """Return the features, the labels, the probabilities, and the classes of their columns."""
+    from pbayes.cli import probabilities
     from pbayes.cli.targets import split_table
     from pbayes.tables.labels import as_labels, find_classes
     from pbayes.tables.probabilities import find_class

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pbayes.cli.options import AsJson, Exposure, ModelFile, Offset, Page, check_outputs
+from pbayes.cli.options import AsJson, Exposure, ModelFile, Offset, Page, Proba, check_outputs
 from pbayes.cli.output import deliver, note
 from pbayes.cli.predict import base_proba, chunks_for, with_offsets
-from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import ReadOptions, reads_table
 from pbayes.errors import InputError, counted
 from pbayes.tables.names import find_column

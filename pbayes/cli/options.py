@@ -42,6 +42,15 @@ Threshold = Annotated[
         "--threshold", metavar="CLASS=P", help="Predict this class where its probability exceeds P."
     ),
 ]
+Proba = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--proba",
+        metavar="CLASS=COLUMN",
+        help="Where the other model's probability of a class is; repeatable. With two classes, one "
+        "is enough. Default: the columns named p_CLASS, as 'pbayes predict' writes them.",
+    ),
+]
 Seed = Annotated[
     int,
     typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice."),

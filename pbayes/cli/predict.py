@@ -13,17 +13,16 @@ import typer
 
 from pbayes._files import atomic_write
 from pbayes._text import csv_cell
-from pbayes.cli import probabilities
 from pbayes.cli.options import (
     Exposure,
     ModelFile,
     Offset,
+    Proba,
     ReasonCount,
     Threshold,
     check_outputs,
     read_threshold,
 )
-from pbayes.cli.probabilities import Proba
 from pbayes.cli.reading import Data, ReadOptions, reads_table
 from pbayes.errors import InputError
 from pbayes.tables.names import find_column
@@ -119,6 +118,7 @@ def chunks_for(
 
 def base_proba(model: "ScoreModel[Any]", table: "pd.DataFrame", options: list[str] | None) -> Any:
     """The other model's probabilities in a table, if this model corrects one."""
+    from pbayes.cli import probabilities
     from pbayes.model.fitted import PatchModel
 
     if model.needs_base and isinstance(model, PatchModel):

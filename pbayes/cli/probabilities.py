@@ -1,32 +1,19 @@
 """Find another model's probabilities among the columns of a table, or in a file of their own."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+import numpy as np
+import pandas as pd
 
 from pbayes.errors import InputError, counted, listed
 from pbayes.tables.names import find_column
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Proba = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--proba",
-        metavar="CLASS=COLUMN",
-        help="Where the other model's probability of a class is; repeatable. With two classes, one "
-        "is enough. Default: the columns named p_CLASS, as 'pbayes predict' writes them.",
-    ),
-]
+from pbayes.tables.probabilities import find_class, label_in_name, match_columns
+from pbayes.tables.values import factorize, spell
 
 
 def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, str]:
     """Return the columns that may hold probabilities, each with the label that it stands for."""
-    from pbayes.tables.probabilities import label_in_name
-    from pbayes.tables.values import spell
-
     names = list(columns)
     if not options:
         return {name: label for name in names if (label := label_in_name(name))}
@@ -44,8 +31,6 @@ def offered(columns: Iterable[str], options: Sequence[str] | None) -> dict[str, 
 
 def options_for_file(columns: Iterable[str], classes: Sequence[Any]) -> list[str]:
     """Return the ``--proba`` options that a file of probabilities alone implies by its names."""
-    from pbayes.tables.probabilities import find_class, match_columns
-
     names = list(columns)
     if order := match_columns(names, classes):
         return [f"{label}={names[i]}" for label, i in zip(classes, order, strict=True)]
@@ -56,8 +41,6 @@ def match_classes(
     columns: Iterable[str], options: Sequence[str] | None, classes: Sequence[Any]
 ) -> list[str | None]:
     """Return each class's column. With two classes one is enough, and the other is then None."""
-    from pbayes.tables.probabilities import find_class
-
     class_of = {n: find_class(label, classes) for n, label in offered(columns, options).items()}
     if options and (unknown := [name for name in class_of if class_of[name] is None]):
         raise InputError(
@@ -76,14 +59,12 @@ def match_classes(
     return [names[0] if names else None for names in found]
 
 
-def in_order_of(table: "pd.DataFrame", file: "pd.DataFrame", path: str) -> "pd.DataFrame":
+def in_order_of(table: pd.DataFrame, file: pd.DataFrame, path: str) -> pd.DataFrame:
     """Return the rows of a file of probabilities in the order of the table that they are for.
 
     A column that both have, with the same values in another order, shows that the orders differ. If
     it is an id, with another value in each row, the rows are paired by it.
     """
-    from pbayes.tables.values import spell
-
     if len(file) != len(table):
         raise InputError(
             f"{path} has {counted(len(file), 'row')}, but the table that it is for has "
@@ -105,12 +86,8 @@ def in_order_of(table: "pd.DataFrame", file: "pd.DataFrame", path: str) -> "pd.D
     return file
 
 
-def take(table: "pd.DataFrame", names: Sequence[str | None]) -> Any:
+def take(table: pd.DataFrame, names: Sequence[str | None]) -> Any:
     """Return the probabilities in the columns from `match_classes`, as rows by classes."""
-    import numpy as np
-
-    from pbayes.tables.values import factorize
-
     found = {name: factorize(table[name]).row_numbers for name in names if name is not None}
     for name, numbers in found.items():
         if not (valid := (numbers >= 0) & (numbers <= 1)).all():
