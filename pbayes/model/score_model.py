@@ -104,7 +104,8 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
             For classes: decide as `PatchModel.predict` does, and add so many of the
             `PatchModel.reasons`, from ``reason_1`` on.
         """
-        model = replace(self, outcome=self.outcome.with_threshold(threshold))
+        outcome: Any = self.outcome.with_threshold(threshold)
+        model = replace(self, outcome=outcome)
         if column := OffsetColumn.named(offset, exposure):
             model = replace(model, offset_column=column)
         ids = [ids] if isinstance(ids, str) else ids

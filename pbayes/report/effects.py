@@ -220,8 +220,8 @@ def _draw_levels(axes: Any, effect: Effect, shown: Sequence[int]) -> int:
         if effect.lower is not None and effect.upper is not None:
             ends = effect.lower[kept, position], effect.upper[kept, position]
             axes.hlines(y, *ends, "#333333", lw=1)
-    for y, name in enumerate(kept_apart([effect.values[i] or "(missing)" for i in kept], 40)):
-        axes.text(0, y, name, ha="center", va="bottom", fontsize=8, in_layout=False)
+    for place, name in enumerate(kept_apart([effect.values[i] or "(missing)" for i in kept], 40)):
+        axes.text(0, place, name, ha="center", va="bottom", fontsize=8, in_layout=False)
     axes.vlines([0] * len(kept), range(len(kept)), np.arange(len(kept)) + 0.4, "#555555", lw=0.8)
     axes.set(yticks=[], ylim=(max(len(kept), 4) - 0.4, -0.6))
     axes.spines["left"].set_visible(False)
