@@ -28,7 +28,7 @@ class FirstBatch:
     def __init__(self, data: TrainingSet, ranked: Integers, *settings: Any) -> None:
         self._sequence = PatchSequence(*_ranked_rows(data, ranked), *settings)
         self._added: list[tuple[Group, Floats]] = []
-        class_weight = np.bincount(data.labels, data.weight, len(ranked))[ranked]
+        class_weight = np.bincount(data.labels, data.weight, len(ranked))[ranked].astype(float)
         self.rows = EarlierRows(class_weight, partial(_merge_table, data, ranked, self._added))
 
     def add(self, groups: Iterable[Group], prior: Prior, estimate: PointEstimate) -> Solved:
@@ -86,7 +86,7 @@ class LaterBatch:
             rows = GroupRows(self._scores, self._labels, self._weight, cell)
             if past:
                 moved = past.rows._replace(scores=past.rows.scores + self._new.scores(past))
-                rows = GroupRows(*map(np.concatenate, zip(rows, moved, strict=True)))
+                rows = GroupRows._make(map(np.concatenate, zip(rows, moved, strict=True)))
 
             most_cells = max(self._most_cells, len(known))
             sequence = PatchSequence(*rows[:3], most_cells, n_groups=1, shortcut=self._shortcut)

@@ -42,9 +42,10 @@ def merge(group: Group, rows: GroupRows, theta: Floats) -> MergedGroup:
     """Merge the rows of each condition and class, keeping their mean patched probabilities."""
     n_classes = rows.scores.shape[1]
     effect = padded(theta.T, len(group.conditions) + 1, n_classes)  # The last row is for cell -1.
-    rows = GroupRows(*(column[rows.cell >= 0] for column in rows))
+    rows = GroupRows._make(column[rows.cell >= 0] for column in rows)
     keys, place = np.unique(rows.cell * np.intp(n_classes) + rows.labels, return_inverse=True)
-    weight, (cell, labels) = np.bincount(place, rows.weight), np.divmod(keys, n_classes)
+    weight = np.bincount(place, rows.weight).astype(float)
+    cell, labels = np.divmod(keys, n_classes)
     proba = _means(softmax(rows.scores + effect[rows.cell], axis=1), place, rows.weight, weight)
     scores = np.log(np.maximum(proba, np.finfo(float).tiny)) - effect[cell]
     return MergedGroup(group, GroupRows(scores, labels, weight, cell), effect)
@@ -123,7 +124,7 @@ class MeanField:
         excess = effect[rows.cell] - by_class[rows.labels]
         for values, place in _values(merged):
             place = place * n_classes + rows.labels
-            totals = np.bincount(place, rows.weight, len(values) * n_classes)
+            totals = np.bincount(place, rows.weight, len(values) * n_classes).astype(float)
             means = _means(excess, place, rows.weight, totals).reshape(-1, *by_class.shape)
             for value, mean in zip(values, means, strict=True):
                 self._by_value[value] += mean
