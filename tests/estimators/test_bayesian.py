@@ -128,6 +128,19 @@ def test_saves_and_pickles(fitted, table, tmp_path):
         np.testing.assert_array_equal(copy.predict_interval(X), fitted.predict_interval(X))
 
 
+def test_the_estimator_decides_by_a_threshold_and_has_a_scorecard(fitted, table):
+    X, threshold = table[0].head(50), {fitted.classes_[1]: 0.3}
+    is_above = fitted.predict_proba(X)[:, 1] > 0.3
+    assert (fitted.predict(X, threshold=threshold) == fitted.classes_[1 * is_above]).all()
+    towards = np.diff(fitted.contributions(X).values)[..., 0] * np.where(is_above, 1, -1)[:, None]
+    strongest = np.where(towards.max(axis=1) > 0, X.columns[towards.argmax(axis=1)], None)
+    assert fitted.reasons(X, 1, threshold=threshold)[:, 0].tolist() == strongest.tolist()
+    card = fitted.scorecard()
+    total = sum(points * condition.covers(X) for condition, _, points in card.lines)
+    score = np.diff(fitted.model_.scores(X))[:, 0] * 20 / np.log(2)
+    assert np.abs(total - score).max() <= card.largest_error < 1
+
+
 def test_draws_open_in_arviz(fitted, table):
     X = table[0].head(3)
     data = fitted.to_arviz(X)

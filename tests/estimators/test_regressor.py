@@ -111,6 +111,14 @@ def test_explanations_are_in_the_outcomes_units(fitted):
     assert row.prediction == pytest.approx(row.score[0])
 
 
+def test_a_scorecard_gives_an_amount_in_its_units_and_a_rate_in_points(fitted, counted):
+    def total(card):
+        return sum(points * condition.covers(X) for condition, _, points in card.lines)
+
+    np.testing.assert_allclose(total(fitted.scorecard()), MEAN, atol=2.5)
+    np.testing.assert_allclose(2 ** (total(counted.scorecard()) / 20), RATE, rtol=0.15)
+
+
 def test_a_compact_model_runs_as_sql_and_keeps_a_spread(fitted):
     result = pbayes.compact(fitted, X, 3)
     assert result.agreement > 0.995

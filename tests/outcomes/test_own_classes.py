@@ -112,12 +112,15 @@ def test_the_default_written_by_hand_runs_as_sql():
         X.to_sql("t", db, index=False)
         found = pd.read_sql(model.to_sql("t"), db)
     np.testing.assert_allclose(found[["p_no", "p_yes"]], model.predict_proba(X))
+    assert model.scorecard(X).largest_gap < 0.01
 
 
 def test_a_probit_is_not_spoken_of_as_odds(tmp_path):
     y = RNG.normal(size=900) < SCORE
     model = classifier(Probit(), spread=0).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], norm.cdf(model.model_.scores(X)[:, 1]))
+    with pytest.raises(InputError, match="Points cannot say"):
+        model.scorecard()
     [rule] = model.explain(top=1)
     assert str(rule).startswith("desk = a: score of True +")
     assert (rule.multiplier, rule.theta) == (None, pytest.approx(2, abs=0.3))
