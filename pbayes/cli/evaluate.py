@@ -73,6 +73,7 @@ def evaluate(
 
     runtime.start_jax()
     from pbayes.report.evaluation import evaluate_report
+    from pbayes.tables.constraints import read_constraints
     from pbayes.tools import evaluation
 
     estimator = estimator_for(task, kind, sequence, sampler, column_types, seed, verbose=False)
@@ -88,4 +89,5 @@ def evaluate(
         **task.base,
     )
     names = Path(data).name, type(estimator).__name__, str(y.name)
-    deliver(evaluate_report(result, *names, task.offset_column), as_json, page)
+    constraints = read_constraints(sampler, result.columns)
+    deliver(evaluate_report(result, *names, task.offset_column, constraints), as_json, page)

@@ -1,5 +1,6 @@
 """The options that say what to learn from a table, and with which estimator."""
 
+import csv
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -118,15 +119,49 @@ sets_sequence = option_group(
 )
 
 
+def _sampler_settings(**values: Any) -> dict[str, Any]:
+    """The keywords for a Bayesian estimator that the user has set."""
+    settings = given(**values)
+    if "monotonic_cst" in settings:
+        signs: dict[str, int] = {}
+        for text in settings["monotonic_cst"]:
+            name, _, sign = (part.strip() for part in text.rpartition("="))
+            if not name or sign not in ("1", "+1", "0", "-1"):
+                raise InputError(f"--monotonic-cst takes COLUMN=1 or COLUMN=-1, not {text!r}.")
+            if signs.setdefault(name, int(sign)) != int(sign):
+                raise InputError(f"--monotonic-cst gives {name!r} two directions. Choose one.")
+        settings["monotonic_cst"] = signs
+    if groups := settings.get("interaction_cst"):
+        from pbayes.tables.constraints import SHORTHANDS
+
+        is_shorthand = len(groups) == 1 and groups[0] in SHORTHANDS
+        settings["interaction_cst"] = groups[0] if is_shorthand else list(csv.reader(groups))
+    return settings
+
+
 sets_sampler = option_group(
     "sampler",
-    given,
+    _sampler_settings,
     {
         "spread": optional(
             float, "--spread", "0..1", "Bayesian: 0.75 (default), or 1 for the plain average."
         ),
         "n_sweeps": optional(int, "--sweeps", "N", "Bayesian: sweeps of each chain (75)."),
         "n_chains": optional(int, "--chains", "N", "Bayesian: independent chains (4)."),
+        "monotonic_cst": optional(
+            list[str],
+            "--monotonic-cst",
+            "COLUMN=1|-1",
+            "Bayesian: the mean, or the probability of the second class in sorted order, only "
+            "rises (1) or only falls (-1) with this column; repeatable.",
+        ),
+        "interaction_cst": optional(
+            list[str],
+            "--interaction-cst",
+            "A,B,…",
+            "Bayesian: columns that interact only with each other; repeatable. Or pairwise, or "
+            "no_interactions.",
+        ),
     },
 )
 
@@ -179,8 +214,8 @@ def classifier(
     if only_sequential if is_bayesian else sampler:
         raise InputError(
             "--degree, --estimate, --prior, --pair-prior, --order and --passes belong to --model "
-            "sequential, and --spread, --sweeps and --chains to --model bayesian. Give only those "
-            "of one model."
+            "sequential, and --spread, --sweeps, --chains and the constraints to --model bayesian. "
+            "Give only those of one model."
         )
     if is_bayesian:
         from pbayes.estimators.bayesian import BayesianPatchClassifier

@@ -18,7 +18,7 @@ _PROBES = (8, 64)
 
 def with_constraints(data: TrainingSet, settings: Mapping[str, Any]) -> TrainingSet:
     """Return the rows under an estimator's constraints, with each monotone column in order."""
-    found = read_constraints(settings["monotonic_cst"], settings["interaction_cst"], data.columns)
+    found = read_constraints(settings, data.columns)
     if not found:
         return data
     kinds = checked_kinds(settings["column_types"] or {}, data.frame.names)

@@ -13,6 +13,7 @@ from pbayes.report.columns import data_section
 from pbayes.report.forecasts import Forecasts, forecasts_section
 from pbayes.report.predictions import Predictions, predictions_section
 from pbayes.report.sections import PageOnly, Report, Section, Table
+from pbayes.tables.constraints import Constraints
 from pbayes.tools.evaluation import Evaluation, RegressionEvaluation
 
 _HELD_OUT = "Every row was predicted by a model that had not seen it."
@@ -24,13 +25,15 @@ def evaluate_report(
     estimator: str,
     target: str,
     offsets: OffsetColumn | None,
+    constraints: Constraints,
 ) -> Report:
     """A cross-validation of the estimator with this name, beside the baselines."""
     if isinstance(result, RegressionEvaluation):
-        return _report_of_amounts(result, source, estimator, target, offsets)
+        return _report_of_amounts(result, source, estimator, target, offsets, constraints)
     about = (
         f"{estimator} on {source}: {counted(len(result.labels), 'row')}, "
         f"{len(result.classes)} classes of {target!r}, {result.n_folds} folds."
+        f"{constraints.in_words(result.classes)}"
     )
     legend = (
         "Lower is better, and ± is one standard error. Difference: a model's log loss less that of "
@@ -59,6 +62,7 @@ def evaluate_report(
             "folds": result.n_folds,
             "likelihood": "classes",
             "classes": result.classes,
+            "constraints": constraints,
             "columns": result.columns,
             "scores": result.scores,
             "positive": result.positive,
@@ -75,10 +79,12 @@ def _report_of_amounts(
     estimator: str,
     target: str,
     offsets: OffsetColumn | None,
+    constraints: Constraints,
 ) -> Report:
     about = (
         f"{estimator} on {source}: {counted(len(result.y), 'row')}, {result.n_folds} folds. "
         f"{target!r} is taken as {result.outcome}{f', with {offsets}' if offsets else ''}."
+        f"{constraints.in_words()}"
     )
     legend = (
         "± is one standard error. RMSE: the root mean squared error of the mean. CRPS: the error "
@@ -108,6 +114,7 @@ def _report_of_amounts(
             "folds": result.n_folds,
             "likelihood": result.outcome.record()["kind"],
             "offset_column": offsets,
+            "constraints": constraints,
             "columns": result.columns,
             "scores": result.scores,
         },

@@ -32,21 +32,23 @@ _RULES_AFTER_A_FIT = 10
 
 
 def describe(model: ScoreModel[Any]) -> str:
-    """Say in a sentence what a model is."""
+    """Say what a model is, and what constraints it obeys."""
     rules = counted(len(model.patches), "rule")
     if model.draws is not None:
         rules = f"an average of {len(model.draws):,} lists of rules, with {rules} among them"
     what = "the target" if model.target is None else repr(model.target)
     base = f", on top of {model.offset_column or model.outcome.base_name}" * model.needs_base
-    return f"The model takes {what} as {model.outcome}, and predicts it by {rules}{base}."
+    obeys = model.constraints.in_words(getattr(model, "classes", None))
+    return f"The model takes {what} as {model.outcome}, and predicts it by {rules}{base}.{obeys}"
 
 
 def _outcome_record(model: ScoreModel[Any]) -> dict[str, Any]:
-    """What a model predicts, as JSON gives it."""
+    """What a model predicts, and under which constraints, as JSON gives it."""
     return {
         "likelihood": model.outcome.record()["kind"],
         "classes": getattr(model, "classes", None),
         "offset_column": model.offset_column,
+        "constraints": model.constraints,
     }
 
 

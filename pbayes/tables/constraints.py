@@ -46,6 +46,25 @@ class Constraints:
         """The groups that were listed."""
         return self.interactions if isinstance(self.interactions, tuple) else ()
 
+    def in_words(self, classes: Any = None) -> str:
+        """Return sentences that state the constraints, each after a space, for a report."""
+        what = "the mean" if classes is None else f"the probability of {listed(classes[1:])}"
+        ways = [
+            f"never {verb} with {listed(names, 12)}"
+            for sign, verb in ((1, "falls"), (-1, "rises"))
+            if (names := [name for name, own in self.monotone.items() if own == sign])
+        ]
+        claims = [f"{what} {', and '.join(ways)}"] if ways else []
+        if self.groups:
+            groups = ", ".join(f"{{{listed(group, 12)}}}" for group in self.groups)
+            claims.append(f"columns interact only within {groups}, or among the others")
+        elif self.interactions:
+            is_pairwise = self.interactions == "pairwise"
+            claims.append(
+                "columns interact only in pairs" if is_pairwise else "no columns interact"
+            )
+        return "".join(f" By constraint, {claim}." for claim in claims)
+
     def membership(self, names: Collection[str]) -> NDArray[np.bool_]:
         """Return which groups each column is in, as columns by groups. The unlisted come last."""
         is_in = [[name in group for group in self.groups] for name in names]
@@ -57,12 +76,13 @@ class Constraints:
         return is_short and bool(self.membership(names).all(axis=0).any())
 
 
-def read_constraints(
-    monotonic_cst: Any, interaction_cst: Any, columns: Sequence[Column]
-) -> Constraints:
-    """Return the checked constraints, from any of scikit-learn's ways to write them."""
+def read_constraints(settings: Mapping[str, Any], columns: Sequence[Column]) -> Constraints:
+    """Return the checked constraints of an estimator, in any of scikit-learn's spellings."""
     names = [column.name for column in columns]
-    found = Constraints(_directions(monotonic_cst, names), _interactions(interaction_cst, names))
+    found = Constraints(
+        _directions(settings.get("monotonic_cst"), names),
+        _interactions(settings.get("interaction_cst"), names),
+    )
     constrained = set(found.monotone).union(*found.groups)
     if ignored := [c.name for c in columns if c.kind == "ignore" and c.name in constrained]:
         raise InputError(

@@ -57,6 +57,19 @@ def test_the_bayesian_model_is_the_default(cli, table):
     assert "BayesianPatchClassifier" in cli("evaluate", *short, "--folds", 2).out
 
 
+def test_constraints_reach_the_model_and_its_reports(cli, table):
+    options = ["data.csv", "--sweeps", 9, "--chains", 1, "--monotonic-cst", "size=-1"]
+    options += ["--interaction-cst", "size, a", "--interaction-cst", "b"]
+    claim = "By constraint, the probability of 'yes' never rises with 'size'."
+    result = json.loads(cli("fit", *options, "-o", "m.json", "--compact", 5, "--json").out)
+    groups = [["a", "size"], ["b"]]
+    assert result["constraints"] == {"monotone": {"size": -1}, "interactions": groups}
+    for done in (cli("explain", "m.json"), cli("evaluate", *options, "--folds", 2)):
+        assert claim in " ".join(done.out.split())
+    for wrong, message in (("size", "COLUMN=1"), ("a=1", "nominal"), ("sise=1", "Did you mean")):
+        assert_refused(cli("fit", "data.csv", "-o", "n.json", "--monotonic-cst", wrong), message)
+
+
 BAD_TABLES = {
     "empty": (b"", "empty"),
     "binary": (bytes(range(256)) * 9, "binary|text"),

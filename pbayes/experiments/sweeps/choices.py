@@ -33,14 +33,15 @@ class Setting(NamedTuple):
         The value where the spec has none.
     takes_names
         Whether the values may come as a table from name to value.
-    is_one
-        Whether a list is one value, and not several.
+    is_one, is_one_table
+        Whether a list, or a table with these values, is one value and not several.
     """
 
     read: Reader
     default: Any
     takes_names: bool = False
     is_one: Callable[[list[Any]], bool] = lambda values: False
+    is_one_table: Callable[[list[Any]], bool] = lambda values: False
 
 
 @contextmanager
@@ -72,7 +73,8 @@ def are_numbers(values: list[Any]) -> bool:
 
 def read_axis(given: Any, setting: Setting) -> tuple[Choice, ...]:
     """The choices in one value, a list of values, or a table from name to value."""
-    if isinstance(given, Mapping) and setting.takes_names:
+    has_names = isinstance(given, Mapping) and setting.takes_names
+    if has_names and not setting.is_one_table(list(given.values())):
         choices = [named(name, setting.read(value)) for name, value in given.items()]
     elif is_list(given) and not setting.is_one(list(given)):
         choices = [setting.read(value) for value in given]

@@ -1,9 +1,10 @@
 """The settings of sweeps over classifiers, and the choice between stacked and single cells."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
+import numpy as np
 from numpyro.infer.autoguide import AutoGuide
 from sklearn.base import is_classifier
 
@@ -15,6 +16,7 @@ from pbayes.exact.approximations import METHODS
 from pbayes.experiments.sweeps import patch_cells
 from pbayes.experiments.sweeps.choices import (
     Setting,
+    are_numbers,
     at_key,
     is_list,
     name_of,
@@ -79,7 +81,25 @@ def _read_approximation(value: Any) -> Choice:
     return one_of(["sequential", *METHODS, "exact"])(value)
 
 
+def _is_group(value: Any) -> bool:
+    """Whether this is one set of columns for ``interaction_cst``."""
+    is_collection = is_list(value) or isinstance(value, Set)
+    return is_collection and len(value) > 0 and all(map(np.isscalar, value))
+
+
+def _read_groups(value: Any) -> Choice:
+    """Sets become sorted lists, so that their label is the same in every process."""
+    if is_list(value) and all(map(_is_group, value)):
+        value = [sorted(group, key=str) for group in value]
+    return _read_any(value)
+
+
 _ANY = Setting(_read_any, None, takes_names=True)
+#: One constraint is itself a table or a list.
+_CONSTRAINTS = {
+    "monotonic_cst": _ANY._replace(is_one=are_numbers, is_one_table=are_numbers),
+    "interaction_cst": _ANY._replace(read=_read_groups, is_one=lambda x: all(map(_is_group, x))),
+}
 #: These have an axis only if the spec names them, and then the cells run one at a time.
 _UNSTACKED = {
     "conditions": Setting(_read_conditions, None, takes_names=True, is_one=_are_conditions),
@@ -106,7 +126,9 @@ def settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting],
         if all(name in each.get_params() for each in estimators)
         and not (isinstance(estimators[0], BasePatchClassifier) and name in _SET_BY_THE_SWEEP)
     ]
-    arguments = {name: _ANY for name in shared if name in given and name not in first}
+    arguments = {
+        name: _CONSTRAINTS.get(name, _ANY) for name in shared if name in given and name not in first
+    }
     return first | arguments | _SIZE, [*first, *shared, *_SIZE]
 
 

@@ -14,6 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 import pbayes
 from pbayes import InputError, PatchClassifier, exact
 from pbayes.conditions import Equals, single_values
+from pbayes.experiments.sweeps import classifiers
+from pbayes.experiments.sweeps.choices import read_axis
 from tests.experiments.sweeps.specs import patch_spec
 from tests.oracles import simulated
 
@@ -53,6 +55,21 @@ def test_the_bayesian_model():
     table = pbayes.sweep(spec("bayesian", settings | {"spread": [0.5, 1]})).table
     expected = losses(pbayes.BayesianPatchClassifier(**settings, spread=1, random_state=0))
     np.testing.assert_allclose(table.query("spread == 1")["log_loss"], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        ("monotonic_cst", {"a": 1, "b": -1}, [{"a": 1, "b": -1}]),
+        ("monotonic_cst", [1, 0, -1], [[1, 0, -1]]),
+        ("monotonic_cst", {"free": {}, "rising": {"a": 1}}, [{}, {"a": 1}]),
+        ("interaction_cst", [{"b", "a"}, ["c"]], [[["a", "b"], ["c"]]]),
+        ("interaction_cst", [[], "pairwise", [{"b", "a"}]], [[], "pairwise", [["a", "b"]]]),
+    ],
+)
+def test_one_constraint_is_told_from_several(name, given, expected):
+    setting = classifiers.settings("bayesian", {name: given})[0][name]
+    assert [choice.value for choice in read_axis(given, setting)] == expected
 
 
 def test_an_own_likelihood_gets_the_order_of_the_classes(monkeypatch):
