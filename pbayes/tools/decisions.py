@@ -66,15 +66,20 @@ def class_of_interest(
 
 
 def ranking(proba: Floats, labels: Integers, weight: Floats, of: int | None) -> dict[str, float]:
-    """ROC AUC and average precision: of one class against the rest, or their mean over classes."""
-    from sklearn.metrics import average_precision_score, roc_auc_score
+    """ROC AUC and average precision: of one class against the rest, or their mean over classes.
 
-    present = np.unique(labels)
+    They are scikit-learn's, which the report on a saved model must do without.
+    """
+    present = np.unique(labels[weight > 0])
     classes = [c for c in present if of in (None, c)] if len(present) > 1 else []
-    measures = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
-    return {
-        name: np.mean([measure(labels == c, proba[:, c], sample_weight=weight) for c in classes])
-        if classes
-        else np.nan
-        for name, measure in measures.items()
-    }
+    found = [_ranking(proba[:, c], labels == c, weight) for c in classes] or [(np.nan, np.nan)]
+    return dict(zip(("roc_auc", "average_precision"), np.mean(found, axis=0), strict=True))
+
+
+def _ranking(chance: Floats, is_case: Any, weight: Floats) -> tuple[float, float]:
+    """Both figures for one class, from the weights at each probability, the highest first."""
+    rank = np.unique(-chance, return_inverse=True)[1]
+    cases, others = np.bincount(rank, weight * is_case), np.bincount(rank, weight * ~is_case)
+    found, flagged = cases.cumsum(), (cases + others).cumsum()
+    auc = others @ (found - cases / 2) / (cases.sum() * others.sum())
+    return auc, cases @ (found / np.where(flagged > 0, flagged, 1)) / cases.sum()
