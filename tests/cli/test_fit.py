@@ -43,7 +43,7 @@ def test_every_file_format_gives_the_same_model(cli, table, tmp_path):
 def test_the_bayesian_model_is_the_default(cli, table):
     short = ["data.csv", "--sweeps", 20, "--chains", 2]
     fitted = cli("fit", *short, "-o", "m.json")
-    assert "predicts 'answer' ('no', 'yes') by an average of" in fitted.out
+    assert "takes 'answer' as the classes 'no', 'yes', and predicts it by an average" in fitted.out
     found = read_csv(cli("predict", "m.json", "data.csv", "--interval").out)
     assert ((found["lower_yes"] < found["p_yes"]) & (found["p_yes"] < found["upper_yes"])).all()
     assert "Inclusion" in cli("explain", "m.json").out
