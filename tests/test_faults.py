@@ -171,7 +171,7 @@ def test_a_full_disk_names_the_file(model, tmp_path, monkeypatch):
 def test_the_command_line_names_amounts_and_lack_of_memory(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pd.concat([X.assign(tip=STEPS % 60 / 4)] * 5).to_csv("tips.csv", index=False)
-    assert "does not look like classes" in cli("fit", "tips.csv", "-o", "m").err
+    assert "does not look like classes" in cli("fit", "tips.csv", "-o", "m", "--degree", 1).err
     X.replace("x", "\x1b[2J\u202e").assign(y=Y).to_csv("data.csv", index=False)
     cli("fit", "data.csv", "-o", "m", "--degree", 1, "--bins", 3, "--report", "page.html")
     assert not {"\x1b", "\u202e"} & set((tmp_path / "page.html").read_text())

@@ -150,13 +150,10 @@ def _as_amounts(y: pd.Series, values: Values) -> pd.Series:
 def _checked(task: Task) -> Task:
     """The task without its rows of no exposure, once the likelihood is seen to suit it."""
     family, column = FAMILIES[task.likelihood](), task.offset_column
+    base = task.base
     if column and column.is_exposure:
-        if not family.mean_scale.multiplies:
-            raise InputError(
-                f"An exposure multiplies the mean, which {task.likelihood} does not allow. Choose "
-                "gamma, poisson or negative-binomial, or give --offset."
-            )
-        is_exposed = np.exp(task.base["offset"]) > 0
+        family.check_exposure()
+        is_exposed = np.exp(base["offset"]) > 0
         if (is_impossible := ~is_exposed & (task.y != 0)).any():
             row = is_impossible.idxmax()
             raise InputError(

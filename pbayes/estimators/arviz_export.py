@@ -69,14 +69,18 @@ def draws_to_arviz(
 
     cases, power = _cases(weight, len(scores))
     of_cases = start[cases], scores[:, cases], model.parameters
-    simulated = outcome.simulate(*of_cases, np.random.default_rng(0))
+    groups = {
+        "log_likelihood": by_chain(power * outcome.log_density(*of_cases, y[cases])),
+        "observed_data": y[cases],
+    }
+    if outcome.can_simulate:
+        simulated = outcome.simulate(*of_cases, np.random.default_rng(0))
+        groups["posterior_predictive"] = by_chain(simulated)
     return to_arviz(
         posterior,
         coords=coords,
         dims=dims | {"y": ["row" if (weight == 1).all() else "case"]},
-        log_likelihood={"y": by_chain(power * outcome.log_density(*of_cases, y[cases]))},
-        observed_data={"y": y[cases]},
-        posterior_predictive={"y": by_chain(simulated)},
+        **{group: {"y": values} for group, values in groups.items()},
     )
 
 

@@ -201,12 +201,12 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
 
     def _warn_if_out_of_reach(self, X: Any, y: Any, offset: Any) -> None:
         """An own likelihood is not rescaled, so the prior may not reach the outcomes."""
-        actual = np.asarray(y, float).ravel()
-        frame = self._aligned(X)
-        if len(actual) != frame.n_rows or self.model_.outcome.n_outputs > 1:
+        outcome: Any = self.model_.outcome
+        actual, frame = outcome.encode(y).ravel(), self._aligned(X)
+        if len(actual) != frame.n_rows or outcome.n_outputs > 1 or not outcome.has_mean:
             return
         some = np.unique(np.linspace(0, len(actual) - 1, 200).astype(int))
-        start = self.model_.outcome.start(offset, frame)[some]
+        start = outcome.start(offset, frame)[some]
         predicted = self.model_._expected(frame.take(some), start).mean()
         if abs(predicted - actual[some].mean()) > actual.std() > 0:
             warn(

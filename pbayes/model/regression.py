@@ -82,6 +82,7 @@ class RegressionModel(ScoreModel[Amounts]):
         if actual.size != expected.size:
             raise InputError(f"y has shape {actual.shape}, but the means have {expected.shape}.")
         weight = as_weights(sample_weight, len(expected))
+        self.outcome.decide(expected)  # which refuses a likelihood that has no mean
         return self.outcome.agreement(actual.reshape(expected.shape), expected, weight)
 
     def explain(self, X: Any = None, offset: Any = None, *, top: int | None = None) -> Any:

@@ -96,6 +96,10 @@ class Amounts(Outcome):
         mean = np.ravel(model.predict(X, **base))
         return scoring.forecast_of_amounts(mean, y, sample if hasattr(model, "sample") else None)
 
+    def predicted(self, forecast: Floats) -> Floats:
+        """The means."""
+        return forecast[:, scoring.MEAN]
+
     def loss(self, forecast: Floats, y: NDArray[Any]) -> Floats:
         """The continuous ranked probability score."""
         return forecast[:, scoring.CRPS]
@@ -105,7 +109,7 @@ class Amounts(Outcome):
     ) -> dict[str, tuple[float, float]]:
         """The root mean squared error, the CRPS, and the coverage of 90% intervals."""
         return {
-            "rmse": scoring.root_mean_square(forecast[:, scoring.MEAN] - y, weight),
+            "rmse": scoring.root_mean_square(self.predicted(forecast) - y, weight),
             "crps": scoring.mean_and_error(self.loss(forecast, y), weight),
             "coverage": scoring.mean_and_error(scoring.covered(forecast), weight),
         }
@@ -156,7 +160,8 @@ class Amounts(Outcome):
         before = self.start_of_lists(start)
         scores = [before[i] + unit * sampled[i] for i, unit in enumerate(self.units)]
         found = self._numpyro(jax.numpy.stack(scores), parameters)
-        numpyro.deterministic("mean", self._mean_of(found))
+        if (mean := self._mean_of(found)) is not None:
+            numpyro.deterministic("mean", mean)
         return found
 
     def _mean_of(self, distribution: Any) -> Any:

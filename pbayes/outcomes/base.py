@@ -163,6 +163,11 @@ class Outcome(ABC):
     def log_density(self, start: Floats, scores: Floats, parameters: Floats, y: Any) -> Floats:
         """The log density of each row's encoded outcome, in each draw."""
 
+    @property
+    def can_simulate(self) -> bool:
+        """Whether `simulate` works. A user's distribution may state only a density."""
+        return True
+
     @abstractmethod
     def simulate(
         self, start: Floats, scores: Floats, parameters: Floats, generator: np.random.Generator
@@ -209,6 +214,10 @@ class Outcome(ABC):
     @abstractmethod
     def forecast(self, model: Any, X: Any, y: NDArray[Any], **base: Any) -> Floats:
         """What `metrics` needs of a fitted estimator's predictions, with a row for each of X."""
+
+    def predicted(self, forecast: Floats) -> Floats:
+        """The predictions in a forecast, as scikit-learn's metrics take them."""
+        return forecast
 
     @abstractmethod
     def loss(self, forecast: Floats, y: NDArray[Any]) -> Floats:

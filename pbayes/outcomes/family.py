@@ -171,13 +171,18 @@ class AmountFamily(Amounts):
         """A factor, or a term."""
         if not self.needs_base:
             raise InputError("This model was fitted without an offset, so it must not get one.")
-        if self.mean_scale.multiplies:
-            return (
-                f"* CASE WHEN {value} >= 0 THEN {value} END" if is_exposure else f"* exp({value})"
-            )
         if is_exposure:
-            raise InputError(f"Under {self.kind!r} an offset is added, so it is not an exposure.")
-        return f"+ {value}"
+            self.check_exposure()
+            return f"* CASE WHEN {value} >= 0 THEN {value} END"
+        return f"* exp({value})" if self.mean_scale.multiplies else f"+ {value}"
+
+    def check_exposure(self) -> None:
+        """Refuse an exposure, unless the first score is the logarithm of the mean."""
+        if not self.mean_scale.multiplies:
+            raise InputError(
+                f"An exposure multiplies the mean, but the likelihood {self.kind!r} can only add "
+                "an offset to it. 'gamma', 'poisson' and 'negative-binomial' take an exposure."
+            )
 
     def record(self) -> dict[str, Any]:
         """Its name and its fields."""

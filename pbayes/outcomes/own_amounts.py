@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
+from numpyro.distributions import Distribution
 
 from pbayes._arrays import Floats
 from pbayes._jax import computing
@@ -20,10 +22,12 @@ from pbayes.outcomes.base import Scale
 from pbayes.outcomes.likelihood import FromDistribution, by_draw, score_names
 from pbayes.outcomes.likelihood_checks import check_density
 from pbayes.outcomes.normal import Normal
+from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_numbers
 
 #: Where a distribution states no mean, that of so many outcomes stands in for it, in each draw.
 _N_FOR_A_MEAN = 200
+_flags_as_numbers = np.frompyfunc(lambda x: int(x) if isinstance(x, bool | np.bool_) else x, 1, 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,17 +59,59 @@ class OwnAmounts(Amounts):
     @cached_property
     def n_outputs(self) -> int:
         """As many numbers as the distribution's mean has on one row."""
+        return (self._shape_of(_means) or (1,))[-1]
+
+    @cached_property
+    def can_simulate(self) -> bool:
+        """Whether the distribution has a ``sample`` method."""
+        return self._shape_of(_samples, 0) is not None
+
+    @cached_property
+    def has_mean(self) -> bool:
+        """Whether it states a mean, or has samples to find one by."""
+        return self._shape_of(_means) is not None
+
+    def _shape_of(self, function: Any, *others: Any) -> tuple[int, ...] | None:
+        """The shape that a function gives for one row, or None if the distribution lacks it."""
         one_row = jnp.zeros((1, 1, len(self.names))), jnp.zeros((1, self.n_parameters))
-        return jax.eval_shape(partial(_means, self.likelihood), *one_row).shape[-1]
+        try:
+            return jax.eval_shape(partial(function, self.likelihood), *one_row, *others).shape
+        except NotImplementedError:
+            return None
+
+    def _require(self, holds: bool, what: str) -> None:
+        if not holds:
+            raise InputError(
+                f"This needs the likelihood's distribution to have {what}. Add that to its class. "
+                "The model's scores, effects and to_arviz need only log_prob."
+            )
 
     def encode(self, y: Any) -> NDArray[Any]:
         """The outcomes as finite numbers, of one column or several. Integers stay integers."""
+        y = as_array(y)
+        if y.dtype.names:  # records, as scikit-survival makes them
+            y = structured_to_unstructured(y, float)
+        elif y.dtype == object:  # a frame may have flags beside its numbers
+            y = _flags_as_numbers(y)
         numbers = as_numbers(y, "The target", "Drop those rows, or give them a value.")
-        is_integer = np.asarray(y).dtype.kind in "iub" and np.abs(numbers).max(initial=0) < 2**31
+        is_integer = y.dtype.kind in "iub" and np.abs(numbers).max(initial=0) < 2**31
         return numbers.astype(np.int32) if is_integer else numbers
 
     def check(self, y: NDArray[Any], start: Floats) -> None:
         """Refuse a likelihood that fails on these outcomes where the sampler starts."""
+        try:
+            self._check_values(y, start)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:  # what JAX raises for shapes that do not fit
+            raise InputError(
+                f"The likelihood fails on y of shape {y.shape}: {str(error).rstrip('.')}. The "
+                "sampler regroups the rows, so the function must hold no array by row. Give such "
+                "values, like a flag for censoring, as further columns of y, and read them in the "
+                "distribution's log_prob as value[..., 1]. docs/amounts.md shows how."
+            ) from error
+
+    def _check_values(self, y: NDArray[Any], start: Floats) -> None:
         self._check_support(y, start)
         scores, parameters = self.start_of_lists(start), np.zeros(self.n_parameters, np.float32)
         some = np.resize(np.arange(len(y)), (2, 3, 4))
@@ -89,13 +135,25 @@ class OwnAmounts(Amounts):
             )
 
     def expected(self, start: Floats, scores: Floats, parameters: Floats) -> Floats:
-        """The mean of the distribution."""
+        """The mean of the distribution. Without one, a fit's diagnostics watch the first score."""
+        if not self.has_mean:
+            return start + scores[..., :1]
         return self._on_draws(_means, start, scores, parameters)
+
+    def decide(self, expected: Floats) -> Floats:
+        """The mean, if there is one."""
+        self._require(self.has_mean, "a mean or a sample method")
+        return super().decide(expected)
+
+    def for_arviz(self, expected: Floats) -> tuple[str, Floats, dict[str, Any]]:
+        """The mean, or else the first score."""
+        return super().for_arviz(expected) if self.has_mean else ("score", expected[..., 0], {})
 
     def simulate(
         self, start: Floats, scores: Floats, parameters: Floats, generator: np.random.Generator
     ) -> NDArray[Any]:
         """Samples of the distribution."""
+        self._require(self.can_simulate, "a sample method")
         return self._on_draws(_samples, start, scores, parameters, generator.integers(2**31))
 
     def _on_draws(
@@ -118,13 +176,20 @@ class OwnAmounts(Amounts):
         return super().distribution(0 * start, sampled, parameters)
 
     def _numpyro(self, scores: Any, parameters: Any) -> Any:
-        return self.likelihood.distribution(scores, parameters)
+        found = self.likelihood.distribution(scores, parameters)
+        if not isinstance(found, Distribution):
+            raise InputError(
+                "The function that from_distribution gets must return a NumPyro Distribution, or "
+                f"an object of a subclass, and not {type(found).__name__}."
+            )
+        return found
 
-    def _mean_of(self, distribution: Any) -> Array:
-        return _mean(distribution, jax.random.key(0))
+    def _mean_of(self, distribution: Any) -> Array | None:
+        return _mean(distribution, jax.random.key(0)) if self.has_mean else None
 
     def plain(self, expected: Floats) -> Normal:
         """A normal distribution around the same means."""
+        self._require(self.can_simulate, "a sample method")
         if self.needs_base or self.n_outputs > 1 or not np.isfinite(expected).all():
             raise InputError(
                 "Under a likelihood of your own, a compact model needs one finite mean for each "
@@ -164,9 +229,22 @@ class OwnAmounts(Amounts):
         parameters = np.cos(np.arange(1, self.n_parameters + 1))
         with computing(float64=True):
             found = self._numpyro(jnp.asarray(scores), jnp.asarray(parameters))
-            arrays = [np.ravel(leaf) for leaf in jax.tree.leaves(found)]
+            arrays = _arrays_of(found)
         name = [zlib.crc32(type(found).__name__.encode()) % 1000]
         return np.nan_to_num(np.concatenate([name, *arrays]).astype(float)[:100]).tolist()
+
+
+def _arrays_of(distribution: Any) -> list[NDArray[Any]]:
+    """Its numbers. A user's class need not declare them to JAX, and its attributes then serve."""
+
+    def is_distribution(part: Any) -> bool:
+        return isinstance(part, Distribution) and part is not distribution
+
+    parts = jax.tree.leaves(distribution, is_distribution)
+    parts = parts or jax.tree.leaves(vars(distribution), is_distribution)
+    nested = (_arrays_of(part) for part in parts if is_distribution(part))
+    own = [np.ravel(part) for part in parts if isinstance(part, jax.Array | np.ndarray | float)]
+    return own + [array for arrays in nested for array in arrays]
 
 
 def _mean(distribution: Any, key: Array) -> Array:

@@ -16,14 +16,14 @@ from pbayes.experiments.sweeps.runner import run_sweep
 from pbayes.experiments.sweeps.spec import read_spec
 from pbayes.report.page import write_page
 from pbayes.report.sections import Report, Section, Table
-from pbayes.report.sweep_figures import setting_plot, shown
+from pbayes.report.sweep_figures import SHARES, setting_plot, shown
 
 _MOST_ROWS_IN_A_TERMINAL = 60
 _MOST_ROWS_ON_A_PAGE = 500
 _METHODS = {
     "patches": "Patch learning",
     "bayesian": "The Bayesian model",
-    "estimator": "Classifiers",
+    "estimator": "Estimators",
     "voting": "Voting",
 }
 _BASELINES = {
@@ -191,8 +191,10 @@ def _means_table(results: SweepResults, means: pd.DataFrame, signed: bool = Fals
 
     def cell(metric: str, mean: float, error: float) -> str:
         form = (
-            ".2%" if metric in ("error", *_BASELINES) else ".3f" if metric == "log_loss" else ".3g"
+            ".2%" if metric in (*SHARES, *_BASELINES) else ".3f" if metric == "log_loss" else ".3g"
         )
+        if metric in ("rmse", "crps") and abs(mean) >= 100:
+            form = ",.0f"
         text = "" if pd.isna(mean) else f"{mean:{'+' if signed else ''}{form}}"
         return text if pd.isna(error) or metric in _BASELINES else f"{text} ± {error:{form}}"
 

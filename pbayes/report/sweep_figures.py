@@ -10,10 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pbayes.experiments.sweeps.results import METRICS, SweepResults
+from pbayes.experiments.sweeps.results import METRICS, OF_A_REGRESSOR, SweepResults
 from pbayes.report.plots import COLOURS, plot_with_band
 from pbayes.report.sections import Plot, shortened
 
+#: The metrics that are shown in percent.
+SHARES = ("error", "coverage")
 _CURVES = ("train_size", "n_clusters")
 _MOST_DATA_SETS = 16
 _MOST_NAMED = 20
@@ -23,6 +25,9 @@ def shown(results: SweepResults) -> dict[str, str]:
     """The metrics that are plotted and printed, with their titles: the main ones, and any extra."""
     usual = {*results.grid, *METRICS[results.method], "kl_noise", "converged"}
     titles = {"error": "Error", "log_loss": "Log loss", "kl": "KL", "seconds": "Seconds"}
+    if OF_A_REGRESSOR.keys() <= set(results.table):
+        usual = {*results.grid, *OF_A_REGRESSOR, "kl_noise", "converged"}
+        titles |= {"rmse": "RMSE", "crps": "CRPS", "coverage": "90% coverage"}
     names = [name for name in results.table if name in titles or name not in usual]
     return {name: titles.get(name, name) for name in names}
 
@@ -53,7 +58,8 @@ def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure
     panels = [(means, metric, title) for metric, title in shown(results).items()]
     if setting not in ("data", curve):
         first = shortened(results.grid[setting][0], 20)
-        panels.append((results.compare(setting, by=by), "error", f"Error less that of {first}"))
+        _, metric, title = panels[0]
+        panels.append((results.compare(setting, by=by), metric, f"{title} less that of {first}"))
 
     names, labels = results.grid["data"][:_MOST_DATA_SETS], results.grid[setting]
     figure.set_size_inches(max(9, 2.6 * len(panels)), 0.6 + 2.4 * len(names))
@@ -67,7 +73,7 @@ def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure
             else:
                 _draw_points(axes, own, metric, setting, [name] if setting == "data" else labels)
                 axes.tick_params(labelleft=axes is row[0] and setting != "data")
-            if metric == "error":
+            if metric in SHARES:
                 (axes.yaxis if curve else axes.xaxis).set_major_formatter(PercentFormatter(1))
             if metric in ("kl", "seconds") and (own[metric] > 0).all():
                 (axes.set_yscale if curve else axes.set_xscale)("log")

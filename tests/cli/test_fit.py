@@ -76,8 +76,8 @@ BAD_TABLES = {
     "ragged": (b"a,y\n1,u\n2,v,w\n3,u\n", "line 3"),
     "truncated": (b'a,y\n1,u\n2,"v', "cut|quote"),
     "one class": (b"a,y\nk,u\nl,u\n", "only one class"),
-    "quantity": (
-        b"a,y\n" + b"".join(b"k,%d\n" % i for i in range(3000)),
+    "ids": (
+        b"a,y\n" + b"".join(b"k,id%d\n" % i for i in range(3000)),
         "3,000 different.*--target",
     ),
 }

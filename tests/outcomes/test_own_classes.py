@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
@@ -185,3 +186,15 @@ def test_any_likelihood_keeps_a_base_that_is_right_and_mends_one_that_is_not(gra
 def test_a_fit_checks_the_likelihood():
     with pytest.raises(InputError, match=r"add up to 1.*BayesianPatchRegressor"):
         classifier(Poisson()).fit(X, RNG.choice([0, 3, 7], 900))
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_a_numpyro_distribution_serves_the_classifier(tmp_path):
+    rows, grades = {"a": ["x", "y"] * 100}, [0, 2, 1, 2, 0, 1, 0, 2] * 25
+    binomial = pbayes.sampler.from_distribution(lambda s, _: dist.Binomial(2, logits=s[0]))
+    settings = {"n_sweeps": 30, "n_chains": 1, "random_state": 0}
+    model = pbayes.BayesianPatchClassifier(4, likelihood=binomial, **settings).fit(rows, grades)
+    expected = np.array([[49, 14, 1], [1, 14, 49]]) / 64
+    model.model_.save(tmp_path / "model.json")
+    for each in (model, pbayes.load(tmp_path / "model.json", likelihood=binomial)):
+        np.testing.assert_allclose(each.predict_proba({"a": ["x", "y"]}), expected, atol=0.03)

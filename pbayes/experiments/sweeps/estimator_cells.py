@@ -1,4 +1,4 @@
-"""Any classifier as the cells of a sweep, which are fitted one at a time."""
+"""Any classifier or regressor as the cells of a sweep, which are fitted one at a time."""
 
 import warnings
 from collections.abc import Hashable, Mapping
@@ -12,15 +12,16 @@ from sklearn.base import clone
 from pbayes import exact
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, PbayesWarning
-from pbayes.estimators.base import BasePatchClassifier
+from pbayes.estimators.base import BasePatchClassifier, PatchEstimator
 from pbayes.exact.approximations import approximate
 from pbayes.exact.posterior import joint_posterior
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
 from pbayes.experiments.sweeps.metrics import Extras
-from pbayes.experiments.sweeps.splits import Splits
-from pbayes.outcomes import scoring
+from pbayes.experiments.sweeps.splits import RowSplits
+from pbayes.outcomes.classes import Classes
 from pbayes.tables.labels import match_labels
+from pbayes.tools.baselines import fit_rival
 
 #: Settings that change how an estimator approximates its model, and not the model.
 _OF_INFERENCE = ("approximation", "estimate", "order", "n_sweeps", "n_chains", "n_draws", "spread")
@@ -51,7 +52,7 @@ class EstimatorProblem:
         The categories of an ordered target, which an ordinal likelihood needs.
     """
 
-    splits: Splits
+    splits: RowSplits
     features: pd.DataFrame
     class_order: list[Any] | None
     estimator: Any
@@ -78,25 +79,33 @@ class EstimatorProblem:
         estimator = self._set_up(settings.pop("estimator", self.estimator), settings, split)
         # Cells have the same model if they differ only in how they approximate it.
         model_key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
-        X_train, X_test = (self._features(estimator, rows) for rows in (split.train, split.test))
-        labels = self.splits.labels
+        labels, outcome = self.splits.labels, self.splits.outcome
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
             with Stopwatch() as watch:
                 if approximation == "exact":
                     model = self._average(estimator, model_key, split)
                 else:
-                    model = self._fit(estimator, approximation, X_train, split)
-            on_train, proba = self._predict(model, X_train), self._predict(model, X_test)
+                    model = self._fit(estimator, approximation, split)
+            on_train, on_test = (
+                outcome.forecast(
+                    model, self._features(estimator, rows), labels[rows], **self._base(rows)
+                )
+                for rows in (split.train, split.test)
+            )
+            predicted = outcome.predicted(on_test)
             found = {"seconds": getattr(model, "seconds", watch.seconds)}
             if "kl" in self.extras.measured:
-                found |= self._distance(estimator, model_key, proba, split)
+                found |= self._distance(estimator, model_key, predicted, split)
 
-        for prefix, rows, table in (("", split.test, proba), ("train_", split.train, on_train)):
-            found[f"{prefix}error"] = scoring.mistakes(table, labels[rows]).mean()
-            found[f"{prefix}log_loss"] = scoring.log_losses(table, labels[rows]).mean()
+        for prefix, rows, forecast in (
+            ("", split.test, on_test),
+            ("train_", split.train, on_train),
+        ):
+            metrics = outcome.metrics(forecast, labels[rows], np.ones(len(rows)))
+            found |= {prefix + name: mean for name, (mean, _) in metrics.items()}
         sizes = {"n_train": len(split.train), "n_test": len(split.test)}
-        return found | sizes | self.extras.score(labels[split.test], proba)
+        return found | sizes | self.extras.score(labels[split.test], predicted)
 
     def _set_up(self, estimator: Any, settings: Mapping[str, Any], split: _SharedSplit) -> Any:
         """Return a clone with a cell's settings, and with its seed wherever none is set.
@@ -110,44 +119,38 @@ class EstimatorProblem:
             if name.rpartition("__")[2] == "random_state" and (value is None or split.reseed)
         ]
         estimator.set_params(**dict.fromkeys(unseeded, split.seed))
-        if isinstance(estimator, BasePatchClassifier):
-            given, classes = estimator.get_params(), self.splits.classes
+        given = estimator.get_params()
+        if isinstance(estimator, PatchEstimator):
+            estimator.set_params(column_types=self.splits.types | dict(given["column_types"] or {}))
+        if isinstance(estimator, BasePatchClassifier) and isinstance(self.splits.outcome, Classes):
+            classes = self.splits.outcome.classes
             order = self.class_order if given["classes"] is None else given["classes"]
             if order is not None and given.get("likelihood") is not None:
                 positions, _ = match_labels(order, classes)
                 classes = classes[positions[positions >= 0]]
-            types = self.splits.types | dict(given["column_types"] or {})
-            estimator.set_params(classes=classes, column_types=types)
+            estimator.set_params(classes=classes)
         return estimator
 
     def _features(self, estimator: Any, rows: Integers) -> Any:
-        is_ours = isinstance(estimator, BasePatchClassifier)
+        is_ours = isinstance(estimator, PatchEstimator)
         return self.splits.frame.take(rows) if is_ours else self.features.iloc[rows]
 
     def _y(self, rows: Integers) -> Any:
-        return self.splits.classes[self.splits.labels[rows]]
+        return self.splits.outcome.decode(self.splits.labels[rows])
 
-    def _fit(self, estimator: Any, approximation: Any, X: Any, split: _SharedSplit) -> Any:
-        y = self._y(split.train)
+    def _base(self, rows: Integers) -> dict[str, Floats]:
+        return {} if self.splits.offset is None else {"offset": self.splits.offset[rows]}
+
+    def _fit(self, estimator: Any, approximation: Any, split: _SharedSplit) -> Any:
+        X, y = self._features(estimator, split.train), self._y(split.train)
         if approximation != "sequential":
             posterior = joint_posterior(estimator, X, y)
             return approximate(posterior, approximation, random_state=split.seed)
         try:
-            return estimator.fit(X, y)
+            weight, base = np.ones(len(y)), self._base(split.train)
+            return fit_rival(estimator, self.splits.outcome, X, y, weight, **base)
         except (TypeError, ValueError) as error:
             raise InputError(f"{type(estimator).__name__} cannot be fitted: {error}") from error
-
-    def _predict(self, model: Any, X: Any) -> Floats:
-        """A column for every class. One that the training rows lack gets no probability."""
-        classes = self.splits.classes
-        known = getattr(model, "classes_", classes)
-        if hasattr(model, "predict_proba"):
-            found = model.predict_proba(X)
-        else:
-            found = np.asarray(model.predict(X))[:, None] == known
-        proba = np.zeros((len(found), len(classes)))
-        proba[:, match_labels(known, classes)[0]] = found
-        return proba
 
     def _average(self, estimator: Any, key: Hashable, split: _SharedSplit) -> exact.Average:
         """The exact average of an estimator's model, which is sampled once for all who share it."""
@@ -156,14 +159,18 @@ class EstimatorProblem:
             usual = {name: defaults[name] for name in _OF_INFERENCE if name in defaults}
             plain = clone(estimator).set_params(**usual)
             X, y = self._features(plain, split.train), self._y(split.train)
-            split.averages[key] = exact.average(plain, X, y, random_state=split.seed)
+            split.averages[key] = exact.average(
+                plain, X, y, random_state=split.seed, **self._base(split.train)
+            )
         return split.averages[key]
 
     def _distance(
-        self, estimator: Any, key: Hashable, proba: Floats, split: _SharedSplit
+        self, estimator: Any, key: Hashable, predicted: Floats, split: _SharedSplit
     ) -> dict[str, Any]:
         if self.extras.reference is not None:
             estimator, key = self._set_up(self.extras.reference, {}, split), "reference"
         average = self._average(estimator, key, split)
-        distance = average.compare(self._features(estimator, split.test), proba)
+        distance = average.compare(
+            self._features(estimator, split.test), predicted, **self._base(split.test)
+        )
         return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}

@@ -1,4 +1,4 @@
-"""What a spec may ask to have measured on a classifier's test rows, beyond the usual."""
+"""What a spec may ask to have measured on an estimator's test rows, beyond the usual."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from pbayes.errors import InputError, check_choice
 from pbayes.experiments.sweeps.choices import checked_labels, is_list, name_of, own
 from pbayes.experiments.sweeps.grid import plain
 
-Metric = Callable[[Integers, Floats], Any]
+Metric = Callable[[Any, Floats], Any]
 
 
 def brier(labels: Integers, proba: Floats) -> float:
@@ -35,7 +35,7 @@ class Extras(NamedTuple):
     Attributes
     ----------
     functions
-        Those that are functions of the test rows' classes and probabilities, by name.
+        Those that are functions of the test rows' outcomes and predictions, by name.
     measured
         The names of the others: "kl" from the exact average, and the "seconds" of a fit.
     reference
@@ -58,16 +58,17 @@ class Extras(NamedTuple):
         given = {**self.functions, "kl": self.reference}
         return {name: own(name, x).digest for name, x in given.items() if x not in (brier, None)}
 
-    def score(self, labels: Integers, proba: Floats) -> dict[str, float]:
+    def score(self, y: Any, predicted: Floats) -> dict[str, float]:
         """The value of each function."""
         scores = {}
         for name, function in self.functions.items():
             try:
-                scores[name] = float(function(labels, proba))
+                scores[name] = float(function(y, predicted))
             except Exception as error:  # the user's code can raise anything
                 raise InputError(
                     f"The metric {name!r} failed with {error!r}. It is given the rows' classes as "
-                    "numbers from 0 and a table of probabilities, and must give one number."
+                    "numbers from 0 and a table of probabilities, or else their amounts and the "
+                    "predicted means, and must give one number."
                 ) from error
         return scores
 

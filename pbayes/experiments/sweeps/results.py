@@ -21,6 +21,10 @@ REPEATS = ("seed", "fold")
 _OF_A_CLASSIFIER = {"n_train": "int", "n_test": "int"} | dict.fromkeys(
     ("error", "log_loss", "train_error", "train_log_loss"), "float"
 )
+#: What a regressor's cells give in place of their method's `METRICS`.
+OF_A_REGRESSOR = {"n_train": "int", "n_test": "int"} | dict.fromkeys(
+    ("rmse", "crps", "coverage", "train_rmse", "train_crps", "train_coverage"), "float"
+)
 #: What each cell gives, by method, with the name of its NumPy type. Floats are averaged.
 METRICS = {
     "patches": _OF_A_CLASSIFIER,

@@ -40,16 +40,18 @@ class Source:
     Attributes
     ----------
     form
-        "table" for features and a class, "opinions" for voters and a label, or "answers" for a
+        "table" for features and a target, "opinions" for voters and a label, or "answers" for a
         crowd, whose frame has the columns item, voter, answer and label.
     target
-        The column of classes, if the spec names one.
+        The column of outcomes, if the spec names one.
     types
         "nominal", "numeric" or "ignore", for the columns whose type the spec sets.
     voters, classes
         As the spec lists them, if it does.
     table
         The table that the frame is a view of.
+    exposure
+        The column that multiplies a regressor's mean, if the spec names one.
     """
 
     name: str
@@ -60,10 +62,12 @@ class Source:
     voters: list[str]
     classes: list[str]
     table: Any
+    exposure: str | None = None
 
     def digest(self) -> str:
         """A hash of the cells and of their roles. A file's path and layout do not count."""
         roles = [self.form, self.target, self.types, self.voters, self.classes]
+        roles += [self.exposure] if self.exposure else []
         digest = hashlib.sha256(json.dumps(roles, sort_keys=True).encode())
         for name in self.frame.names:
             values = self.frame[name]
@@ -95,17 +99,24 @@ def read_source(entry: Any, folder: Path, forms: Forms, key: str) -> Source:
         names = _texts(entry.get(role, []))
         return [find_column(frame.names, name, f"{key}.{role}") for name in names]
 
-    target = columns("target")
-    if len(target) > 1:
-        raise InputError(f"{key}.target: name one column. For another, add a data set.")
+    def column(role: str) -> str | None:
+        if len(names := columns(role)) > 1:
+            raise InputError(f"{key}.{role}: name one column. For another, add a data set.")
+        return next(iter(names), None)
+
+    target, exposure = column("target"), column("exposure")
     types: dict[str, str] = {}
     for kind in _TYPES:
-        for column in columns(kind):
-            if types.setdefault(column, kind) != kind or column in target:
-                raise InputError(f"{key}.{kind}: {column!r} has another role too. Choose one.")
+        for typed in columns(kind):
+            if types.setdefault(typed, kind) != kind or typed == target:
+                raise InputError(f"{key}.{kind}: {typed!r} has another role too. Choose one.")
     name, classes = str(entry.get("name", name)), _texts(entry.get("classes", []))
-    voters = columns("voters")
-    return Source(name, form, frame, next(iter(target), None), types, voters, classes, table)
+    if exposure is not None:
+        target = target or [name for name in frame.names if name != exposure][-1]
+        if exposure == target:
+            raise InputError(f"{key}.exposure: {exposure!r} is the target too. Choose one role.")
+        types.setdefault(exposure, "ignore")
+    return Source(name, form, frame, target, types, columns("voters"), classes, table, exposure)
 
 
 def _with_labels(table: Any, entry: Mapping[str, Any], folder: Path) -> pd.DataFrame:
@@ -148,7 +159,7 @@ def _texts(given: Any) -> list[str]:
 
 
 def labelled_table(source: Source) -> tuple[Frame, Any, dict[str, str]]:
-    """The rows that have a class, their classes, and column types that leave out the target."""
+    """The rows that have an outcome, those outcomes, and column types that leave out the target."""
     frame, target = source.frame, source.target or source.frame.names[-1]
     rows = labelled_rows(frame[target], target, len(frame.names), source.name)
     if target in source.types:

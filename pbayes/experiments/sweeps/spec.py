@@ -9,7 +9,8 @@ from typing import Any
 
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.base import BasePatchClassifier
-from pbayes.experiments.sweeps import classifiers, patch_cells, voting_cells
+from pbayes.estimators.regressor import BayesianPatchRegressor
+from pbayes.experiments.sweeps import estimators, patch_cells, voting_cells
 from pbayes.experiments.sweeps.choices import (
     Setting,
     at_key,
@@ -21,8 +22,8 @@ from pbayes.experiments.sweeps.choices import (
     whole_number,
 )
 from pbayes.experiments.sweeps.grid import CellByCell, Choice, Grid, StackedCells, plain
-from pbayes.experiments.sweeps.metrics import Extras, read_extras
-from pbayes.experiments.sweeps.results import METRICS, Manifest
+from pbayes.experiments.sweeps.metrics import Extras, brier, read_extras
+from pbayes.experiments.sweeps.results import METRICS, OF_A_REGRESSOR, Manifest
 from pbayes.experiments.sweeps.sources import read_source
 
 MOST_CELLS = 5_000_000
@@ -88,8 +89,10 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         name = one_of(METRICS)(content["method"]).value
     _check_places(content, name)
     axes = read_axes(content, name)
-    extras = _read_extras(content, name, taken={"data", *axes, *METRICS[name]})
-    forms = voting_cells.FORMS if name == "voting" else classifiers.FORMS
+    is_regression = estimators.is_regression(name, content.get("grid", {}))
+    metrics = OF_A_REGRESSOR if is_regression else METRICS[name]
+    extras = _read_extras(content, name, is_regression, taken={"data", *axes, *metrics})
+    forms = voting_cells.FORMS if name == "voting" else estimators.FORMS
 
     entries = content["data"] if is_list(content["data"]) else [content["data"]]
     if (size := Grid(axes).size * len(entries)) > MOST_CELLS:
@@ -106,30 +109,36 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
             if name == "voting":
                 problems.append(voting_cells.load(source, Grid(axes)))
             else:
-                problems.append(classifiers.load(name, source, Grid(axes), extras))
+                problems.append(estimators.load(name, source, Grid(axes), extras, is_regression))
         data.append(Choice(source.name, len(data), source.digest()))
     with at_key("data"):
         axes = {"data": checked_labels(data)} | axes
-    return Spec(name, Grid(axes), problems, METRICS[name] | extras.types, extras.digests)
+    return Spec(name, Grid(axes), problems, metrics | extras.types, extras.digests)
 
 
 def _settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting], list[str]]:
     """The settings that get an axis, and the names of all that the method has."""
     if method == "voting":
         return voting_cells.SETTINGS, list(voting_cells.SETTINGS)
-    return classifiers.settings(method, given)
+    return estimators.settings(method, given)
 
 
-def _read_extras(content: Mapping[str, Any], method: str, taken: set[str]) -> Extras:
+def _read_extras(
+    content: Mapping[str, Any], method: str, is_regression: bool, taken: set[str]
+) -> Extras:
     reference = content.get("reference")
     with at_key("metrics"):
         if method == "voting" and "metrics" in content:
             raise InputError("They are for classifiers, and a vote gives no probabilities.")
         extras = read_extras(content.get("metrics", []), reference, taken)
+        if is_regression and brier in extras.functions.values():
+            raise InputError("The Brier score is for classes, and these cells are regressors.")
     with at_key("reference"):
         if reference is not None and "kl" not in extras.measured:
             raise InputError('It serves only the metric "kl". Add that to metrics.')
-        if not isinstance(reference, BasePatchClassifier | None):
+        if is_regression and not isinstance(reference, BayesianPatchRegressor | None):
+            raise InputError("Give a BayesianPatchRegressor, from Python.")
+        if not (is_regression or isinstance(reference, BasePatchClassifier | None)):
             raise InputError("Give a PatchClassifier or a BayesianPatchClassifier, from Python.")
     return extras
 
