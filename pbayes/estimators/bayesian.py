@@ -163,6 +163,10 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
             self.model_ = replace(self.model_, spread=_checked_spread(params["spread"]))
         return super().set_params(**params)
 
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        _checked_spread(self.spread)
+
     def _training_set(self, X: Any, y: Any, sample_weight: Any, base: Any) -> TrainingSet:
         self._check_settings()
         data = training_set(

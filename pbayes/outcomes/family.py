@@ -141,19 +141,6 @@ class AmountFamily(Amounts):
         """The same family, with one spread for all rows."""
         return replace(self, heteroscedastic=False)
 
-    def likeliest_parameters(
-        self, start: Floats, scores: Floats, y: Floats, weight: Any = 1.0
-    ) -> Floats:
-        """The spread and the shapes at their posterior mode, given the scores and the outcomes."""
-        from scipy.optimize import minimize
-
-        def loss(parameters: Floats) -> float:
-            log_likelihood = (weight * self.log_density(start, scores, parameters, y)).sum()
-            return float(parameters @ parameters / 2 - log_likelihood)
-
-        first = np.zeros(self.n_parameters)
-        return minimize(loss, first, method="Powell", tol=1e-4).x if len(first) else first
-
     def scale(self, score: int) -> Scale:
         """The mean's own, and a factor on the spread."""
         return Scale(self.names[1], multiplies=True) if score else self.mean_scale

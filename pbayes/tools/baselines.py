@@ -28,6 +28,7 @@ from pbayes.outcomes.normal import Normal
 from pbayes.outcomes.scoring import forecast_of_amounts
 from pbayes.tables.encoding import encode, n_codes
 from pbayes.tables.frames import Frame
+from pbayes.tools.compaction import likeliest_parameters
 
 
 def naive_bayes(train: TrainingSet, test: Frame) -> NDArray[np.float64]:
@@ -73,7 +74,7 @@ def linear_model(train: TrainingSet, test: Frame, y: Floats, offset: Floats | No
     def scores(rows: Any) -> Floats:
         return family.origin + family.unit * (rows @ model.coef_ + model.intercept_)[:, None]
 
-    parameters = family.likeliest_parameters(start, scores(design), train.labels, train.weight)
+    parameters = likeliest_parameters(family, start, scores(design), train.labels, train.weight)
     new_scores, generator = scores(held_out), np.random.default_rng(0)
 
     def sample(rows: Integers, n_draws: int) -> Floats:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.utils.validation import check_is_fitted
 
 from pbayes._arrays import Floats, Integers
@@ -28,6 +29,7 @@ from pbayes.model.conditions import (
 from pbayes.model.matching import Masks
 from pbayes.model.patches import make_patches
 from pbayes.model.score_model import ScoreModel
+from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.distance import distance
 from pbayes.patches.compaction import Candidates, Teacher, Terms, choose_patches, fit_patches
 from pbayes.tables.constraints import Constraints
@@ -173,7 +175,20 @@ def _parameters(
         draw = generator.integers(len(scores), size=scores.shape[1])
         outcomes.append(simulated[draw, np.arange(scores.shape[1])])
     y, scores = np.concatenate(outcomes).astype(float).ravel(), small._scorer(rows)
-    return small.outcome.likeliest_parameters(start, scores, y)
+    return likeliest_parameters(small.outcome, start, scores, y)
+
+
+def likeliest_parameters(
+    outcome: Outcome, start: Floats, scores: Floats, y: Floats, weight: Any = 1.0
+) -> Floats:
+    """Return the likelihood's parameters at their posterior mode, given scores and outcomes."""
+
+    def loss(parameters: Floats) -> float:
+        log_likelihood = (weight * outcome.log_density(start, scores, parameters, y)).sum()
+        return float(parameters @ parameters / 2 - log_likelihood)
+
+    first = np.zeros(outcome.n_parameters)
+    return minimize(loss, first, method="Powell", tol=1e-4).x if len(first) else first
 
 
 def _terms(
