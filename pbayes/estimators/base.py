@@ -42,11 +42,21 @@ class PatchEstimator(BaseEstimator):
         dialect: str = "sqlite",
         *,
         ids: Sequence[str] = (),
+        offset: str | None = None,
+        exposure: str | None = None,
         threshold: Any = None,
         reasons: int = 0,
     ) -> str:
         """A query that gives the predictions. See `PatchModel.to_sql`."""
-        return self._fitted().to_sql(table, dialect, ids=ids, threshold=threshold, reasons=reasons)
+        return self._fitted().to_sql(
+            table,
+            dialect,
+            ids=ids,
+            offset=offset,
+            exposure=exposure,
+            threshold=threshold,
+            reasons=reasons,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as JSON, atomically. `pbayes.load` reads it back."""
