@@ -242,5 +242,5 @@ def estimator_for(
 
     if task.offset_column:  # it is a feature too only if it is given a type
         types = {task.offset_column.name: "ignore"} | types
-    settings = {"column_types": types, "random_state": seed, "verbose": verbose}
+    settings: dict[str, Any] = {"column_types": types, "random_state": seed, "verbose": verbose}
     return BayesianPatchRegressor(task.likelihood, **sampler, **sequence, **settings)

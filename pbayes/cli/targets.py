@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pbayes._arrays import Floats
+from pbayes.cli.output import note
 from pbayes.cli.reading import split_target
 from pbayes.errors import InputError, check_choice, counted, listed, warn
 from pbayes.model.offsets import OffsetColumn
@@ -22,6 +23,8 @@ from pbayes.tables.values import Values, factorize
 CLASSES = "classes"
 #: However few the rows, so many different numbers may be classes.
 _FEW_NUMBERS = 20
+#: With more numbers than this as classes, a command says what else they could be.
+_FEW_GRADES = 3
 
 
 class Task(NamedTuple):
@@ -34,7 +37,7 @@ class Task(NamedTuple):
     offset_column: OffsetColumn | None = None
 
     @property
-    def base(self) -> dict[str, Floats]:
+    def base(self) -> dict[str, Any]:
         """The offsets as a keyword argument, if there are any."""
         column = self.offset_column
         return {} if column is None else {"offset": column.read(as_frame(self.X))}
@@ -76,6 +79,8 @@ def read_task(
         likelihood = check_choice("likelihood", likelihood, [CLASSES, *FAMILIES])
     elif column or not (needs_classes or _are_classes(values)):
         likelihood = _suitable_likelihood(_as_amounts(y, values).to_numpy(), column)
+    elif not needs_classes and np.isfinite(values.numbers).sum() > _FEW_GRADES:
+        note(f"{y.name!r} is taken as classes. For an amount or a count, give --likelihood.")
     if likelihood in (None, CLASSES):
         if column:
             raise InputError("--offset and --exposure are for an amount or a count, not classes.")

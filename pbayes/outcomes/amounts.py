@@ -122,7 +122,7 @@ class Amounts(Outcome):
 
     def describe(self, prediction: Any, proba: Any, score: int, name: Callable[[Any], str]) -> str:
         """The mean."""
-        return f"The mean is {name(self.in_words(prediction))}."
+        return f"In the mean, {name(self.in_words(prediction))}."
 
     def in_words(self, prediction: Any) -> str:
         """The mean to four digits."""

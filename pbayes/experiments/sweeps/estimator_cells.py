@@ -138,7 +138,7 @@ class EstimatorProblem:
     def _y(self, rows: Integers) -> Any:
         return self.splits.outcome.decode(self.splits.labels[rows])
 
-    def _base(self, rows: Integers) -> dict[str, Floats]:
+    def _base(self, rows: Integers) -> dict[str, Any]:
         return {} if self.splits.offset is None else {"offset": self.splits.offset[rows]}
 
     def _fit(self, estimator: Any, approximation: Any, split: _SharedSplit) -> Any:

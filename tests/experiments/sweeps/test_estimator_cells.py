@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 import pbayes
 from pbayes import InputError, PatchClassifier, exact
 from pbayes.conditions import Equals, single_values
-from pbayes.experiments.sweeps import classifiers
+from pbayes.experiments.sweeps import estimators
 from pbayes.experiments.sweeps.choices import read_axis
 from tests.experiments.sweeps.specs import patch_spec
 from tests.oracles import simulated
@@ -68,7 +68,7 @@ def test_the_bayesian_model():
     ],
 )
 def test_one_constraint_is_told_from_several(name, given, expected):
-    setting = classifiers.settings("bayesian", {name: given})[0][name]
+    setting = estimators.settings("bayesian", {name: given})[0][name]
     assert [choice.value for choice in read_axis(given, setting)] == expected
 
 
