@@ -10,19 +10,17 @@ from rich.console import Console
 from rich.progress import Progress
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes._arviz import to_arviz
 from pbayes._convergence import diagnose
 from pbayes._seeds import as_seed
-from pbayes.errors import InputError, check_integer
+from pbayes.errors import check_integer
 from pbayes.estimators.arviz_export import TrainingWeights, draws_to_arviz
 from pbayes.estimators.base import PatchEstimator
 from pbayes.estimators.bayesian_diagnostics import disagreement, on_watched_rows, warn_of_doubts
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_kernel, list_posterior
-from pbayes.estimators.training import TrainingSet, row_outcomes
+from pbayes.estimators.training import TrainingSet
 from pbayes.sampler.chains import Chains
 from pbayes.sampler.kernel import Kernel
-from pbayes.tables.labels import as_weights
 
 
 class BayesianEstimator(PatchEstimator):
@@ -79,16 +77,8 @@ class BayesianEstimator(PatchEstimator):
 
     def _to_arviz(self, X: Any, base: Any, y: Any, sample_weight: Any) -> Any:
         check_is_fitted(self)
-        if X is None:
-            if y is not None:
-                raise InputError("y is given without X. Give both.")
-            return to_arviz(self._trace)
-        frame, start = self.model_._inputs(self._aligned(X, y=y), base)
-        encoded = None if y is None else self.model_.outcome.encode(row_outcomes(y, frame.n_rows))
-        if sample_weight is None and y is not None and self._weights:
-            sample_weight = self._weights.if_those_of(y)
-        weight = as_weights(sample_weight, frame.n_rows)
-        return draws_to_arviz(self.model_, self._trace, (frame, start), encoded, weight)
+        rows = (None if X is None else self._aligned(X, y=y), y, sample_weight, base)
+        return draws_to_arviz(self.model_, self._trace, rows, self._weights)
 
 
 @contextmanager

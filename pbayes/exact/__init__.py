@@ -8,6 +8,7 @@ from pbayes.exact.enumeration import Enumeration, enumerate_lists
 from pbayes.exact.joint import joint_model
 from pbayes.exact.lists import list_model
 from pbayes.exact.patch import PatchDraws, patch_model, sample_patches
+from pbayes.exact.posterior import JointPosterior
 from pbayes.outcomes.distance import Distance
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Diagnostics",
     "Distance",
     "Enumeration",
+    "JointPosterior",
     "PatchDraws",
     "average",
     "enumerate_lists",

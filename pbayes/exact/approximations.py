@@ -12,6 +12,7 @@ import optax
 from arviz_stats.base import array_stats
 from jaxtyping import Array
 from numpy.typing import NDArray
+from numpyro.distributions import Distribution
 from numpyro.infer import Trace_ELBO
 from numpyro.infer.autoguide import AutoGuide, AutoLaplaceApproximation
 from scipy.special import softmax
@@ -25,8 +26,10 @@ from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.filtering import filter_patches
 from pbayes.exact.gaussians import Gaussian
 from pbayes.exact.guides import check_guide, fit_guide
-from pbayes.exact.posterior import JointModel, JointPosterior
-from pbayes.exact.priors import log_concave_scale
+from pbayes.exact.joint_arrays import JointModel
+from pbayes.exact.own_methods import call_method, draws_from, is_own_method
+from pbayes.exact.posterior import JointPosterior
+from pbayes.exact.priors import PatchPriors, log_concave_scale
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.tables import limits
 
@@ -37,21 +40,25 @@ _N_STEPS, _N_STEPS_FULL_RANK = 2_000, 300
 N_IMPORTANCE_DRAWS, _IMPORTANCE_CHUNK = 2_000, 100
 
 
+class UnsuitedError(InputError):
+    """A built-in approximation does not exist for this posterior, although others may."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Approximation(PosteriorDraws):
     """An approximate posterior, from `Average.approximate`.
 
     Two numbers judge it as a proposal for importance sampling of all of θ. Predictions can be good
-    where they are bad. Both are NaN for a guide that is a single point.
+    where they are bad. Both are NaN without a density: for a single point, or for bare draws.
 
     Attributes
     ----------
     classes
         The class labels, in the order of the columns of `predict_proba`.
     method
-        Its name, or the name of the guide.
+        Its name, or that of the guide or function.
     theta
-        4,000 draws by patches, over which it averages its predictions.
+        Draws by patches, over which it averages its predictions: 4,000, or those given.
     pareto_k
         The shape of the importance weights' tail, after Yao et al. (2018), "Yes, but did it work?",
         https://arxiv.org/abs/1802.02538. Below 0.7, the weights could correct the approximation.
@@ -60,13 +67,13 @@ class Approximation(PosteriorDraws):
         The effective sample size of those 2,000 weights, (Σ w)² / Σ w². It is 2,000 for an exact
         fit, and near 1 where a single draw outweighs the rest.
     losses
-        Minus the ELBO at each step, up to a constant. It is empty for "adf" and "laplace".
+        Minus the ELBO at each step, up to a constant. It is empty where none was climbed.
     seconds
         The wall time of the fit and the draws, without compilation.
     """
 
     method: str
-    theta: NDArray[np.float32]
+    theta: NDArray[np.floating]
     pareto_k: float
     losses: Floats
     seconds: float
@@ -89,6 +96,15 @@ class _FittedGuide(NamedTuple):
     params: dict[str, Array]
 
 
+class _Found(NamedTuple):
+    """θ as chains by draws by patches, the losses, any log importance weights, and the time."""
+
+    theta: NDArray[Any]
+    losses: Any
+    log_weights: Floats | None
+    seconds: float
+
+
 def approximate(
     posterior: JointPosterior,
     method: Any,
@@ -99,13 +115,55 @@ def approximate(
 ) -> Approximation:
     """Return an approximation, given the arguments of `Average.approximate`, without sampling."""
     _check_settings(method, n_steps, optimizer)
-    if isinstance(method, type) and issubclass(method, AutoGuide):
-        method = method(posterior.joint.model)
     name = method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+    seed, seconds, is_built_in = as_seed(random_state), 0.0, isinstance(method, str)
+    if isinstance(method, np.ndarray | jax.Array):
+        name = "draws"
+    elif is_own_method(method):
+        with Stopwatch() as watch:
+            method = call_method(method, name, posterior, seed)
+        seconds = watch.seconds
+    if isinstance(method, Distribution) or not (is_built_in or callable(method)):
+        if n_steps is not None or optimizer is not None:
+            raise InputError(f"There is no guide to fit in {name}: give no n_steps or optimizer.")
+        found = _of_own_result(posterior, method, name, seed)
+    else:
+        found = _of_a_guide(posterior._joint, method, name, seed, n_steps, optimizer)
+    pareto_k, ess = _judge_weights(found.log_weights)
+    return Approximation(
+        method=name,
+        theta=found.theta.reshape(-1, posterior.n_patches),
+        pareto_k=pareto_k,
+        importance_ess=ess,
+        losses=np.asarray(found.losses),
+        seconds=seconds + found.seconds,
+        **vars(posterior._given_by({"theta": found.theta})),
+    )
 
+
+def _of_own_result(posterior: JointPosterior, result: Any, name: str, seed: int) -> _Found:
+    """Return a user's draws, or those of a user's distribution."""
+    with Stopwatch() as watch:
+        theta = draws_from(result, name, posterior.n_patches, seed, _N_DRAWS)
+    log_weights = None
+    if isinstance(result, Distribution) and isinstance(posterior._joint.prior, PatchPriors):
+        some = theta[0, :N_IMPORTANCE_DRAWS]
+        of_own = np.reshape(result.log_prob(some), (len(some), -1)).sum(axis=1, dtype=float)
+        with computing(float64=True):
+            exact = jax.lax.map(posterior.log_density, some, batch_size=_IMPORTANCE_CHUNK)
+            log_weights = np.asarray(exact) - of_own if np.ptp(some, axis=0).any() else None
+    return _Found(theta, (), log_weights, watch.seconds)
+
+
+def _of_a_guide(
+    joint: JointModel, method: Any, name: str, seed: int, n_steps: int | None, optimizer: Any
+) -> _Found:
+    """Fit a built-in method or a guide, and return its draws."""
+    if isinstance(method, type) and issubclass(method, AutoGuide):
+        method = method(joint.model)
     with computing(float64=True):
-        joint = jax.device_put(posterior.joint)
-        fit_key, importance_key = jax.random.split(jax.random.key(as_seed(random_state)))
+        joint = jax.device_put(joint)
+        fit_key, importance_key = jax.random.split(jax.random.key(seed))
         if not isinstance(method, str):
             check_guide(method, joint)
         if isinstance(method, AutoLaplaceApproximation):  # which as a guide is only the mode
@@ -119,17 +177,8 @@ def approximate(
                 f"The fit of {name} is not finite. A guide must draw only what the prior allows, "
                 "and an optimizer may need a smaller rate."
             )
-        is_point = not np.ptp(theta, axis=0).any()
-        pareto_k, ess = (np.nan, np.nan) if is_point else _judge_weights(fit, importance_key)
-    return Approximation(
-        method=name,
-        theta=theta,
-        pareto_k=pareto_k,
-        importance_ess=ess,
-        losses=losses,
-        seconds=watch.seconds,
-        **vars(posterior.given_by({"theta": theta[None]})),
-    )
+        log_weights = _log_weights(fit, importance_key) if np.ptp(theta, axis=0).any() else None
+    return _Found(theta[None], losses, log_weights, watch.seconds)
 
 
 def _check_settings(method: Any, n_steps: int | None, optimizer: Any) -> None:
@@ -137,8 +186,11 @@ def _check_settings(method: Any, n_steps: int | None, optimizer: Any) -> None:
         check_choice("approximation", method, METHODS)
         if method in ("adf", "laplace") and (n_steps is not None or optimizer is not None):
             raise InputError(f"{method!r} does not climb the ELBO: give no n_steps or optimizer.")
-    elif not callable(method):
-        raise InputError(f"method must be {listed(METHODS)} or a NumPyro guide, not {method!r}.")
+    elif not (callable(method) or isinstance(method, np.ndarray | jax.Array)):
+        raise InputError(
+            f"method must be {listed(METHODS)}, a NumPyro guide, an array of draws of θ, or a "
+            f"function of a posterior and a seed, not {method!r}."
+        )
     if n_steps is not None:
         check_integer("n_steps", n_steps, 1)
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
@@ -168,7 +220,7 @@ def _fit(
     elif found := _laplace(joint, method):
         gaussian = found
     else:
-        raise InputError(
+        raise UnsuitedError(
             "There is no Laplace approximation: no smooth peak of the posterior was found, as "
             "happens under a prior with a corner or a funnel. Try 'mean-field'."
         )
@@ -179,7 +231,7 @@ def _fit(
 
 def _filtered(joint: JointModel) -> Gaussian:
     if (prior_scale := log_concave_scale(joint.prior)) is None:
-        raise InputError(
+        raise UnsuitedError(
             "'adf' needs a log-concave prior for each patch, such as a Beta or a normal one, and "
             "not a mixture, a heavy tail or a hierarchy. Try 'mean-field'."
         )
@@ -199,12 +251,18 @@ def _laplace(joint: JointModel, method: str) -> Gaussian | None:
     return gaussian if gaussian and np.isfinite(gaussian.scale).all() else None
 
 
-def _judge_weights(fit: _FittedGuide, key: Array) -> tuple[float, float]:
-    """Return Pareto's k and the effective sample size of the guide's importance weights."""
-    # The ELBO of a single draw is the logarithm of its importance weight.
+def _log_weights(fit: _FittedGuide, key: Array) -> Floats:
+    """Return the logarithm of the importance weight of each of some new draws: its own ELBO."""
     losses = jax.vmap(lambda key: Trace_ELBO().loss(key, fit.params, fit.model, fit.guide))
     keys = jax.random.split(key, N_IMPORTANCE_DRAWS).reshape(-1, _IMPORTANCE_CHUNK)
-    weights = softmax(-np.concatenate([losses(chunk) for chunk in keys]))
+    return -np.concatenate([losses(chunk) for chunk in keys])
+
+
+def _judge_weights(log_weights: Floats | None) -> tuple[float, float]:
+    """Return Pareto's k and the effective sample size of importance weights, if there are any."""
+    if log_weights is None:
+        return np.nan, np.nan
+    weights = softmax(log_weights)
     ess = float(1 / np.sum(weights**2))
     if np.quantile(weights, 0.9) == 0:  # Even the tail underflows, so no shape can be fitted to it.
         return np.inf, ess

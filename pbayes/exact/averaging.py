@@ -4,20 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from pbayes._arrays import Floats
 from pbayes._convergence import Diagnostics
 from pbayes._seeds import as_seed
 from pbayes.errors import InputError, check_integer
 from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import Approximation, approximate
+from pbayes.exact.comparison import compare
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.list_average import sample_list_posterior
 from pbayes.exact.nuts import DRAWS_PER_ROUND, N_CHAINS, sample_joint_posterior
 from pbayes.exact.posterior import JointPosterior, joint_posterior
-from pbayes.outcomes.amounts import numbers_by_row
-from pbayes.outcomes.distance import Distance, distance, unrounded
-from pbayes.tables.frames import as_frame
-from pbayes.tables.probabilities import read_probabilities
+from pbayes.outcomes.distance import Distance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +38,7 @@ class Average(PosteriorDraws):
 
     model: Callable[..., None]
     diagnostics: Diagnostics
-    _joint: JointPosterior | None = field(default=None, kw_only=True)
+    _posterior: JointPosterior | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         return f"<Average of {self._outcome}. {self.diagnostics}>"
@@ -48,6 +47,33 @@ class Average(PosteriorDraws):
     def converged(self) -> bool:
         """Whether the diagnostics became good within the budget."""
         return self.diagnostics.converged
+
+    @property
+    def posterior(self) -> JointPosterior:
+        """The posterior of a `PatchClassifier`'s θ, with the arrays that it is made of."""
+        if self._posterior is None:
+            raise InputError(
+                "Only the average of a PatchClassifier has a fixed vector θ, to approximate or to "
+                "give a density. Here the patches themselves are unknown. Their density is that of "
+                "the NumPyro model in .model, or the estimator's kernel(X, y).log_density. To "
+                "measure any predictions, or draws of them, use compare."
+            )
+        return self._posterior
+
+    def log_density(self, theta: Any) -> Any:
+        """Return the log prior plus the log likelihood of a `PatchClassifier`'s θ, in plain JAX.
+
+        θ has a number for each of ``posterior.n_patches``, in the order of the fit's ``patches``.
+        Under ``jit``, ``grad`` or ``vmap`` the precision is the caller's, and otherwise float64.
+        """
+        return self.posterior.log_density(theta)
+
+    def proba_given(self, thetas: Any, X: Any, base_proba: Any = None) -> Floats:
+        """Return the probabilities under draws of θ, as draws by rows by classes, for `compare`.
+
+        ``thetas`` is draws by patches. An axis of chains in front is kept.
+        """
+        return self.posterior.proba_given(thetas, X, base_proba)
 
     def compare(
         self,
@@ -60,16 +86,19 @@ class Average(PosteriorDraws):
     ) -> Distance:
         """Return how far anyone's predictions for the rows of ``X`` are from the average.
 
-        ``proba`` has a column for each of `classes`, or for an amount each row's mean. A frame is
-        matched by its names and index.
+        Parameters
+        ----------
+        proba
+            Predictions have a column for each of `classes`, or for an amount each row's mean. A
+            frame is matched by its names and index. Draws of them have one more axis in front, or
+            two for chains and draws, and give coverage too. Keep draws in the order in which they
+            were sampled, from which their own Monte Carlo error is estimated. An `Approximation`,
+            another `Average` or a fitted model of this package stands for its own predictions,
+            with its draws if it has any.
+        sample_weight
+            How often each of these rows counts.
         """
-        frame = as_frame(X)
-        by_chain = self._mean_by_chain(X, base_proba if offset is None else offset)
-        if self.classes is None:
-            other = numbers_by_row(proba, frame, "The prediction")[:, None]
-        else:
-            other = unrounded(read_probabilities(proba, frame, self.classes, "proba"), by_chain)
-        return distance(self._outcome, by_chain, other, sample_weight)
+        return compare(self, X, proba, sample_weight, base_proba if offset is None else offset)
 
     def approximate(
         self,
@@ -85,20 +114,18 @@ class Average(PosteriorDraws):
         ----------
         method
             "adf", "laplace", "mean-field", "full-rank", or a NumPyro guide for `model`: a function
-            without arguments, an autoguide, or an autoguide's class.
+            without arguments, an autoguide, or an autoguide's class. Or any method of your own, as
+            a function of `posterior` and a seed. That returns draws of θ, with the patches on the
+            last axis, a NumPyro distribution of θ, or a guide. Draws or a distribution that you
+            already have may also be given as they are.
         n_steps, optimizer
             For "mean-field", "full-rank" and guides: how many steps to take on the ELBO, and with
             which optax optimizer. The default is Adam, at a rate that decays to zero.
         random_state
             The seed of those steps, and of the approximation's draws.
         """
-        if self._joint is None:
-            raise InputError(
-                "Only the average of a PatchClassifier can be approximated: a list of patches that "
-                "is itself unknown has no gradient. To measure other probabilities, use compare."
-            )
         return approximate(
-            self._joint, method, n_steps=n_steps, optimizer=optimizer, random_state=random_state
+            self.posterior, method, n_steps=n_steps, optimizer=optimizer, random_state=random_state
         )
 
 
@@ -143,7 +170,7 @@ def average(
     if isinstance(estimator, PatchClassifier):
         joint = joint_posterior(estimator, *rows, prior)
         draws, diagnostics = sample_joint_posterior(joint, seed, max_draws)
-        return Average(model=joint.model, diagnostics=diagnostics, _joint=joint, **vars(draws))
+        return Average(model=joint.model, diagnostics=diagnostics, _posterior=joint, **vars(draws))
     if not isinstance(estimator, BayesianEstimator):
         raise InputError(f"average takes a patch estimator, not {type(estimator).__name__}.")
     if prior is not None:

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pbayes.exact.posterior import JointModel
+from pbayes.exact.joint_arrays import JointModel
 from pbayes.patches._fast.logarithms import log_sigmoids
 from pbayes.patches.likelihood import PerPatch
 

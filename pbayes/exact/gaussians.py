@@ -18,7 +18,7 @@ from numpyro.infer import SVI, Trace_ELBO, init_to_feasible
 from numpyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal
 
 from pbayes._jax import pytree
-from pbayes.exact.posterior import JointModel, Vector
+from pbayes.exact.joint_arrays import JointModel, Vector
 from pbayes.patches.projection import minimise
 
 _MOST_LBFGS_STEPS = 2_000
@@ -127,5 +127,6 @@ def draw_theta(joint: JointModel, gaussian: Gaussian, key: Array, n_draws: int) 
     """Return draws by patches, in antithetic pairs of z and −z, whose errors largely cancel."""
     z = jax.random.normal(key, (n_draws // 2, len(gaussian.mean)))
     unknowns = jax.vmap(gaussian.at)(z)
-    unknowns = jnp.concatenate([unknowns, 2 * gaussian.mean - unknowns])
+    # A pair stays together, so that the means of consecutive draws show the error that is left.
+    unknowns = jnp.stack([unknowns, 2 * gaussian.mean - unknowns], axis=1).reshape(n_draws, -1)
     return jax.vmap(joint.sites)(unknowns)["theta"].astype(jnp.float32)

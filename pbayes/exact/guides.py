@@ -11,7 +11,7 @@ from numpyro.infer import Predictive
 
 from pbayes.errors import InputError, listed
 from pbayes.exact.gaussians import N_PARTICLES, decaying_adam, maximise_elbo
-from pbayes.exact.posterior import JointModel, latent_sites
+from pbayes.exact.joint_arrays import JointModel, latent_sites
 
 
 def check_guide(guide: Callable[[], Any], joint: JointModel) -> None:
@@ -19,7 +19,10 @@ def check_guide(guide: Callable[[], Any], joint: JointModel) -> None:
     shapes = jax.eval_shape(lambda: {n: s["value"] for n, s in latent_sites(joint.model).items()})
     wanted = {name: value.shape for name, value in shapes.items()}
     needs = " and ".join(f"{name!r} of shape {shape}" for name, shape in wanted.items())
-    advice = f"A guide for average.model takes no arguments, and samples {needs}."
+    advice = (
+        f"A guide for average.model takes no arguments, and samples {needs}. Any other method is "
+        "a function of two arguments, the posterior and a seed."
+    )
     try:
         sites = latent_sites(guide)
     except Exception as error:  # the guide is the user's code, and may raise anything

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
+from jaxtyping import Array
 
 from pbayes.errors import check_integer
 from pbayes.exact.sites import observe, sample_thetas
@@ -42,8 +43,13 @@ def joint_model(
     """
     n_classes = check_integer("n_classes", n_classes, 2)
     theta = sample_thetas(prior, len(condition))
+    scores = patch_scores(theta, covers, condition, target, n_classes)
+    observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)
+
+
+def patch_scores(theta: Array, covers: Any, condition: Any, target: Any, n_classes: int) -> Array:
+    """Return the sum of θ over the patches that fire, as rows by classes."""
     effects = jnp.zeros((jnp.shape(covers)[1], n_classes), theta.dtype)
     effects = effects.at[jnp.asarray(condition), jnp.asarray(target)].add(theta)
     # By default a GPU multiplies float32 as TF32, which keeps three digits of each θ.
-    scores = jnp.matmul(jnp.asarray(covers, theta.dtype), effects, precision="highest")
-    observe(dist.Categorical(logits=scores if start is None else start + scores), labels, weight)
+    return jnp.matmul(jnp.asarray(covers, theta.dtype), effects, precision="highest")

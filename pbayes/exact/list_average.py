@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pbayes._arrays import Floats
 from pbayes._convergence import Diagnostics, Round, sample_until_converged
+from pbayes.estimators.arviz_export import TrainingWeights
 from pbayes.estimators.bayesian_base import BayesianEstimator
 from pbayes.estimators.bayesian_diagnostics import on_watched_rows
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.lists import bound_list_model, posterior_of
-from pbayes.model.score_model import ScoreModel
 from pbayes.sampler.chains import Chains
 
 _N_CHAINS, _DRAWS_PER_ROUND = 4, 100
@@ -47,15 +46,9 @@ def sample_list_posterior(
     )
     sampled = PosteriorDraws(
         getattr(data.outcome, "classes", None),
-        _outcome=data.outcome,
-        _draws=model_from_draws(draws, posterior, data),
-        _expected_given=_expected_given,
+        _scores=model_from_draws(draws, posterior, data),
+        _weights=TrainingWeights.of(*rows[1:3]),
         _variables=trace_of(draws, posterior),
     )
     model = partial(bound_list_model, as_given, y=whole.labels)
     return sampled, replace(diagnostics, acceptance=chains.acceptance), model
-
-
-def _expected_given(fitted: ScoreModel[Any], X: Any, base_proba: Any) -> Iterator[Floats]:
-    for _, expected in fitted._expected_by_draw(*fitted._inputs(X, base_proba)):
-        yield expected.reshape(_N_CHAINS, -1, *expected.shape[1:])

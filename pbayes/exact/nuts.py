@@ -20,7 +20,8 @@ from pbayes._convergence import Diagnostics, Round, sample_until_converged, watc
 from pbayes._jax import computing
 from pbayes.errors import InputError
 from pbayes.exact.draws import PosteriorDraws
-from pbayes.exact.posterior import JointModel, JointPosterior
+from pbayes.exact.joint_arrays import JointModel
+from pbayes.exact.posterior import JointPosterior
 from pbayes.exact.priors import PatchPriors, log_concave_scale, tabulate, through_quantiles
 from pbayes.exact.whitening import Rescaling, Whitening, whitening
 
@@ -43,11 +44,11 @@ def sample_joint_posterior(
     round_size = N_CHAINS * DRAWS_PER_ROUND
     with computing(float64=True):
         (sites, statistics), diagnostics = sample_until_converged(
-            _rounds(posterior.joint, guess, seed),
+            _rounds(posterior._joint, guess, seed),
             most_rounds=max_draws // round_size,
             fewest_rounds=_FEWEST_DRAWS // round_size,
         )
-    return replace(posterior.given_by(sites), _statistics=statistics), diagnostics
+    return replace(posterior._given_by(sites), _statistics=statistics), diagnostics
 
 
 def _rounds(joint: JointModel, guess: Floats, seed: int) -> Iterator[Round]:

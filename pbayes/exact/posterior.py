@@ -1,164 +1,192 @@
 """The joint posterior that a `PatchClassifier` stands for, ready to be sampled or approximated."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
-from jaxtyping import Array, Float
-from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
-from numpyro.infer.util import constrain_fn, potential_energy
+from jaxtyping import Array
 from scipy.special import expit
 from sklearn.base import clone
 
-from pbayes._arrays import Floats, bucket, padded
-from pbayes._jax import pytree, static
-from pbayes.errors import InputError
+from pbayes._arrays import Floats, Integers
+from pbayes._jax import eager_float64
+from pbayes.errors import InputError, counted
+from pbayes.estimators.arviz_export import TrainingWeights, check_size
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import next_batch
-from pbayes.exact.draws import PosteriorDraws
-from pbayes.exact.joint import joint_model
+from pbayes.exact.draws import PosteriorDraws, summarise
+from pbayes.exact.joint import patch_scores
+from pbayes.exact.joint_arrays import JointModel
 from pbayes.exact.priors import PatchPriors
 from pbayes.exact.sites import is_hierarchical
 from pbayes.model.conditions import terms
 from pbayes.model.fitted import PatchModel
 from pbayes.model.matching import Masks
-from pbayes.outcomes.classes import softmax
+from pbayes.outcomes.classes import Classes
 from pbayes.patches.priors import as_prior
 from pbayes.tables import limits
-
-Vector = Float[Array, " unknowns"]
-
-
-@pytree
-class JointModel:
-    """The arguments of `joint_model`, which can pass through ``jit``.
-
-    Samplers and optimisers see the model's latent sites as one vector of unbounded unknowns.
-    """
-
-    covers: Any
-    condition: Any
-    target: Any
-    labels: Any
-    weight: Any
-    start: Any
-    prior: Any
-    n_classes: int = static()
-
-    @property
-    def model(self) -> Callable[..., None]:
-        """`joint_model` with these arguments bound. Call it with ``y=None`` to simulate."""
-        return partial(self._given, y=self.labels)
-
-    def _given(self, y: Any) -> None:
-        joint_model(**vars(replace(self, labels=y)))
-
-    def latent_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        """Return the shape of each latent site, once it has been carried over to the real line."""
-
-        def unbounded() -> dict[str, Array]:
-            sites = latent_sites(self.model)
-            for name, site in sites.items():
-                if site["fn"].support.is_discrete:
-                    raise InputError(
-                        f"The prior's site {name!r} is discrete, and has no gradient. Sum it out, "
-                        "as numpyro.distributions.Mixture does for a spike and a slab."
-                    )
-            return {
-                name: biject_to(site["fn"].support).inv(site["value"])
-                for name, site in sites.items()
-            }
-
-        return jax.eval_shape(unbounded)
-
-    def count_unknowns(self) -> int:
-        """Return the length of the vector of unknowns."""
-        return sum(site.size for site in self.latent_shapes().values())
-
-    def potential(self, unknowns: Vector) -> Array:
-        """Return minus the log of the posterior density, up to a constant."""
-        return potential_energy(self.model, (), {}, self._by_site(unknowns))
-
-    def sites(self, unknowns: Vector) -> dict[str, Array]:
-        """Return the value of ``theta``, and of a hierarchical prior's own sites."""
-        found = constrain_fn(self.model, (), {}, self._by_site(unknowns), return_deterministic=True)
-        return {name: value for name, value in found.items() if name != "alpha"}
-
-    def _by_site(self, unknowns: Vector) -> dict[str, Array]:
-        zeros = {name: jnp.zeros(site.shape) for name, site in self.latent_shapes().items()}
-        return ravel_pytree(zeros)[1](unknowns)
-
-    def merged(self) -> "JointModel":
-        """Return the same model on distinct rows, padded so that similar tables compile once."""
-        keys = np.column_stack([np.packbits(self.covers, axis=1), self.labels, self.start])
-        _, rows, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        size = bucket(len(rows), smallest=64, steps=4, shortest_step=64)
-        return replace(
-            self,
-            covers=padded(self.covers[rows], size, dtype=np.float64),
-            labels=padded(self.labels[rows], size, dtype=np.intp),
-            weight=padded(np.bincount(position.ravel(), self.weight), size),
-            start=padded(self.start[rows], size),
-        )
-
-    def proba(self, theta: Any, covers: Any, start: Floats) -> Floats:
-        """Return equation 4, in NumPy, as the leading axes of θ by rows by classes."""
-        by_draw = theta.reshape(-1, theta.shape[-1])
-        scores = np.zeros((self.n_classes, len(by_draw), len(covers)))
-        for target in np.unique(self.target):
-            own = self.target == target
-            scores[target] = by_draw[:, own] @ covers[:, self.condition[own]].T.astype(np.float64)
-        proba = softmax(np.moveaxis(scores, 0, -1) + start)
-        return proba.reshape(*theta.shape[:-1], *start.shape)
+from pbayes.tables.frames import Frame
 
 
-def latent_sites(model: Callable[[], Any]) -> dict[str, Any]:
-    """Run a NumPyro model or guide once, and return the sites that are drawn and not observed."""
-    trace = handlers.trace(handlers.seed(model, 0)).get_trace()
-    return {n: s for n, s in trace.items() if s["type"] == "sample" and not s["is_observed"]}
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class JointPosterior:
-    """A sequential fit's patches, with every θ unknown again.
+    """The posterior of all of a `PatchClassifier`'s patches at once, for methods of your own.
+
+    It is an average's ``posterior``, and what your own approximation is given. With θ a vector
+    over the patches, the score of class k on the training rows is
+    ``start[:, k] + covers @ (θ * (target == k))``, and P(class) ∝ exp(score). Equal rows are
+    merged, and counted in ``weight``.
 
     Attributes
     ----------
     sequential
-        The fit, which names the patches and reads new rows.
+        The paper's fit. Its ``patches`` are in the order of θ, and hold its own estimate of that.
     model
-        `joint_model` on the training rows as they came.
-    joint
-        The same posterior on merged rows.
+        The NumPyro model with its data bound: a function that needs no arguments.
     """
 
     sequential: PatchModel
     model: Callable[..., None]
-    joint: JointModel
+    _joint: JointModel
+    _weights: TrainingWeights | None
 
-    def given_by(self, sites: dict[str, Any]) -> PosteriorDraws:
+    def __repr__(self) -> str:
+        return f"<JointPosterior of {counted(self.n_patches, 'patch')}>"
+
+    @property
+    def n_patches(self) -> int:
+        """The length of θ."""
+        return len(self.target)
+
+    @property
+    def target(self) -> Integers:
+        """Each patch's class, as a position among the classes. With two, all have the same."""
+        return self.sequential.patches.target.copy()
+
+    @property
+    def covers(self) -> Floats:
+        """Rows by patches: 1 where the row meets the patch's condition, and elsewhere 0."""
+        return self._of_rows(self._joint.covers)[:, self._joint.condition]
+
+    @property
+    def labels(self) -> Integers:
+        """Each row's class, as a position among the classes."""
+        return self._of_rows(self._joint.labels)
+
+    @property
+    def weight(self) -> Floats:
+        """How often each row counts."""
+        return self._of_rows(self._joint.weight)
+
+    @property
+    def start(self) -> Floats:
+        """Rows by classes: the logarithms of ``base_proba``, or else zeros."""
+        return self._of_rows(self._joint.start)
+
+    def log_prior(self, theta: Any) -> Any:
+        """Return the log prior density of each θ, in JAX. The patches are on the last axis."""
+        return _log_prior(self._patch_priors(), self._checked(theta))
+
+    def log_density(self, theta: Any) -> Any:
+        """Return the log prior plus the weighted log likelihood of one vector θ.
+
+        It is a plain JAX function, for ``jit``, ``grad`` and ``vmap``, under which it has the
+        caller's precision. Called directly, it works in float64.
+        """
+        self._patch_priors()
+        if (theta := self._checked(theta)).ndim > 1:
+            raise InputError("log_density takes one vector θ. For several, use jax.vmap.")
+        return _log_density(self._joint, theta)
+
+    def proba_given(self, thetas: Any, X: Any, base_proba: Any = None) -> Floats:
+        """Return the probabilities under each θ, as the leading axes of θ by rows by classes."""
+        thetas = np.asarray(self._checked(thetas))
+        if not np.isfinite(thetas).all():
+            raise InputError("Some θ are not finite, so the method that drew them has failed.")
+        drawn = _DrawnThetas(self, thetas.reshape(-1, self.n_patches))
+        frame, start = drawn._inputs(X, base_proba)
+        check_size(start.size, "probabilities", len(drawn.theta))
+        proba = summarise(drawn, frame, start, lambda draws, _: draws)
+        return proba.reshape(*thetas.shape[:-1], *start.shape)
+
+    def _given_by(self, sites: dict[str, Any]) -> PosteriorDraws:
         """Return this posterior as given by draws of its sites, as chains by draws by anything."""
         return PosteriorDraws(
             self.sequential.classes,
-            _outcome=self.sequential.outcome,
-            _draws=sites["theta"],
-            _expected_given=self.proba_given,
+            _scores=_DrawnThetas(self, sites["theta"].reshape(-1, self.n_patches)),
             _variables=sites | {"alpha": expit(sites["theta"])},
+            _weights=self._weights,
         )
 
-    def proba_given(self, theta: Any, X: Any, base_proba: Any) -> Iterator[Floats]:
-        """Yield, for one block of rows after another, the leading axes of θ by rows by classes."""
-        frame, start = self.sequential._inputs(X, base_proba)
-        width = max(theta[..., 0].size * self.joint.n_classes, theta.shape[-1])
-        for rows, mask in Masks(self.sequential.conditions).chunks(frame, width):
-            yield self.joint.proba(theta, mask.T, start[rows])
+    def _of_rows(self, padded: Any) -> Any:
+        return padded[self._joint.weight > 0]
+
+    def _checked(self, theta: Any) -> Any:
+        """Return θ as an array that ends in the patches."""
+        try:
+            theta = theta if isinstance(theta, jax.Array) else np.asarray(theta, float)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"θ must be an array of numbers, not {type(theta).__name__}."
+            ) from None
+        if theta.shape[-1:] != (self.n_patches,):
+            raise InputError(
+                f"θ has shape {theta.shape}. Its last axis needs a number for each of "
+                f"{counted(self.n_patches, 'patch')}, in the order of posterior.sequential.patches."
+            )
+        return theta
+
+    def _patch_priors(self) -> PatchPriors:
+        if not isinstance(self._joint.prior, PatchPriors):
+            raise InputError(
+                "Under a hierarchical prior θ alone has no density in closed form, since the "
+                "prior's own sites are unknown too. Sample the NumPyro model in .model, as with "
+                "NUTS(average.model), and give its draws of 'theta' to proba_given."
+            )
+        return self._joint.prior
+
+
+@eager_float64
+def _log_prior(prior: PatchPriors, theta: Any) -> Array:
+    return prior.log_density(jnp.asarray(theta, float))
+
+
+@eager_float64
+@jax.jit
+def _log_density(joint: JointModel, theta: Array) -> Array:
+    """`joint_model` without its NumPyro statements, which would join a model that called this."""
+    theta = theta.astype(float)
+    scores = patch_scores(theta, joint.covers, joint.condition, joint.target, joint.n_classes)
+    by_row = jnp.take_along_axis(jax.nn.log_softmax(joint.start + scores), joint.labels[:, None], 1)
+    return joint.prior.log_density(theta).sum() + (joint.weight * by_row[:, 0]).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class _DrawnThetas:
+    """Draws by patches, as `pbayes.estimators.arviz_export.DrawnScores`."""
+
+    posterior: JointPosterior
+    theta: Any
+
+    @property
+    def outcome(self) -> Classes:
+        return self.posterior.sequential.outcome
+
+    @property
+    def parameters(self) -> Floats:
+        return np.empty((len(self.theta), 0))
+
+    def _inputs(self, X: Any, base: Any) -> tuple[Frame, Floats]:
+        return self.posterior.sequential._inputs(X, base)
+
+    def _scores_by_draw(self, frame: Frame) -> Iterator[tuple[slice, Floats]]:
+        width = max(len(self.theta) * self.outcome.n_outputs, self.posterior.n_patches)
+        for rows, mask in Masks(self.posterior.sequential.conditions).chunks(frame, width):
+            yield rows, self.posterior._joint.scores(self.theta, mask.T)
 
 
 def joint_posterior(
@@ -191,7 +219,7 @@ def joint_posterior(
         prior=prior,
         n_classes=len(model.classes),
     )
-    return JointPosterior(model, joint.model, joint.merged())
+    return JointPosterior(model, joint.model, joint.merged(), TrainingWeights.of(y, sample_weight))
 
 
 def _check_size(n_rows: int, model: PatchModel) -> None:

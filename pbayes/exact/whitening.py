@@ -20,7 +20,7 @@ import numpy as np
 
 from pbayes._arrays import Floats
 from pbayes._jax import pytree
-from pbayes.exact.posterior import JointModel
+from pbayes.exact.joint_arrays import JointModel
 
 #: Beyond this many directions over the conditions, the prior alone gives the scale.
 _MOST_DIRECTIONS = 512

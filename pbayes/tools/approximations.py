@@ -9,20 +9,18 @@ import pandas as pd
 from sklearn.base import clone
 
 from pbayes import exact
-from pbayes._arrays import Floats
 from pbayes.errors import InputError
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.model.fitted import PatchModel
 from pbayes.outcomes import scoring
-from pbayes.outcomes.distance import distance, unrounded
 from pbayes.tables.frames import as_frame
 from pbayes.tables.labels import as_weights, match_labels
 from pbayes.tables.probabilities import read_probabilities
 from pbayes.tools.holdout import Part
 
 SEQUENTIAL, EXACT = "sequential", "exact"
-_MEASURES = ["kl", "mean_gap", "gap", "agreement", "log_loss"]
+_MEASURES = ["kl", "mean_gap", "gap", "agreement", "log_loss", "coverage", "width_ratio", "noise"]
 _OF_THE_FIT = ["pareto_k", "importance_ess", "seconds"]
 
 
@@ -33,9 +31,10 @@ class Comparison:
     Attributes
     ----------
     methods
-        A row for each: its ``kl``, ``mean_gap``, ``gap`` and ``agreement`` with the exact average,
-        its ``log_loss``, ``pareto_k``, ``importance_ess`` and ``seconds``. What does not apply is
-        NaN. The last row is the average itself, with the distance of Monte Carlo error alone.
+        A row for each: its ``kl``, ``mean_gap``, ``gap``, ``agreement``, ``coverage``,
+        ``width_ratio`` and ``noise`` beside the exact average, its ``log_loss``, ``pareto_k``,
+        ``importance_ess`` and ``seconds``. What does not apply is NaN. The last row is the average
+        itself, with the distance of Monte Carlo error alone.
     skipped
         Why a method could not be used, by its name.
     """
@@ -77,11 +76,13 @@ def compare_approximations(
         average = exact.average(
             estimator, **train._asdict(), random_state=seed, max_draws=max_draws
         )
-    by_chain = average._mean_by_chain(frame, base)
 
-    def measured(proba: Floats) -> dict[str, float]:
+    def measured(candidate: Any) -> dict[str, float]:
+        """Return the measures of probabilities, or of a posterior with its draws."""
+        found = average.compare(frame, candidate, sample_weight=weight, base_proba=base)
+        is_array = isinstance(candidate, np.ndarray)
+        proba = candidate if is_array else candidate.predict_proba(frame, base)
         loss = scoring.mean_log_loss(proba, labels, labelled) if labelled.any() else np.nan
-        found = distance(sequential.outcome, by_chain, unrounded(proba, by_chain), weight)
         return vars(found) | {"log_loss": loss}
 
     rows, skipped = {SEQUENTIAL: measured(own) | {"seconds": sequential_watch.seconds}}, {}
@@ -92,14 +93,14 @@ def compare_approximations(
         except InputError as error:  # the others' results are worth having
             skipped[method] = str(error)
             continue
-        rows[method] = measured(fitted.predict_proba(frame, base))
-        rows[method] |= {name: getattr(fitted, name) for name in _OF_THE_FIT}
+        rows[method] = measured(fitted) | {name: getattr(fitted, name) for name in _OF_THE_FIT}
     rows |= {name: measured(proba) for name, proba in others.items()}
-    itself = measured(by_chain.mean(axis=0))
+    itself = measured(average.predict_proba(frame, base))
     rows[EXACT] = {
         "kl": itself["noise"],
         "mean_gap": itself["mean_gap_noise"],
         "log_loss": itself["log_loss"],
+        "noise": itself["noise"],
         "seconds": exact_watch.seconds,
     }
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="method"), _MEASURES + _OF_THE_FIT)

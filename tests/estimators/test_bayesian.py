@@ -304,6 +304,11 @@ def test_the_exact_average_converges_and_is_the_plain_one(fitted, table):
     assert average.compare(X, fitted.predict_proba(X)).kl < 1e-4
     draws = average.to_arviz(X[:5]).posterior["probability"]
     np.testing.assert_allclose(draws.mean(["chain", "draw"]), average.predict_proba(X[:5]))
+    assert average.compare(X, fitted).coverage == pytest.approx(0.9, abs=0.06)
+    expected = elpd(fitted.to_arviz(X[:50], y=y[:50]))
+    assert elpd(average.to_arviz(X[:50], y=y[:50])) == pytest.approx(expected, abs=0.5)
+    with pytest.raises(InputError, match=r"kernel\(X, y\).log_density"):
+        average.log_density([0.0])
 
 
 def test_a_pair_finds_levels_that_act_only_behind_a_gate():

@@ -178,7 +178,11 @@ def test_the_exact_average_measures_means(fitted):
     distance = average.compare(X, fitted.predict(X) + 10)
     assert distance.mean_gap == pytest.approx(10, abs=0.2)
     assert distance.kl == pytest.approx(50 / np.var(Y), rel=0.05)
-    assert average.to_arviz(X[:3]).posterior["mean"].shape[2:] == (3,)
+    means = average.to_arviz(X[:3]).posterior["mean"].to_numpy()
+    ends = np.quantile(means, [0.05, 0.95], axis=(0, 1))
+    np.testing.assert_allclose(average.predict_interval(X[:3]), ends)
+    shrunk = average.compare(X[:3], (means + means.mean(axis=(0, 1))) / 2)
+    assert (shrunk.coverage, shrunk.width_ratio) == pytest.approx((0.59, 0.5), abs=0.05)
 
 
 def test_a_constant_is_predicted_as_it_is():
