@@ -115,11 +115,15 @@ class _Student:
         """The `signs` of each parent with each term added, or NaN where that is forbidden."""
         of_parent = self.signs(parents)[:, None]
         signs = np.where(of_parent * self._sign < 0, np.nan, np.sign(of_parent + self._sign))
-        if self._may_interact:
-            terms = range(len(self._sign))
-            signs[~np.array([[self._may_interact((*p, t)) for t in terms] for p in parents])] = (
+        for of_terms, parent in zip(signs, parents, strict=True):
+            # A second threshold on the same side says nothing, and would evade `_hides_a_gap`.
+            of_terms[np.isin(self._side, [side for side in self._side[list(parent)] if side])] = (
                 np.nan
             )
+            if self._may_interact:
+                of_terms[[not self._may_interact((*parent, t)) for t in range(len(of_terms))]] = (
+                    np.nan
+                )
         return signs
 
     def _predict(self, theta: Floats) -> Floats:

@@ -8,6 +8,7 @@ from scipy.special import log_softmax, rel_entr
 import pbayes
 from pbayes import InputError, PatchClassifier
 from pbayes.conditions import And, AtLeast, Equals
+from pbayes.model.conditions import terms
 from pbayes.outcomes.classes import Classes
 from pbayes.patches.compaction import RIDGE, Candidates, Teacher, choose_patches, fit_patches
 from pbayes.tables.frames import as_frame
@@ -115,6 +116,15 @@ def test_no_rule_restates_another():
     model = pbayes.compact(PatchClassifier(2).fit(X, y), X, 12).model
     covers = [rows for rows in (each.covers(X) for each in model.conditions) if not rows.all()]
     assert np.abs(np.triu(np.corrcoef(covers), 1)).max() < 0.95
+
+
+def test_no_rule_has_a_threshold_that_its_other_one_implies():
+    rng = np.random.default_rng(0)
+    area = np.where(rng.random(1000) < 0.1, np.nan, rng.uniform(0, 100, 1000))
+    X, y = {"area": area}, 15 * rng.logistic(size=1000) < np.nan_to_num(area - 50)
+    model = pbayes.compact(PatchClassifier(n_bins=16).fit(X, y), X, 8).model
+    for condition in model.conditions:
+        assert len(set(map(type, terms(condition)))) == len(terms(condition))
 
 
 def test_bad_input():
