@@ -13,11 +13,9 @@ from pbayes.errors import InputError, check_choice, counted, listed, warn
 from pbayes.model.offsets import OffsetColumn
 from pbayes.outcomes.families import FAMILIES
 from pbayes.tables import limits
-from pbayes.tables.amounts import read_amount
 from pbayes.tables.frames import as_frame
-from pbayes.tables.labels import MOST_NUMBERED_CLASSES
+from pbayes.tables.labels import MOST_NUMBERED_CLASSES, check_one_unit
 from pbayes.tables.names import find_column
-from pbayes.tables.times import read_time
 from pbayes.tables.values import Values, factorize
 
 CLASSES = "classes"
@@ -140,15 +138,7 @@ def _as_amounts(y: pd.Series, values: Values) -> pd.Series:
             f"{listed([y[row]])}. Correct that, or name it with --missing to leave such rows out. "
             "For classes, give --likelihood classes."
         )
-    texts = values.distinct if isinstance(values.distinct, list) else []
-    units = {amount.unit for amount in map(read_amount, texts) if amount} - {""}
-    if len(units) > 1:
-        raise InputError(f"The target {y.name!r} mixes {listed(sorted(units))}. Convert it to one.")
-    if any(time and time[1] == "date" for time in map(read_time, texts)):
-        raise InputError(
-            f"The target {y.name!r} holds dates. Predict the time until each, or choose another "
-            "column with --target."
-        )
+    check_one_unit(values, f"The target {y.name!r}")
     return pd.Series(values.row_numbers, y.index, float, y.name)
 
 

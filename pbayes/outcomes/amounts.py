@@ -176,7 +176,8 @@ def read_offset(given: Any, rows: Frame) -> Floats:
     """One finite number for each row. None stands for zeros, and one number for all rows."""
     if given is None or np.isscalar(given):
         given = np.full(rows.n_rows, 0.0 if given is None else given)
-    return numbers_by_row(given, rows, "The offset", "An exposure of 0 has no logarithm.")
+    remedy = "Give a number for each row. An exposure of 0 has no logarithm."
+    return numbers_by_row(given, rows, "The offset", remedy)
 
 
 def numbers_by_row(given: Any, rows: Frame, what: str, remedy: str = "") -> Floats:

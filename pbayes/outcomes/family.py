@@ -22,6 +22,8 @@ from pbayes.tables.labels import as_numbers
 
 #: The spread stays above this many units, or rows that can be fitted exactly would shrink it to 0.
 SMALLEST_SPREAD = 1e-3
+#: Beyond this, squares overflow, and a model file would not hold the θ.
+_LARGEST_AMOUNT = 1e90
 #: The unit of the score of the spread, and that of a spread that all rows share, as logarithms.
 _UNIT_OF_SPREADS, _UNIT_OF_ONE_SPREAD = 1.0, 2.0
 
@@ -97,6 +99,7 @@ class AmountFamily(Amounts):
         numbers = as_numbers(y, "The target", "Drop those rows, or give them a value.")
         if numbers.ndim != 1:
             raise InputError(f"y should be a 1d array of numbers, but has shape {numbers.shape}.")
+        self._refuse(numbers, np.abs(numbers) > _LARGEST_AMOUNT, "smaller numbers; rescale them.")
         return numbers
 
     def _refuse(self, y: Floats, is_wrong: Any, allowed: str) -> None:

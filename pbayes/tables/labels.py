@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, counted, listed, warn
 from pbayes.tables import limits
+from pbayes.tables.amounts import read_amount
 from pbayes.tables.frames import as_array
+from pbayes.tables.times import read_time
 from pbayes.tables.values import Values, factorize, simplified, spell
 
 #: More different numbers than this are more likely amounts than classes.
@@ -62,7 +64,8 @@ def as_numbers(given: Any, what: str, remedy: str) -> Floats:
         raise InputError(f"Complex data not supported. {what} must hold real numbers.")
     numbers = np.asarray(cells, float) if cells.dtype.kind in "biuf" else None
     if numbers is None:
-        numbers = factorize(cells.ravel()).row_numbers.reshape(cells.shape)
+        check_one_unit(values := factorize(cells.ravel()), what)
+        numbers = values.row_numbers.reshape(cells.shape)
     if (is_wrong := ~np.isfinite(numbers)).any():
         first = tuple(np.argwhere(is_wrong)[0])
         text = spell(cells[first])
@@ -72,6 +75,16 @@ def as_numbers(given: Any, what: str, remedy: str) -> Floats:
             f"{counted(is_wrong.reshape(len(cells), -1).any(axis=1).sum(), 'row')} in all. {remedy}"
         )
     return numbers
+
+
+def check_one_unit(values: Values, what: str) -> None:
+    """Refuse dates and mixed currencies, which read as numbers but are no amounts of one thing."""
+    texts = values.distinct if isinstance(values.distinct, list) else []
+    units = {amount.unit for amount in map(read_amount, texts) if amount} - {""}
+    if len(units) > 1:
+        raise InputError(f"{what} mixes {listed(sorted(units))}. Convert it to one.")
+    if any(time and time[1] == "date" for time in map(read_time, texts)):
+        raise InputError(f"{what} holds dates. Give the time until each, or another column.")
 
 
 def find_classes(labels: NDArray[Any]) -> NDArray[Any]:

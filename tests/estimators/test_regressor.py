@@ -200,6 +200,8 @@ def test_a_constant_is_predicted_as_it_is():
         ("normal", None, "missing.*row 5"),
         ("normal", np.inf, "not a finite number, in row 5"),
         ("normal", "many", "'many', not a finite number, in row 5"),
+        ("normal", "2024-06-01", "holds dates"),
+        ("gamma", 1e200, "smaller numbers.*row 5"),
         ("gaussian", 1, "Unknown likelihood"),
         (pbayes.sampler.Softmax(), 1, "from_distribution"),
         (from_distribution(lambda scores, _: dist.LogNormal(scores[0])), -2, "-2.0 in row 5"),
