@@ -123,9 +123,11 @@ class Scorecard:
         if self.is_mean_of_draws:
             yield "The total is the mean score of a model that averages its draws' predictions."
         if self.mean_gap is not None:
+            places = 4 if self.points_to_double else self.decimals + 1
             yield (
                 "On the given rows the card's predictions differ from the model's by "
-                f"{self.mean_gap:.4f} on average, and by at most {self.largest_gap:.4f}."
+                f"{self.mean_gap:,.{places}f} on average, and by at most "
+                f"{self.largest_gap:,.{places}f}."
             )
         if self.is_mean_of_draws and self.entries[-1].kind == "conjunction":
             yield "For a short card, use pbayes.compact or 'pbayes fit --compact 30'."

@@ -13,7 +13,7 @@ from pbayes.model.explanations import RowExplanation
 from pbayes.model.score_model import ScoreModel
 from pbayes.outcomes.base import Scale
 from pbayes.report.plots import COLOURS, kept_apart, wrapped
-from pbayes.report.sections import Plot, Section, Table, shortened
+from pbayes.report.sections import Plot, Section, Table, short, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,7 +81,7 @@ def importance_section(found: ByColumn | None) -> Section:
     plot = Plot(
         "importance", "The importance of each column", partial(_draw_bars, effects), caption
     )
-    pairs = [[p.first, p.second, f"{p.strength:.2f}"] for p in found.pairs[:_MOST_PAIRS]]
+    pairs = [[p.first, p.second, short(p.strength)] for p in found.pairs[:_MOST_PAIRS]]
     table = Table(["Acts together with", "", "Strength"], pairs, text_columns=2, terminal_rows=0)
     return Section("What matters", [f"The most important columns: {leading}.", plot, table])
 

@@ -144,10 +144,10 @@ def _with_content(sections: list[Section]) -> list[Section]:
 def short(number: float) -> str:
     """Write a number to three digits, without an exponent for ordinary sizes.
 
-    >>> [short(x) for x in (0.01234, 2.5, 1234.5, 3e9)]
-    ['0.0123', '2.5', '1,234', '3e+09']
+    >>> [short(x) for x in (0.01234, 2.5, 1234.5, 2.5e6, 3e9)]
+    ['0.0123', '2.5', '1,234', '2,500,000', '3e+09']
     """
-    return f"{number:,.0f}" if 100 <= abs(number) < 1e6 else f"{number:.3g}"
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
 
 
 def shortened(text: object, length: int) -> str:
