@@ -97,11 +97,11 @@ class _FittedGuide(NamedTuple):
 
 
 class _Found(NamedTuple):
-    """θ as chains by draws by patches, the losses, any log importance weights, and the time."""
+    """θ as chains by draws by patches, the losses, what gives importance weights, and the time."""
 
     theta: NDArray[Any]
     losses: Any
-    log_weights: Floats | None
+    log_weights: Callable[[], Floats] | None
     seconds: float
 
 
@@ -112,8 +112,12 @@ def approximate(
     n_steps: int | None = None,
     optimizer: Any = None,
     random_state: Any = 0,
+    judge: bool = True,
 ) -> Approximation:
-    """Return an approximation, given the arguments of `Average.approximate`, without sampling."""
+    """Return an approximation, given the arguments of `Average.approximate`, without sampling.
+
+    Without ``judge`` it is spared the importance weights, which may take longer than the fit.
+    """
     _check_settings(method, n_steps, optimizer)
     name = method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
     seed, seconds, is_built_in = as_seed(random_state), 0.0, isinstance(method, str)
@@ -129,7 +133,10 @@ def approximate(
         found = _of_own_result(posterior, method, name, seed)
     else:
         found = _of_a_guide(posterior._joint, method, name, seed, n_steps, optimizer)
-    pareto_k, ess = _judge_weights(found.log_weights)
+    pareto_k, ess = np.nan, np.nan
+    if judge and found.log_weights and np.ptp(found.theta, axis=1).any():
+        with computing(float64=True):
+            pareto_k, ess = _judge_weights(found.log_weights())
     return Approximation(
         method=name,
         theta=found.theta.reshape(-1, posterior.n_patches),
@@ -145,14 +152,15 @@ def _of_own_result(posterior: JointPosterior, result: Any, name: str, seed: int)
     """Return a user's draws, or those of a user's distribution."""
     with Stopwatch() as watch:
         theta = draws_from(result, name, posterior.n_patches, seed, _N_DRAWS)
-    log_weights = None
-    if isinstance(result, Distribution) and isinstance(posterior._joint.prior, PatchPriors):
+
+    def log_weights() -> Floats:
         some = theta[0, :N_IMPORTANCE_DRAWS]
-        of_own = np.reshape(result.log_prob(some), (len(some), -1)).sum(axis=1, dtype=float)
-        with computing(float64=True):
-            exact = jax.lax.map(posterior.log_density, some, batch_size=_IMPORTANCE_CHUNK)
-            log_weights = np.asarray(exact) - of_own if np.ptp(some, axis=0).any() else None
-    return _Found(theta, (), log_weights, watch.seconds)
+        exact = jax.lax.map(posterior.log_density, some, batch_size=_IMPORTANCE_CHUNK)
+        return np.asarray(exact - result.log_prob(some).reshape(len(some), -1).sum(axis=1))
+
+    is_fixed = isinstance(posterior._joint.prior, PatchPriors)  # or else θ alone has no density
+    has_densities = is_fixed and isinstance(result, Distribution)
+    return _Found(theta, (), log_weights if has_densities else None, watch.seconds)
 
 
 def _of_a_guide(
@@ -177,8 +185,7 @@ def _of_a_guide(
                 f"The fit of {name} is not finite. A guide must draw only what the prior allows, "
                 "and an optimizer may need a smaller rate."
             )
-        log_weights = _log_weights(fit, importance_key) if np.ptp(theta, axis=0).any() else None
-    return _Found(theta[None], losses, log_weights, watch.seconds)
+    return _Found(theta[None], losses, partial(_log_weights, fit, importance_key), watch.seconds)
 
 
 def _check_settings(method: Any, n_steps: int | None, optimizer: Any) -> None:
@@ -258,10 +265,8 @@ def _log_weights(fit: _FittedGuide, key: Array) -> Floats:
     return -np.concatenate([losses(chunk) for chunk in keys])
 
 
-def _judge_weights(log_weights: Floats | None) -> tuple[float, float]:
-    """Return Pareto's k and the effective sample size of importance weights, if there are any."""
-    if log_weights is None:
-        return np.nan, np.nan
+def _judge_weights(log_weights: Floats) -> tuple[float, float]:
+    """Return Pareto's k and the effective sample size of importance weights."""
     weights = softmax(log_weights)
     ess = float(1 / np.sum(weights**2))
     if np.quantile(weights, 0.9) == 0:  # Even the tail underflows, so no shape can be fitted to it.

@@ -45,7 +45,7 @@ class JointModel:
         return partial(self._given, y=self.labels)
 
     def _given(self, y: Any) -> None:
-        joint_model(**vars(replace(self, labels=y)))
+        joint_model(**vars(as_views(replace(self, labels=y))))
 
     def latent_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         """Return the shape of each latent site, once it has been carried over to the real line."""
@@ -107,6 +107,15 @@ class JointModel:
     def proba(self, theta: Any, covers: Any, start: Floats) -> Floats:
         """Return equation 4, with the axes of `scores`."""
         return softmax(start + self.scores(theta, covers))
+
+
+def as_views(tree: Any) -> Any:
+    """Return a pytree with a new view of each NumPy array, for use in either precision.
+
+    JAX remembers an array's conversion by its identity. After a caller's program in float32, it
+    would use that copy in float64 too, and fail.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)
 
 
 def latent_sites(model: Callable[[], Any]) -> dict[str, Any]:

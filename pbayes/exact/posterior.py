@@ -20,7 +20,7 @@ from pbayes.estimators.sequential import PatchClassifier
 from pbayes.estimators.training import next_batch
 from pbayes.exact.draws import PosteriorDraws, summarise
 from pbayes.exact.joint import patch_scores
-from pbayes.exact.joint_arrays import JointModel
+from pbayes.exact.joint_arrays import JointModel, as_views
 from pbayes.exact.priors import PatchPriors
 from pbayes.exact.sites import is_hierarchical
 from pbayes.model.conditions import terms
@@ -89,7 +89,7 @@ class JointPosterior:
 
     def log_prior(self, theta: Any) -> Any:
         """Return the log prior density of each θ, in JAX. The patches are on the last axis."""
-        return _log_prior(self._patch_priors(), self._checked(theta))
+        return _log_prior(*as_views((self._patch_priors(), self._checked(theta))))
 
     def log_density(self, theta: Any) -> Any:
         """Return the log prior plus the weighted log likelihood of one vector θ.
@@ -100,7 +100,7 @@ class JointPosterior:
         self._patch_priors()
         if (theta := self._checked(theta)).ndim > 1:
             raise InputError("log_density takes one vector θ. For several, use jax.vmap.")
-        return _log_density(self._joint, theta)
+        return _log_density(*as_views((self._joint, theta)))
 
     def proba_given(self, thetas: Any, X: Any, base_proba: Any = None) -> Floats:
         """Return the probabilities under each θ, as the leading axes of θ by rows by classes."""
@@ -151,8 +151,9 @@ class JointPosterior:
 
 
 @eager_float64
+@jax.jit
 def _log_prior(prior: PatchPriors, theta: Any) -> Array:
-    return prior.log_density(jnp.asarray(theta, float))
+    return prior.log_density(theta.astype(float))
 
 
 @eager_float64

@@ -20,8 +20,12 @@ def test_the_users_file_joins_the_report(cli, table):
     assert rows["file mine.csv"]["log_loss"] == pytest.approx(0.693147)
     assert rows["file mine.csv"]["seconds"] is None
     assert 1 <= rows["laplace"]["importance_ess"] <= 2000
+    assert 0.8 < rows["laplace"]["coverage"] < 0.95
+    assert rows["laplace"]["width_ratio"] == pytest.approx(1, abs=0.2)
+    assert rows["sequential"]["coverage"] is None
+    assert f"{rows['laplace']['coverage']:.1%} for laplace" in Path("a.html").read_text()
     assert (result["converged"], result["n_train"], result["n_test"]) == (True, 150, 50)
-    assert Page(Path("a.html")).sources == [PICTURE]
+    assert Page(Path("a.html")).sources == [PICTURE] * 2
 
 
 def test_a_quarter_is_held_out_and_a_method_past_its_limit_is_named(cli, table, monkeypatch):

@@ -1,6 +1,8 @@
 """Draws from outside against the exact average: their density, noise, coverage and intervals."""
 
 import pickle
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -8,11 +10,12 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from numpyro.infer.autoguide import AutoNormal
+from numpyro.infer.autoguide import AutoDelta
 from scipy import stats
 from scipy.signal import lfilter
 from scipy.special import expit, log_softmax, logit, softmax
 
+import pbayes
 from pbayes import InputError, PatchClassifier, exact
 from pbayes.exact.posterior import joint_posterior
 from tests.estimators.test_bayesian import elpd
@@ -174,8 +177,42 @@ def test_a_method_of_ones_own_may_give_draws_a_point_a_distribution_or_a_guide(o
     assert (point.coverage, point.width_ratio) == (0, 0)
     prior = of_beta.approximate(lambda posterior, seed: dist.Logistic().expand([1]))
     assert prior.importance_ess == pytest.approx(2000 * 252 / 400, rel=0.04)  # B(4, 2)² / B(7, 3)
-    guided = of_beta.approximate(lambda posterior, seed: AutoNormal(posterior.model), n_steps=300)
+    guided = of_beta.approximate(lambda posterior, seed: AutoDelta(posterior.model), n_steps=300)
     assert guided.predict_proba(ONE_ROW)[0, 1] == pytest.approx(2 / 3, abs=0.03)
+
+
+def test_the_walk_through_passes_nuts_and_catches_what_is_too_narrow():
+    page = (Path(__file__).parents[2] / "docs/own-approximation.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), found := {})
+    right, shrunk, rough = found["right"], found["shrunk"], found["rough"]
+    assert found["average"].posterior.n_patches == 27
+    assert right.kl < 3 * right.noise
+    assert (right.coverage, right.width_ratio) == pytest.approx((0.9, 1), abs=0.02)
+    draws = found["draws"]
+    lower, upper = (np.quantile(draws, [0.05, 0.95], axis=0) + draws.mean(axis=0)) / 2
+    inside = (lower < draws) & (draws < upper)
+    assert shrunk.kl == pytest.approx(right.kl)
+    assert (shrunk.coverage, shrunk.width_ratio) == pytest.approx((inside.mean(), 0.5), abs=0.02)
+    assert rough.kl > 10 * rough.noise
+    assert found["results"].table["coverage"].notna().tolist() == [False, False, True, True]
+
+
+def test_expectation_propagation_is_nearly_exact(run_example, monkeypatch, of_beta):
+    def shorter(spec, folder, sweep=pbayes.sweep):
+        """Most of the example's time goes into compiling the built-in methods."""
+        methods = {name: spec["grid"]["approximation"][name] for name in ("sequential", "EP")}
+        smaller = {"data": X.assign(y=Y), "folds": 2, "grid": {"approximation": methods}}
+        return sweep(spec | smaller, folder)
+
+    monkeypatch.setattr(pbayes, "sweep", shorter)
+    variables, out = run_example("expectation_propagation")
+    means = variables["means"]
+    assert means.loc["EP", "kl"] < min(1e-3, means.loc["sequential", "kl"] / 5)
+    assert means.loc["EP", "coverage"] == pytest.approx(0.9, abs=0.03)
+    assert "ep-sweep/report.html" in out
+    assert Path("ep-sweep/plots/approximation.png").is_file()
+    theta = variables["expectation_propagation"](of_beta.posterior, 0)
+    assert float(theta.mean[0]) == pytest.approx(1 / 2 + 1 / 3, abs=0.02)  # as weights are counts
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,14 @@ from pbayes import exact
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError, PbayesWarning
 from pbayes.estimators.base import BasePatchClassifier, PatchEstimator
-from pbayes.exact.approximations import approximate
+from pbayes.exact.approximations import UnsuitedError, approximate
+from pbayes.exact.draws import PosteriorDraws
 from pbayes.exact.posterior import joint_posterior
+from pbayes.exact.sites import is_hierarchical
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
 from pbayes.experiments.sweeps.metrics import Extras
+from pbayes.experiments.sweeps.results import METRICS
 from pbayes.experiments.sweeps.splits import RowSplits
 from pbayes.outcomes.classes import Classes
 from pbayes.tables.labels import match_labels
@@ -28,16 +32,32 @@ _OF_INFERENCE = ("approximation", "estimate", "order", "n_sweeps", "n_chains", "
 _OF_THE_SPLIT = ("seed", "fold", "train_size")
 
 
+class _Model(NamedTuple):
+    """What a cell approximates.
+
+    Attributes
+    ----------
+    hierarchy
+        A hierarchical prior that takes the place of the estimator's own, or None.
+    key
+        It is the same for the cells of a batch that differ only in how they approximate it.
+    """
+
+    estimator: Any
+    hierarchy: Any
+    key: Hashable
+
+
 @dataclass
 class _SharedSplit:
-    """What the cells of a batch share: a split, some settings, and the exact averages so far."""
+    """What the cells of a batch share: a split, some settings, and the timed averages so far."""
 
     train: Integers
     test: Integers
     seed: int
     reseed: int
     settings: dict[str, Any]
-    averages: dict[Hashable, exact.Average] = field(default_factory=dict)
+    averages: dict[Hashable, tuple[exact.Average, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +83,7 @@ class EstimatorProblem:
         settings = [name for name in grid.axes if name not in _OF_THE_SPLIT]
         if self.extras.reference is None:
             settings = [name for name in settings if name in _OF_INFERENCE]
-        return CellByCell(self.share, self.score, settings if "kl" in self.extras.measured else ())
+        return CellByCell(self.share, self.score, settings if self.extras.needs_average else ())
 
     def share(
         self, seed: int, fold: int, train_size: float, reseed: int = 0, **settings: Any
@@ -73,39 +93,48 @@ class EstimatorProblem:
         return _SharedSplit(train, test, (seed + reseed) % 2**32, reseed, settings)
 
     def score(self, split: _SharedSplit, **varying: Any) -> dict[str, Any]:
-        """Fit and measure one cell."""
+        """Fit and measure one cell. Its metrics are NaN if its method does not suit its prior."""
         settings = split.settings | varying
+        is_joint = "approximation" in settings and is_hierarchical(settings["prior"])
+        hierarchy = settings.pop("prior") if is_joint else None
         approximation = settings.pop("approximation", "sequential")
         estimator = self._set_up(settings.pop("estimator", self.estimator), settings, split)
-        # Cells have the same model if they differ only in how they approximate it.
-        model_key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
-        labels, outcome = self.splits.labels, self.splits.outcome
+        key = tuple(id(x) for name, x in varying.items() if name not in _OF_INFERENCE)
+        model = reference = _Model(estimator, hierarchy, key)
+        if self.extras.reference is not None:
+            reference = _Model(self._set_up(self.extras.reference, {}, split), None, "reference")
+
+        found: dict[str, Any] = dict.fromkeys([*METRICS["patches"], *self.extras.types], np.nan)
+        found |= {"n_train": len(split.train), "n_test": len(split.test)}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
-            with Stopwatch() as watch:
-                if approximation == "exact":
-                    model = self._average(estimator, model_key, split)
-                else:
-                    model = self._fit(estimator, approximation, split)
-            on_train, on_test = (
-                outcome.forecast(
-                    model, self._features(estimator, rows), labels[rows], **self._base(rows)
-                )
-                for rows in (split.train, split.test)
-            )
-            predicted = outcome.predicted(on_test)
-            found = {"seconds": getattr(model, "seconds", watch.seconds)}
-            if "kl" in self.extras.measured:
-                found |= self._distance(estimator, model_key, predicted, split)
+            with suppress(UnsuitedError):
+                found |= self._measure(model, approximation, reference, split)
+            if self.extras.needs_average:
+                found["converged"] = self._average(reference, split)[0].converged
+        return found
 
-        for prefix, rows, forecast in (
-            ("", split.test, on_test),
-            ("train_", split.train, on_train),
-        ):
-            metrics = outcome.metrics(forecast, labels[rows], np.ones(len(rows)))
+    def _measure(
+        self, model: _Model, approximation: Any, reference: _Model, split: _SharedSplit
+    ) -> dict[str, Any]:
+        """Return the metrics of one way to fit a model."""
+        if approximation == "exact":
+            fitted, seconds = self._average(model, split)
+        else:
+            with Stopwatch() as watch:
+                fitted = self._fit(model, approximation, split)
+            seconds = getattr(fitted, "seconds", watch.seconds)
+
+        found, outcome = {"seconds": seconds}, self.splits.outcome
+        for prefix, rows in (("train_", split.train), ("", split.test)):
+            X, y = self._features(model.estimator, rows), self.splits.labels[rows]
+            forecast = outcome.forecast(fitted, X, y, **self._base(rows))
+            metrics = outcome.metrics(forecast, y, np.ones(len(rows)))
             found |= {prefix + name: mean for name, (mean, _) in metrics.items()}
-        sizes = {"n_train": len(split.train), "n_test": len(split.test)}
-        return found | sizes | self.extras.score(labels[split.test], predicted)
+        on_test = outcome.predicted(forecast)
+        if self.extras.needs_average:
+            found |= self._distance(reference, fitted, on_test, split)
+        return found | self.extras.score(y, on_test)
 
     def _set_up(self, estimator: Any, settings: Mapping[str, Any], split: _SharedSplit) -> Any:
         """Return a clone with a cell's settings, and with its seed wherever none is set.
@@ -141,36 +170,44 @@ class EstimatorProblem:
     def _base(self, rows: Integers) -> dict[str, Any]:
         return {} if self.splits.offset is None else {"offset": self.splits.offset[rows]}
 
-    def _fit(self, estimator: Any, approximation: Any, split: _SharedSplit) -> Any:
+    def _fit(self, model: _Model, approximation: Any, split: _SharedSplit) -> Any:
+        estimator = model.estimator
         X, y = self._features(estimator, split.train), self._y(split.train)
         if approximation != "sequential":
-            posterior = joint_posterior(estimator, X, y)
-            return approximate(posterior, approximation, random_state=split.seed)
+            posterior = joint_posterior(estimator, X, y, prior=model.hierarchy)
+            return approximate(posterior, approximation, random_state=split.seed, judge=False)
+        if model.hierarchy is not None:
+            raise UnsuitedError("The sequential fit needs a prior for each patch.")
         try:
             weight, base = np.ones(len(y)), self._base(split.train)
             return fit_rival(estimator, self.splits.outcome, X, y, weight, **base)
         except (TypeError, ValueError) as error:
             raise InputError(f"{type(estimator).__name__} cannot be fitted: {error}") from error
 
-    def _average(self, estimator: Any, key: Hashable, split: _SharedSplit) -> exact.Average:
-        """The exact average of an estimator's model, which is sampled once for all who share it."""
-        if key not in split.averages:
-            defaults = type(estimator)().get_params()
+    def _average(self, model: _Model, split: _SharedSplit) -> tuple[exact.Average, float]:
+        """Return a model's exact average and its time. It is sampled once for all who share it."""
+        if model.key not in split.averages:
+            defaults = type(model.estimator)().get_params()
             usual = {name: defaults[name] for name in _OF_INFERENCE if name in defaults}
-            plain = clone(estimator).set_params(**usual)
+            plain = clone(model.estimator).set_params(**usual)
             X, y = self._features(plain, split.train), self._y(split.train)
-            split.averages[key] = exact.average(
-                plain, X, y, random_state=split.seed, **self._base(split.train)
-            )
-        return split.averages[key]
+            given = self._base(split.train) | {"prior": model.hierarchy}
+            with Stopwatch() as watch:
+                average = exact.average(plain, X, y, random_state=split.seed, **given)
+            split.averages[model.key] = average, watch.seconds
+        return split.averages[model.key]
 
     def _distance(
-        self, estimator: Any, key: Hashable, predicted: Floats, split: _SharedSplit
+        self, reference: _Model, fitted: Any, predicted: Floats, split: _SharedSplit
     ) -> dict[str, Any]:
-        if self.extras.reference is not None:
-            estimator, key = self._set_up(self.extras.reference, {}, split), "reference"
-        average = self._average(estimator, key, split)
-        distance = average.compare(
-            self._features(estimator, split.test), predicted, **self._base(split.test)
-        )
-        return {"kl": distance.kl, "kl_noise": distance.noise, "converged": average.converged}
+        """Return the distances from the average. Only this package's models have draws to give."""
+        candidate = fitted if isinstance(fitted, PosteriorDraws | PatchEstimator) else predicted
+        X = self._features(reference.estimator, split.test)
+        found = self._average(reference, split)[0].compare(X, candidate, **self._base(split.test))
+        coverage = "coverage" if isinstance(self.splits.outcome, Classes) else "mean_coverage"
+        return {
+            "kl": found.kl,
+            "kl_noise": found.noise,
+            coverage: found.coverage,
+            "width_ratio": found.width_ratio,
+        }

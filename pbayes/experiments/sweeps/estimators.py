@@ -14,6 +14,8 @@ from pbayes.estimators.bayesian import BayesianPatchClassifier
 from pbayes.estimators.regressor import BayesianPatchRegressor
 from pbayes.estimators.sequential import PatchClassifier
 from pbayes.exact.approximations import METHODS
+from pbayes.exact.own_methods import CONTRACT, is_own_method
+from pbayes.exact.sites import is_hierarchical
 from pbayes.experiments.sweeps import patch_cells
 from pbayes.experiments.sweeps.choices import (
     Setting,
@@ -78,8 +80,10 @@ def _are_conditions(values: list[Any]) -> bool:
 
 
 def _read_approximation(value: Any) -> Choice:
-    if isinstance(value, type) and issubclass(value, AutoGuide):
+    if is_own_method(value) or (isinstance(value, type) and issubclass(value, AutoGuide)):
         return _read_any(value)
+    if callable(value):
+        raise InputError(f"{name_of(value)} cannot serve every table and fold. {CONTRACT}")
     return one_of(["sequential", *METHODS, "exact"])(value)
 
 
@@ -164,6 +168,7 @@ def load(
         has_own_conditions = "conditions" in grid.axes and all(grid.values("conditions"))
         if 0 in grid.values("degree") and not has_own_conditions:
             raise InputError("grid.degree: with 0, every cell needs grid.conditions.")
+        _check_hierarchies(grid)
         stacked = patch_cells.load(splits, grid, extras)
         if not (extras.measured or _UNSTACKED.keys() & grid.axes.keys()):
             return stacked
@@ -173,11 +178,23 @@ def load(
             with at_key(f"grid.{name}"):
                 for value in grid.values(name):
                     bayesian(**{name: value})._check_settings()
-    if "kl" in extras.measured and method == "estimator" and extras.reference is None:
-        raise InputError("reference: it is missing. Give the estimator whose average 'kl' is from.")
+    if extras.needs_average and method == "estimator" and extras.reference is None:
+        raise InputError("reference: it is missing. Give the estimator whose average is meant.")
     estimator = {"patches": PatchClassifier(), "bayesian": bayesian()}.get(method)
     X, y = as_given(source) if method == "estimator" or "likelihood" in grid.axes else (None, None)
     return EstimatorProblem(splits, X, declared_order(y), estimator, extras).cell_by_cell(grid)
+
+
+def _check_hierarchies(grid: Grid) -> None:
+    """Refuse a hierarchical prior that none of the grid's approximations can take."""
+    methods = grid.values("approximation") if "approximation" in grid.axes else []
+    for prior in grid.axes["prior"]:
+        if is_hierarchical(prior.value) and all(x in ("sequential", "adf") for x in methods):
+            raise InputError(
+                f"grid.prior: {prior.label!r} is hierarchical, and 'sequential' and 'adf' take one "
+                "patch at a time. Give grid.approximation a method of the joint posterior, such "
+                "as 'mean-field' or 'exact'."
+            )
 
 
 def _check_likelihoods(grid: Grid, splits: AmountSplits) -> None:

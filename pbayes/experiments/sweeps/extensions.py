@@ -12,9 +12,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpyro import handlers
 
 from pbayes import voting
 from pbayes.errors import InputError, check_choice
+from pbayes.exact.sites import is_hierarchical, sample_thetas
 from pbayes.experiments.sweeps.choices import are_numbers, name_of, one_of, own
 from pbayes.experiments.sweeps.grid import Choice
 from pbayes.patches import BetaPrior, NormalPrior, ThetaPosterior
@@ -38,6 +40,14 @@ def read_prior(given: Any) -> Choice:
         return Choice(f"{name}({', '.join(map(_written, vars(prior).values()))})", prior)
     _check_traceable(lambda prior, x: prior.log_density(x), (3,), prior, np.zeros(3))
     return own(name_of(given), integrable(prior))
+
+
+def read_joint_prior(given: Any) -> Choice:
+    """Any prior that `read_prior` takes, or a hierarchical one, as `exact.joint_model` does."""
+    if not is_hierarchical(given):
+        return read_prior(given)
+    _check_traceable(lambda: handlers.seed(sample_thetas, 0)(given, 3), (3,))
+    return own(name_of(given), given)
 
 
 def read_estimate(given: Any) -> Choice:

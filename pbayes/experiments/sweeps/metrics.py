@@ -25,8 +25,14 @@ def brier(labels: Integers, proba: Floats) -> float:
 #: The columns that each of the other built-in metrics adds, with their types.
 _MEASURED = {
     "kl": {"kl": "float", "kl_noise": "float", "converged": "bool"},
+    "coverage": {"coverage": "float", "converged": "bool"},
+    "width_ratio": {"width_ratio": "float", "converged": "bool"},
     "seconds": {"seconds": "float"},
 }
+#: A regressor's ``coverage`` is that of new outcomes, so the one of its means has another column.
+_MEASURED_IN_A_REGRESSOR = _MEASURED | {"coverage": {"mean_coverage": "float", "converged": "bool"}}
+#: The columns that measure a cell against an exact average.
+FROM_THE_AVERAGE = ("kl", "coverage", "mean_coverage", "width_ratio")
 
 
 class Extras(NamedTuple):
@@ -37,25 +43,28 @@ class Extras(NamedTuple):
     functions
         Those that are functions of the test rows' outcomes and predictions, by name.
     measured
-        The names of the others: "kl" from the exact average, and the "seconds" of a fit.
+        The names of the others: distances from the exact average, and the "seconds" of a fit.
     reference
-        The estimator whose exact average "kl" is measured from, or None for each cell's own.
+        The estimator whose exact average those are measured from, or None for each cell's own.
+    types
+        The columns that they all add to the results, in the order in which they were asked for.
     """
 
     functions: Mapping[str, Metric] = {}
     measured: tuple[str, ...] = ()
     reference: Any = None
+    types: Mapping[str, str] = {}
 
     @property
-    def types(self) -> dict[str, str]:
-        """The columns that they add to the results."""
-        columns = {key: kind for name in self.measured for key, kind in _MEASURED[name].items()}
-        return columns | dict.fromkeys(self.functions, "float")
+    def needs_average(self) -> bool:
+        """Whether any is measured against an exact average."""
+        return any(name in FROM_THE_AVERAGE for name in self.measured)
 
     @property
     def digests(self) -> dict[str, str]:
-        """What a resumed sweep must find unchanged."""
-        given = {**self.functions, "kl": self.reference}
+        """What a resumed sweep must find unchanged, by the column that depends on it."""
+        given = {name: self.reference for name in FROM_THE_AVERAGE if name in self.types}
+        given |= self.functions
         return {name: own(name, x).digest for name, x in given.items() if x not in (brier, None)}
 
     def score(self, y: Any, predicted: Floats) -> dict[str, float]:
@@ -73,23 +82,26 @@ class Extras(NamedTuple):
         return scores
 
 
-def read_extras(given: Any, reference: Any, taken: set[str]) -> Extras:
+def read_extras(given: Any, reference: Any, taken: set[str], is_regression: bool) -> Extras:
     """A name or a function, a list of those, or a table from name to function."""
     if isinstance(given, Mapping):
         named = list(given.items())
     else:
         entries = given if is_list(given) else [given]
         named = [(name_of(entry) if callable(entry) else entry, entry) for entry in entries]
-    functions, measured = {}, []
+    functions, measured, types, reserved = {}, [], {}, taken | {"n_runs"}
     for name, entry in named:
         if callable(entry) or check_choice("metric", entry, ["brier", *_MEASURED]) == "brier":
             functions[str(name)] = entry if callable(entry) else brier
+            types[str(name)] = "float"
         else:
+            columns = (_MEASURED_IN_A_REGRESSOR if is_regression else _MEASURED)[entry]
             measured.append(entry)
+            types |= columns
+            reserved |= columns.keys()
     if named:
         checked_labels([plain(str(name)) for name, _ in named])
-    reserved = taken | {"n_runs", *Extras(measured=tuple(measured)).types}
     for name in functions:
         if name in reserved or name.endswith(("_se", "_base")):
             raise InputError(f"The results have their own use for {name!r}. Give another name.")
-    return Extras(functions, tuple(measured), reference)
+    return Extras(functions, tuple(measured), reference, types)

@@ -19,7 +19,7 @@ from pbayes.experiments.sweeps.choices import (
     one_of,
     whole_number,
 )
-from pbayes.experiments.sweeps.extensions import read_estimate, read_prior
+from pbayes.experiments.sweeps.extensions import read_estimate, read_joint_prior, read_prior
 from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
 from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.patch_kernels import CellTable, Estimate, widest
@@ -59,7 +59,7 @@ _DEFAULT = PatchClassifier()
 SETTINGS = {
     "degree": Setting(whole_number(0, 2), _DEFAULT.degree),
     "estimate": Setting(read_estimate, _DEFAULT.estimate, takes_names=True),
-    "prior": Setting(read_prior, _DEFAULT.prior, takes_names=True, is_one=are_numbers),
+    "prior": Setting(read_joint_prior, _DEFAULT.prior, takes_names=True, is_one=are_numbers),
     "pair_prior": Setting(
         _read_pair_prior, _DEFAULT.pair_prior, takes_names=True, is_one=are_numbers
     ),

@@ -15,6 +15,7 @@ from pbayes.errors import InputError, listed, warn
 from pbayes.experiments.sweeps.batches import Batch
 from pbayes.experiments.sweeps.devices import environment
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
+from pbayes.experiments.sweeps.metrics import FROM_THE_AVERAGE
 from pbayes.experiments.sweeps.results import METRICS, REPEATS, Finished
 from pbayes.experiments.sweeps.spec import Spec
 
@@ -124,7 +125,7 @@ def _refusal(spec: Spec, number: int, was: pd.Series, now: pd.Series, is_elsewhe
     causes = [f"{x.label!r} in grid.{name}" for name, x in cell.items() if x.is_own]
     metric = was.index[0]
     if metric in spec.digests:  # the usual metrics come first, so they are unchanged
-        causes = ["the reference"] if metric == "kl" else [f"the metric {metric!r}"]
+        causes = ["the reference"] if metric in FROM_THE_AVERAGE else [f"the metric {metric!r}"]
     if is_elsewhere or not causes:
         causes.append("the version of pbayes or of a library (see environments)")
     return (

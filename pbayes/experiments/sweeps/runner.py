@@ -72,8 +72,12 @@ def _warn_of_doubts(results: SweepResults) -> None:
     table, doubts = results.table, []
     if results.method == "patches" and (count := int(table["error"].isna().sum())):
         doubts.append(
-            f"A patch's θ is not finite in {counted(count, 'cell')}, whose metrics are missing. "
-            "Check the estimate and the prior."
+            f"The approximation does not suit the prior in {counted(count, 'cell')}, whose metrics "
+            "are missing. 'sequential' needs a prior for each patch, 'adf' a log-concave one, and "
+            "'laplace' a posterior with a smooth peak."
+            if "approximation" in results.grid
+            else f"A patch's θ is not finite in {counted(count, 'cell')}, whose metrics are "
+            "missing. Check the estimate and the prior."
         )
     if results.method == "voting" and (count := int((~table["in_range"]).sum())):
         doubts.append(
@@ -83,7 +87,7 @@ def _warn_of_doubts(results: SweepResults) -> None:
     if "converged" in table and (count := int((~table["converged"]).sum())):
         doubts.append(
             f"The exact average has not converged in {counted(count, 'cell')} (see converged), so "
-            "read kl beside kl_noise."
+            "take the distances from it as rough."
         )
     if len({str(found.get("versions", {}).get("pbayes")) for found in results.environments}) > 1:
         doubts.append("The cells come from more than one version of pbayes: see environments.")

@@ -42,7 +42,7 @@ class Spec:
     grid: Grid
     problems: Sequence[StackedCells | CellByCell]
     metrics: Mapping[str, str]
-    #: By name, for the metrics that are the user's own. That of "kl" is the reference's.
+    #: By name, for the metrics that are the user's own. A distance has that of the reference.
     digests: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -113,7 +113,7 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         data.append(Choice(source.name, len(data), source.digest()))
     with at_key("data"):
         axes = {"data": checked_labels(data)} | axes
-    return Spec(name, Grid(axes), problems, metrics | extras.types, extras.digests)
+    return Spec(name, Grid(axes), problems, {**metrics, **extras.types}, extras.digests)
 
 
 def _settings(method: str, given: Mapping[str, Any]) -> tuple[dict[str, Setting], list[str]]:
@@ -130,12 +130,12 @@ def _read_extras(
     with at_key("metrics"):
         if method == "voting" and "metrics" in content:
             raise InputError("They are for classifiers, and a vote gives no probabilities.")
-        extras = read_extras(content.get("metrics", []), reference, taken)
+        extras = read_extras(content.get("metrics", []), reference, taken, is_regression)
         if is_regression and brier in extras.functions.values():
             raise InputError("The Brier score is for classes, and these cells are regressors.")
     with at_key("reference"):
-        if reference is not None and "kl" not in extras.measured:
-            raise InputError('It serves only the metric "kl". Add that to metrics.')
+        if reference is not None and not extras.needs_average:
+            raise InputError('It serves "kl", "coverage" and "width_ratio". Add one to metrics.')
         if is_regression and not isinstance(reference, BayesianPatchRegressor | None):
             raise InputError("Give a BayesianPatchRegressor, from Python.")
         if not (is_regression or isinstance(reference, BasePatchClassifier | None)):

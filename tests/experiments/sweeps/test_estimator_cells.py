@@ -1,8 +1,12 @@
 """Cells that run one at a time, and the metrics that a spec adds."""
 
+import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -12,10 +16,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pbayes
-from pbayes import InputError, PatchClassifier, exact
+from pbayes import InputError, PatchClassifier, PbayesWarning, exact
 from pbayes.conditions import Equals, single_values
 from pbayes.experiments.sweeps import estimators
 from pbayes.experiments.sweeps.choices import read_axis
+from pbayes.report.sweep_figures import setting_plot
 from tests.experiments.sweeps.specs import patch_spec
 from tests.oracles import simulated
 
@@ -102,7 +107,8 @@ def test_approximations_share_one_exact_average(monkeypatch):
         exact, "average", lambda *a, **k: averages.append(sample(*a, **k)) or averages[-1]
     )
     grid = {"approximation": ["sequential", "laplace", "exact"]}
-    table = pbayes.sweep(spec("patches", grid, metrics=["kl", "seconds"])).table
+    results = pbayes.sweep(spec("patches", grid, metrics=["coverage", "kl", "seconds"]))
+    table = results.table
     assert len(averages) == 2
     train, test = next(FOLDS.split(X, Y))
     own = PatchClassifier().fit(X.iloc[train], Y[train]).predict_proba(X.iloc[test])
@@ -110,6 +116,37 @@ def test_approximations_share_one_exact_average(monkeypatch):
     assert table["kl"][4:].max() < 1e-12 < table["kl_noise"].min()
     assert table["converged"].all()
     assert (table["seconds"] > 0).all()
+    laplace = averages[0].compare(X.iloc[test], averages[0].approximate("laplace"))
+    np.testing.assert_allclose(table["coverage"][::2], [np.nan, laplace.coverage, 0.9], atol=1e-3)
+
+    setting_plot(results, "approximation").draw(figure := Figure())
+    *titles, paired = (axes.get_title() for axes in figure.axes)
+    assert titles == ["90% coverage", "KL", "Seconds", "Error", "Log loss"]
+    assert paired == "90% coverage less that of laplace"  # the first that has any
+    assert figure.axes[1].get_xscale() == "log"  # although the exact average has a KL of zero
+
+
+def shared_scale(n_patches):
+    return dist.Normal(0, numpyro.sample("scale", dist.HalfNormal(0.01)))
+
+
+def test_an_own_approximation_under_a_hierarchical_prior(monkeypatch, tmp_path):
+    def from_the_prior(posterior, seed):
+        drawn = numpyro.infer.Predictive(posterior.model, num_samples=50)
+        return drawn(jax.random.key(seed))["theta"]
+
+    priors, plain = [], exact.average(PatchClassifier(), X[::2], Y[::2])
+    monkeypatch.setattr(exact, "average", lambda *a, prior, **k: priors.append(prior) or plain)
+    grid = {"prior": ["normal(9)", shared_scale], "approximation": ["sequential", from_the_prior]}
+    with pytest.warns(PbayesWarning, match="does not suit the prior in 2 cells"):
+        table = pbayes.sweep(spec("patches", grid, metrics="width_ratio"), tmp_path).table
+    assert priors.count(shared_scale) == priors.count(None) == 2
+    means = table.groupby(["prior", "approximation"])[["log_loss", "width_ratio"]].mean()
+    assert means.loc["shared_scale", "sequential"].isna().all()
+    narrow, wide = (means.loc[prior, "from_the_prior"] for prior in ("shared_scale", "normal(9)"))
+    assert narrow["log_loss"] == pytest.approx(np.log(2), abs=0.005)
+    assert narrow["width_ratio"] < 0.2 < 2 < wide["width_ratio"]
+    pd.testing.assert_frame_equal(pbayes.load_sweep(tmp_path).table, table)
 
 
 @pytest.mark.filterwarnings("ignore:Left out 'name'")
@@ -133,6 +170,10 @@ def test_own_metrics_leave_the_cells_stacked(monkeypatch):
         (spec("estimator", {"estimator": LogisticRegression()}, metrics="kl"), "reference"),
         (spec("patches", {"degree": 0}), "needs grid.conditions"),
         (spec("patches", {"approximation": "laplce"}), "Did you mean 'laplace'"),
+        (spec("patches", {"approximation": lambda: None}), "function of two arguments"),
+        (spec("patches", {"prior": shared_scale}), "hierarchical.*grid.approximation"),
+        (spec("patches", {"pair_prior": shared_scale}), "grid.pair_prior: .*not a prior"),
+        (spec("patches", {"prior": lambda n: np.zeros(n + 1)}), "grid.prior: .*shape"),
         (spec("patches", {}, metrics={"error": auc}), "own use for 'error'"),
         (spec("patches", {"conditions": "none"}, metrics=len), "The metric 'len' failed"),
     ],
