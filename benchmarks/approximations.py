@@ -45,9 +45,11 @@ def table(names):
             f"| {name} | {len(result.model.patches):,} | {' | '.join(cells)} |{doubt}", flush=True
         )
         rows = result.methods.reindex(METHODS).itertuples()
-        cells = [f"{row.coverage:.2f}, {row.width_ratio:.2f}" for row in rows]
+        cells = [
+            f"{row.coverage:.2f}, {row.width_ratio:.2f}, {row.theta_sd_ratio:.2f}" for row in rows
+        ]
         intervals.append(f"| {name} | {' | '.join(cells)} |")
-    print("\n| Coverage, width ratio | ADF | Laplace | Mean field | Full rank |")
+    print("\n| Coverage, width ratio, SD of θ | ADF | Laplace | Mean field | Full rank |")
     print("|---" + "|--:" * 4 + "|", *intervals, sep="\n")
 
 

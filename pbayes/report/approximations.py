@@ -27,6 +27,7 @@ _COLUMNS = {
 _COLUMNS_OF_DRAWS = {
     "Coverage": ("coverage", ".1%"),
     "Width ratio": ("width_ratio", ".2f"),
+    "SD of θ": ("theta_sd_ratio", ".2f"),
     "Pareto k": ("pareto_k", ".2f"),
     "ESS": ("importance_ess", ",.0f"),
 }
@@ -37,6 +38,7 @@ _MEANING = (
 _MEANING_OF_DRAWS = (
     "Coverage is the share of the exact posterior that lies in a method's 90% interval of a "
     "probability, in the mean. It should be 90%, at a width of 1 times the exact interval's. "
+    "The standard deviation (SD) of a single θ is likewise a multiple of the exact one. "
     f"Pareto k and the effective sample size (ESS) are those of {N_IMPORTANCE_DRAWS:,} importance "
     "weights. All of θ is approximated well if k is below 0.7, or the ESS is most of those. "
     "Predictions can be good without that."

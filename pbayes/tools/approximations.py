@@ -21,6 +21,7 @@ from pbayes.tools.holdout import Part
 
 SEQUENTIAL, EXACT = "sequential", "exact"
 _MEASURES = ["kl", "mean_gap", "gap", "agreement", "log_loss", "coverage", "width_ratio", "noise"]
+_OF_THETA = "theta_sd_ratio"
 _OF_THE_FIT = ["pareto_k", "importance_ess", "seconds"]
 
 
@@ -33,8 +34,9 @@ class Comparison:
     methods
         A row for each: its ``kl``, ``mean_gap``, ``gap``, ``agreement``, ``coverage``,
         ``width_ratio`` and ``noise`` beside the exact average, its ``log_loss``, ``pareto_k``,
-        ``importance_ess`` and ``seconds``. What does not apply is NaN. The last row is the average
-        itself, with the distance of Monte Carlo error alone.
+        ``importance_ess`` and ``seconds``. Its ``theta_sd_ratio`` is a θ's standard deviation over
+        the exact one, in the mean. What does not apply is NaN. The last row is the average itself,
+        with the distance of Monte Carlo error alone.
     skipped
         Why a method could not be used, by its name.
     """
@@ -76,6 +78,7 @@ def compare_approximations(
         average = exact.average(
             estimator, **train._asdict(), random_state=seed, max_draws=max_draws
         )
+    theta_sd = average._variables["theta"].std(axis=(0, 1), dtype=float)
 
     def measured(candidate: Any) -> dict[str, float]:
         """Return the measures of probabilities, or of a posterior with its draws."""
@@ -94,6 +97,7 @@ def compare_approximations(
             skipped[method] = str(error)
             continue
         rows[method] = measured(fitted) | {name: getattr(fitted, name) for name in _OF_THE_FIT}
+        rows[method][_OF_THETA] = float(np.mean(fitted.theta.std(axis=0) / theta_sd))
     rows |= {name: measured(proba) for name, proba in others.items()}
     itself = measured(average.predict_proba(frame, base))
     rows[EXACT] = {
@@ -103,5 +107,6 @@ def compare_approximations(
         "noise": itself["noise"],
         "seconds": exact_watch.seconds,
     }
-    table = pd.DataFrame(rows.values(), pd.Index(rows, name="method"), _MEASURES + _OF_THE_FIT)
+    columns = [*_MEASURES, *_OF_THE_FIT, _OF_THETA]
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="method"), columns)
     return Comparison(table, skipped, average.diagnostics, sequential, len(train.y), len(own))

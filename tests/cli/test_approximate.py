@@ -22,6 +22,7 @@ def test_the_users_file_joins_the_report(cli, table):
     assert 1 <= rows["laplace"]["importance_ess"] <= 2000
     assert 0.8 < rows["laplace"]["coverage"] < 0.95
     assert rows["laplace"]["width_ratio"] == pytest.approx(1, abs=0.2)
+    assert 0.8 < rows["laplace"]["theta_sd_ratio"] < 1
     assert rows["sequential"]["coverage"] is None
     assert f"{rows['laplace']['coverage']:.1%} for laplace" in Path("a.html").read_text()
     assert (result["converged"], result["n_train"], result["n_test"]) == (True, 150, 50)
