@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pbayes
 from pbayes import InputError
+from pbayes.tables.constraints import Constraints
 from tests.model.models import models, tables
 from tests.oracles import FIXTURES
 
@@ -51,6 +52,27 @@ def test_files_of_version_2_predict_and_explain_as_they_did(name):
     np.testing.assert_allclose(model.predict_proba(expected["table"]), expected[name]["proba"])
     found = model.contributions(expected["table"]).values
     np.testing.assert_allclose(found, expected[name]["contributions"], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", ["classifier", "amount", "count", "compact-classifier", "compact-count"]
+)
+@pytest.mark.filterwarnings("ignore:Values not seen")
+def test_files_of_version_3_predict_and_explain_as_they_did(name):
+    document = json.loads((FIXTURES / "models-v3/expected.json").read_text())
+    model = pbayes.load(FIXTURES / f"models-v3/{name}.json")
+    table, expected = document["table"], document[name]
+    offset = table["years"] if name == "amount" else None  # the counts remember their exposure
+    found = model.contributions(table, offset).values
+    np.testing.assert_allclose(found, expected["contributions"], atol=1e-12)
+    if "proba" in expected:
+        np.testing.assert_allclose(model.predict_proba(table), expected["proba"])
+    else:
+        np.testing.assert_allclose(model.predict(table, offset), expected["mean"])
+        found = model.predict_quantiles(table, [0.1, 0.9], offset)  # which are simulated
+        np.testing.assert_allclose(found, expected["quantiles"], atol=1)
+    if name != "amount":
+        assert model.constraints == Constraints({"amount": 1}, (("amount", "colour"),))
 
 
 def test_numpy_alone_is_enough():
