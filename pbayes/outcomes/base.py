@@ -307,7 +307,10 @@ class Outcome(ABC):
 
     def sql_offset(self, value: str, is_exposure: bool) -> str:
         """The SQL to write after an expected outcome, to apply the offset or exposure ``value``."""
-        raise InputError("Only a query for a built-in amount or count takes an offset.")
+        raise InputError(
+            "Only a query for a built-in amount or count takes an offset. Under a likelihood of "
+            "your own, pbayes.compact makes such a model."
+        )
 
     @abstractmethod
     def sql_table(

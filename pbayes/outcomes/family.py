@@ -140,6 +140,11 @@ class AmountFamily(Amounts):
         standard = np.round(standard * 2**16) / 2**16
         return likelihood, standard.astype(np.float32), np.zeros((len(self.names), len(y)))
 
+    @property
+    def built_in(self) -> type[Self]:
+        """Its own class. A user's likelihood names the family that is most like it."""
+        return type(self)
+
     def plain(self, expected: Floats) -> Self:
         """The same family, with one spread for all rows."""
         return replace(self, heteroscedastic=False)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,14 +19,19 @@ from pbayes._jax import computing
 from pbayes.errors import InputError
 from pbayes.outcomes.amounts import Amounts
 from pbayes.outcomes.base import Scale
+from pbayes.outcomes.family import AmountFamily
+from pbayes.outcomes.gamma import Gamma
 from pbayes.outcomes.likelihood import FromDistribution, by_draw, score_names
 from pbayes.outcomes.likelihood_checks import check_density
+from pbayes.outcomes.negative_binomial import NegativeBinomial
 from pbayes.outcomes.normal import Normal
 from pbayes.tables.frames import as_array
 from pbayes.tables.labels import as_numbers
 
 #: Where a distribution states no mean, that of so many outcomes stands in for it, in each draw.
 _N_FOR_A_MEAN = 200
+#: A likelihood is tried at so many scores, to see how they act.
+_N_PROBES = 200
 _flags_as_numbers = np.frompyfunc(lambda x: int(x) if isinstance(x, bool | np.bool_) else x, 1, 1)
 
 
@@ -187,15 +192,36 @@ class OwnAmounts(Amounts):
     def _mean_of(self, distribution: Any) -> Array | None:
         return _mean(distribution, jax.random.key(0)) if self.has_mean else None
 
-    def plain(self, expected: Floats) -> Normal:
-        """A normal distribution around the same means."""
+    @cached_property
+    def built_in(self) -> type[AmountFamily] | None:
+        """The built-in family on whose mean the first score, and so an offset, acts alike."""
+        if not self.can_simulate or self.n_outputs > 1:
+            return None
+        generator, start = np.random.default_rng(0), np.zeros((_N_PROBES, 1))
+        drawn = generator.normal(size=(_N_PROBES, len(self.names))), np.zeros(self.n_parameters)
+        before, after = (self.expected(start + step, *drawn) for step in (0, 1))
+        if np.allclose(after, before + 1):
+            return Normal
+        y = self.simulate(start, *drawn, generator)
+        if np.allclose(after, before * np.e, atol=0) and (y >= 0).all():
+            return NegativeBinomial if (y % 1 == 0).all() else Gamma if (y > 0).all() else None
+        return None
+
+    def plain(self, expected: Floats) -> AmountFamily:
+        """The `built_in` family, or else a normal, around the same means."""
         self._require(self.can_simulate, "a sample method")
-        if self.needs_base or self.n_outputs > 1 or not np.isfinite(expected).all():
+        if self.n_outputs > 1 or not np.isfinite(expected).all():
+            raise InputError("A compact model needs one finite mean for each row.")
+        if self.needs_base and self.built_in is None:
             raise InputError(
-                "Under a likelihood of your own, a compact model needs one finite mean for each "
-                "row, and no offset."
+                "A compact model can only add an offset to the mean or to the logarithm of a "
+                "positive mean, and under this likelihood the first score is neither."
             )
-        return Normal.learn(expected[:, 0], np.ones(len(expected)), None, heteroscedastic=False)
+        if self.built_in in (Gamma, NegativeBinomial):
+            origin = 0.0 if self.needs_base else float(np.log(expected.mean()))
+            return self.built_in(origin=origin, needs_base=self.needs_base)
+        normal = Normal.learn(expected[:, 0], np.ones(len(expected)), None, heteroscedastic=False)
+        return replace(normal, needs_base=self.needs_base)
 
     def divergence(self, expected: Floats, other: Floats) -> Floats:
         """That between normals as wide as the means vary, as no other is known."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from sklearn.utils.validation import has_fit_parameter
 from pbayes._arrays import Floats, Integers
 from pbayes.errors import InputError
 from pbayes.estimators.training import TrainingSet
-from pbayes.outcomes.base import Outcome
 from pbayes.outcomes.classes import softmax
 from pbayes.outcomes.family import AmountFamily
 from pbayes.outcomes.normal import Normal
@@ -55,13 +54,14 @@ def linear_model(train: TrainingSet, test: Frame, y: Floats, offset: Floats | No
     """Return the forecast of ``y`` by a generalised linear model on the `designs`.
 
     Its penalty is that of `logistic_regression`. Around its means lies the outcome's own family,
-    with one spread for all rows. For a likelihood of the user's own it is a normal, with no offset.
+    with one spread for all rows. If no built-in family is like it, it is a normal with no offset.
     """
-    family, start = train.outcome, train.scores()
-    if not isinstance(family, AmountFamily):
-        family, offset = Normal.learn(train.labels, train.weight, None, False), None
-        start = 0 * start
-    family = replace(family, heteroscedastic=False)
+    outcome: Any = train.outcome
+    start = train.scores()
+    if outcome.built_in is None:
+        start, offset = 0 * start, None
+    given = None if offset is None else start[:, 0]
+    family = (outcome.built_in or Normal).learn(train.labels, train.weight, given, False)
     design, held_out = designs(train, test)
     new_start = family.start(offset, test)
     # The model learns outcomes relative to the origin, so that their units do not matter.
@@ -92,7 +92,7 @@ def _relative(family: AmountFamily, y: Floats, offset: Floats) -> tuple[Floats, 
 
 
 def fit_rival(
-    rival: Any, outcome: Outcome, X: Any, y: Any, weight: Floats, offset: Floats | None = None
+    rival: Any, outcome: Any, X: Any, y: Any, weight: Floats, offset: Floats | None = None
 ) -> Any:
     """Return a fitted clone of any scikit-learn estimator.
 
@@ -104,12 +104,13 @@ def fit_rival(
         return clone(rival).fit(X, y, **given)
     if has_fit_parameter(rival, "offset"):
         return clone(rival).fit(X, y, offset=offset, **given)
-    if not isinstance(outcome, AmountFamily):
-        raise InputError(f"Under a likelihood of your own, {rival} must take the offset itself.")
-    relative, factor = _relative(outcome, y, offset)
+    if outcome.built_in is None:
+        raise InputError(f"Under this likelihood, {rival} must take the offset itself.")
+    family = outcome.built_in()
+    relative, factor = _relative(family, y, offset)
     if has_fit_parameter(rival, "sample_weight"):
         given = {"sample_weight": weight * factor / factor.mean()}
-    return _WithOffset(clone(rival).fit(X, relative, **given), outcome.mean_scale.multiplies)
+    return _WithOffset(clone(rival).fit(X, relative, **given), family.mean_scale.multiplies)
 
 
 @dataclass(frozen=True)

@@ -236,6 +236,10 @@ def test_a_distribution_written_by_hand_gives_the_built_in_ones_results(counted,
     )
     assert float(found) == pytest.approx(float(expected), abs=0.003)
 
+    small = pbayes.compact(own, X, 3, offset=offset).model
+    np.testing.assert_allclose(small.predict(X, offset=0), RATE, rtol=0.08)
+    assert "negative-binomial" in str(small.outcome)
+
     own.save(tmp_path / "model.json")
     loaded = pbayes.load(tmp_path / "model.json", likelihood=POISSON)
     np.testing.assert_array_equal(loaded.predict(X, offset), own.predict(X, offset))

@@ -62,6 +62,26 @@ def test_a_frame_records_and_lists_are_the_same_outcomes(y):
     np.testing.assert_array_equal(OwnAmounts(likelihood=BARE).encode(y), Y.to_numpy(float))
 
 
+@pytest.mark.parametrize(
+    ("distribution", "kind"),
+    [
+        (lambda score: dist.Laplace(score), "normal"),
+        (lambda score: dist.LogNormal(score), "gamma"),
+        (lambda score: dist.ZeroInflatedPoisson(0.3, jnp.exp(score)), "negative-binomial"),
+        (lambda score: dist.Exponential(jnp.exp(score)), None),
+    ],
+)
+def test_a_compact_model_takes_the_family_on_which_an_offset_acts_alike(distribution, kind):
+    likelihood = from_distribution(lambda scores, _: distribution(scores[0]))
+    outcome, means = OwnAmounts(likelihood=likelihood, needs_base=True), np.array([[1.0], [2.0]])
+    if kind:
+        assert (outcome.plain(means).kind, outcome.plain(means).needs_base) == (kind, True)
+    else:
+        with pytest.raises(InputError, match="first score is neither"):
+            outcome.plain(means)
+        assert OwnAmounts(likelihood=likelihood).plain(means).kind == "normal"
+
+
 def with_flags_inside(scores, _):
     return dist.RightCensoredDistribution(dist.Exponential(jnp.exp(scores[0])), ~Y["died"].values)
 
