@@ -24,6 +24,8 @@ _ROUGH_WEIGHT = 1e6
 MAX_BITS = 16_000_000_000
 
 _N_PAIRS = 32
+#: With more rules than this, a spread passes off as noise what the mean has yet to learn.
+_RULES_OF_A_SPREAD = 24
 
 
 def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPosterior:
@@ -37,7 +39,8 @@ def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPoster
         data.constraints,
         list_signs(data),
     )
-    n_rules = settings["n_patches"] or _most_rules(outcome.n_outputs, data.weight.sum())
+    n_rules = settings["n_patches"] or outcome.most_rules(data.weight.sum())
+    room = [n_rules] * outcome.n_main_scores + [min(n_rules, _RULES_OF_A_SPREAD)] * outcome.n_lists
     _check_size(data, design, n_rules * settings["n_chains"])
     likelihood, y, start = outcome.observed(data.labels, data.scores())
     return ListPosterior(
@@ -49,9 +52,10 @@ def list_posterior(data: TrainingSet, settings: Mapping[str, Any]) -> ListPoster
         likelihood=likelihood,
         distribution=partial(outcome.distribution, data.scores()),
         log_constant=float(data.weight @ outcome.log_constant(data.labels)),
-        n_rules=n_rules,
+        room=tuple(room[: outcome.n_lists]),
         n_pairs=_N_PAIRS if design.effects.can_pair.any() else 0,
         n_parameters=outcome.n_parameters,
+        rules_first=outcome.can_be_separated,
     )
 
 
@@ -63,11 +67,6 @@ def list_kernel(data: TrainingSet, posterior: ListPosterior, X: Any, base: Any) 
     start = data.outcome.start(base, frame)
     units = data.outcome.units[-data.outcome.n_lists :, None]
     return Kernel(posterior, (codes, data.outcome.start_of_lists(start), units))
-
-
-def _most_rules(n_outputs: int, total_weight: float) -> int:
-    """The room in each list. How much of it is used is learned."""
-    return max((128 if total_weight < 4000 else 512) // max(n_outputs, 2), 24)
 
 
 def _recurring_values(data: TrainingSet) -> list[bool]:

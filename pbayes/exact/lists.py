@@ -112,7 +112,8 @@ def _sample_rules(posterior: ListPosterior) -> tuple[Array, Array, Array]:
     of_terms = term_probabilities(design.terms, log_shares, prior.empty_rate)
     numpyro.deterministic("term_probability", of_terms)
     terms = _each("terms", dist.Categorical(of_terms), *shape, N_PLACES)
-    is_on = _each("is_on", dist.Bernoulli(numpyro.sample("in_use", prior.in_use)), *shape)
+    in_use = numpyro.sample("in_use", prior.in_use)
+    is_on = _each("is_on", dist.Bernoulli(in_use * posterior.has_room), *shape)
     scale = numpyro.sample("scale", prior.scale)
     return terms, is_on > 0, scale * _each("theta_over_scale", prior.theta, *shape)
 

@@ -36,6 +36,10 @@ class Amounts(Outcome):
         """The mean."""
         return 1
 
+    def most_rules(self, total_weight: float) -> int:
+        """A number tells more than a class does, and so can teach more rules."""
+        return max((256 if total_weight < 4000 else 512) // self.n_main_scores, 24)
+
     def start(self, given: Any, rows: Frame) -> Floats:
         """The offsets, as one column."""
         if self.needs_base and given is None:

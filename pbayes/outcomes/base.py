@@ -85,6 +85,8 @@ class Outcome(ABC):
 
     #: Whether separate cases often have the very same outcome.
     is_discrete: ClassVar[bool] = False
+    #: Whether ever larger scores may fit ever better, as they do where rules separate classes.
+    can_be_separated: ClassVar[bool] = False
     #: The name of the metric that is the mean of `loss`.
     loss_name: ClassVar[str]
     #: What a report calls the base.
@@ -130,6 +132,10 @@ class Outcome(ABC):
     def units(self) -> Floats:
         """By how much each score moves when the sampler's moves by one."""
         return np.ones(len(self.names))
+
+    @abstractmethod
+    def most_rules(self, total_weight: float) -> int:
+        """The default room for rules in the list of a main score. How much is used is learned."""
 
     @abstractmethod
     def start(self, given: Any, rows: Frame) -> Floats:

@@ -58,6 +58,7 @@ class Classes(Outcome):
     """
 
     is_discrete: ClassVar = True
+    can_be_separated: ClassVar = True
     loss_name: ClassVar = "log_loss"
     base_name: ClassVar = "another model's probabilities"
     agreement_phrase: ClassVar = (
@@ -85,6 +86,10 @@ class Classes(Outcome):
     def n_lists(self) -> int:
         """Of two classes, the sampler leaves the first one's score at zero."""
         return count_targets(len(self.classes))
+
+    def most_rules(self, total_weight: float) -> int:
+        """The classes share a number that follows the rows."""
+        return max((128 if total_weight < 4000 else 512) // max(self.n_outputs, 2), 24)
 
     def start(self, given: Any, rows: Frame) -> Floats:
         """Rows by classes: the log of another classifier's probabilities, and of class weights."""

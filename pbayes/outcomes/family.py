@@ -25,7 +25,7 @@ SMALLEST_SPREAD = 1e-3
 #: Beyond this, squares overflow, and a model file would not hold the θ.
 _LARGEST_AMOUNT = 1e90
 #: The unit of the score of the spread, and that of a spread that all rows share, as logarithms.
-_UNIT_OF_SPREADS, _UNIT_OF_ONE_SPREAD = 1.0, 2.0
+_UNIT_OF_SPREADS, _UNIT_OF_ONE_SPREAD = 0.5, 2.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

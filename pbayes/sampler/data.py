@@ -96,9 +96,11 @@ class ChainData:
     weight: ByRow
     start: Float[Array, "lists *rows"]
     prior: ListPrior
+    room: Int[Any, "*lists"]
     constraints: ListConstraints
     likelihood: Likelihood = static()
     layout: RowLayout = static()
+    rules_first: bool = static()
 
     def directions(self, table: Int[Array, "*lists slots"]) -> Int[Array, "*lists slots"]:
         """Return 1 or -1 for each of these tables that is a walk that must rise or fall, or 0."""
@@ -108,8 +110,8 @@ class ChainData:
 
     def of_list(self, index: Array) -> "ChainData":
         """Return the data for the moves of one list."""
-        signs = self.constraints.signs[index]
-        return replace(self, constraints=replace(self.constraints, signs=signs))
+        constraints = replace(self.constraints, signs=self.constraints.signs[index])
+        return replace(self, room=self.room[index], constraints=constraints)
 
 
 def split_effects(design: ListDesign) -> tuple[Integers, Integers]:
@@ -135,9 +137,11 @@ def chain_data(posterior: ListPosterior, layout: RowLayout) -> ChainData:
         weight=jax.device_put((posterior.weight[row] * (position == row)).astype(np.float32)),
         start=jax.device_put(posterior.start.take(row, axis=1).astype(np.float32)),
         prior=posterior.prior,
+        room=np.array(posterior.room, np.int32),
         constraints=_padded_constraints(design.constraints, terms),
         likelihood=posterior.likelihood,
         layout=layout,
+        rules_first=posterior.rules_first,
     )
     return jax.device_put(data)
 

@@ -133,10 +133,12 @@ class ListPosterior:
         It records the expected outcome as a deterministic site.
     log_constant
         What ``likelihood`` leaves out of the log likelihood, as nothing unknown changes it.
-    n_rules, n_pairs
-        The most rules and pairs that one list can have in use.
+    room, n_pairs
+        The most rules that each list can have in use, and the most pairs that any can.
     n_parameters
         How many parameters the likelihood learns.
+    rules_first
+        Whether the rules learn before the effects do. See `pbayes.sampler.warmup`.
     """
 
     design: ListDesign
@@ -147,9 +149,20 @@ class ListPosterior:
     likelihood: Likelihood
     distribution: Callable[[Array, Array], dist.Distribution]
     log_constant: float
-    n_rules: int
+    room: tuple[int, ...]
     n_pairs: int
     n_parameters: int
+    rules_first: bool
+
+    @property
+    def n_rules(self) -> int:
+        """The length to which every list of rules is padded."""
+        return max(self.room)
+
+    @property
+    def has_room(self) -> NDArray[np.bool_]:
+        """Which rules may be in use, as lists by rules."""
+        return np.arange(self.n_rules) < np.array(self.room)[:, None]
 
 
 class Lists(NamedTuple):
@@ -266,7 +279,7 @@ def log_density(posterior: ListPosterior, lists: Lists, shared: Hyperparameters)
     return (
         jnp.sum(weight * by_row)
         + posterior.log_constant
-        + _log_prior_of_rules(posterior.prior, posterior.design, lists, shared)
+        + _log_prior_of_rules(posterior, lists, shared)
         + _log_prior_of_effects(posterior.prior, posterior.design, lists, shared.effect_scale)
         + _log_prior_of_pairs(posterior.prior, posterior.design, lists)
         + norm.logpdf(lists.intercept, scale=posterior.prior.intercept_scale).sum()
@@ -274,15 +287,14 @@ def log_density(posterior: ListPosterior, lists: Lists, shared: Hyperparameters)
     )
 
 
-def _log_prior_of_rules(
-    prior: ListPrior, design: ListDesign, lists: Lists, shared: Hyperparameters
-) -> Array:
+def _log_prior_of_rules(posterior: ListPosterior, lists: Lists, shared: Hyperparameters) -> Array:
+    prior, design = posterior.prior, posterior.design
     of_term = term_probabilities(design.terms, shared.log_shares, prior.empty_rate)
     in_use = jnp.log(shared.in_use) + jnp.log(of_term[lists.terms]).sum(axis=-1)
     in_use += prior.theta.log_prob(lists.theta / shared.scale) - jnp.log(shared.scale)
     n_columns, alpha = max(design.has_terms.sum(), 1), shared.concentration
     return (
-        jnp.where(lists.is_on, in_use, jnp.log1p(-shared.in_use)).sum()
+        jnp.where(lists.is_on, in_use, jnp.log1p(-shared.in_use)).sum(where=posterior.has_room)
         + prior.in_use.log_prob(shared.in_use)
         + prior.scale.log_prob(shared.scale)
         + prior.concentration.log_prob(alpha)

@@ -6,6 +6,8 @@ as in annealing: Neal (2001), "Annealed importance sampling", https://arxiv.org/
 
 Where a few rules separate the classes, large effects may nearly do so too, and a chain that finds
 those first never leaves them. So the first sweeps hold the effects at zero, and most rules in use.
+Amounts cannot be separated. There the rules would only take on what an effect says better, so the
+effects learn from the start.
 """
 
 from dataclasses import replace
@@ -32,13 +34,13 @@ def before_sweep(
     in_use = jnp.where(is_held, _HELD_IN_USE, state.hyperparameters.in_use)
     state = replace(state, hyperparameters=replace(state.hyperparameters, in_use=in_use))
     tempered = replace(data, weight=data.weight * _inverse_temperature(data, index, n_warmup))
-    return tempered, _with_effect_scales(state, _HELD_SCALE, where=is_held)
+    return tempered, _with_effect_scales(state, _HELD_SCALE, where=is_held & data.rules_first)
 
 
 def after_sweep(data: ChainData, state: ChainState, index: Array, n_warmup: Array) -> ChainState:
     """Return the state with the effects let go, if sweep ``index`` was the last to hold them."""
     was_held, stays_held = (_are_effects_held(data, i, n_warmup) for i in (index, index + 1))
-    return _with_effect_scales(state, FIRST_SCALE, where=was_held & ~stays_held)
+    return _with_effect_scales(state, FIRST_SCALE, where=was_held & ~stays_held & data.rules_first)
 
 
 def _inverse_temperature(data: ChainData, index: Array, n_warmup: Array) -> Array:

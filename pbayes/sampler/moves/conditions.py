@@ -52,8 +52,9 @@ def redraw_conditions(
     # A visit either may switch its rule, or else concerns it only if it is in use. That is drawn
     # without regard to the rule, so that idle rules cost little and the draw is still exact.
     may_switch = for_switch < jnp.maximum(
-        _IDLE_TRIED * in_use / (1 - in_use), _FEWEST_TRIED / n_rules
+        _IDLE_TRIED * in_use / (1 - in_use), _FEWEST_TRIED / data.room
     )
+    may_switch &= jnp.arange(n_rules) < data.room
     log_odds_off = jnp.where(may_switch, jnp.log1p(-in_use) - jnp.log(in_use), -jnp.inf)
     off_and_on = jnp.stack([log_odds_off, jnp.zeros_like(log_odds_off)], axis=1)
     bias = log_weight[:, :, None] + off_and_on[:, None, :, None] + noise.gumbel(for_choice)

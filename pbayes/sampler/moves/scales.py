@@ -47,7 +47,7 @@ def redraw_hyperparameters(data: ChainData, state: ChainState, key: Array) -> Ch
         data, rules, shared.concentration, for_numbers[1], for_shares
     )
     scale = _redraw_scale(data.prior, rules, shared.scale, for_numbers[2])
-    in_use = _redraw_in_use(data.prior, rules.is_on, shared.in_use, for_numbers[3])
+    in_use = _redraw_in_use(data, rules.is_on, shared.in_use, for_numbers[3])
 
     term_prior = term_probabilities(data.terms, log_shares, data.prior.empty_rate)
     terms = jnp.where(rules.is_on[..., None], rules.terms, noise.choice(term_prior, for_terms))
@@ -119,14 +119,14 @@ def _redraw_scale(prior: ListPrior, rules: Rules, scale: Array, uniform: Array) 
     return jnp.exp(noise.redraw(log_density, jnp.log(scale), width, uniform))
 
 
-def _redraw_in_use(prior: ListPrior, is_on: Array, in_use: Array, uniform: Array) -> Array:
-    n_on, n_off = is_on.sum(), (~is_on).sum()
+def _redraw_in_use(data: ChainData, is_on: Array, in_use: Array, uniform: Array) -> Array:
+    n_on, n_off = is_on.sum(), data.room.sum() - is_on.sum()
 
     def log_density(logit: Array) -> Array:
         # Each count is one higher, for the change of variable.
         of_rules = (n_on + 1) * jax.nn.log_sigmoid(logit) + (n_off + 1) * jax.nn.log_sigmoid(-logit)
         is_resolved = jnp.abs(logit) < 15  # beyond this, float32 rounds the share to 1
-        own = prior.in_use.log_prob(jax.nn.sigmoid(logit))
+        own = data.prior.in_use.log_prob(jax.nn.sigmoid(logit))
         return jnp.where(is_resolved, of_rules + own, -jnp.inf)
 
     width = jnp.sqrt(1 / (n_on + 1) + 1 / (n_off + 1))
