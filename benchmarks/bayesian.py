@@ -241,7 +241,7 @@ def main():
     options = parser.parse_args()
     sets = options.sets or DEFAULT_SETS.get(options.measure, [])
     names = [name for group in sets for name in GROUPS.get(group, [group])]
-    warnings.filterwarnings("ignore", "The least populated|Values not seen|The chains disagree")
+    warnings.filterwarnings("ignore", "The least populated|Values not seen|NOT CONVERGED")
     if options.measure == "accuracy":
         accuracy(names, options.peers, options.seed)
     elif options.measure == "rows":

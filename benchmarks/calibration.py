@@ -60,7 +60,7 @@ def ranks(likelihood, n_tables, thinning, X=TABLE, **settings):
         truth = jax.device_get(from_prior(seed))
         y = outcome.simulate(start, outcome.scores_of(truth[0].T), np.float64(truth[1]), generator)
         posterior = replace(unobserved, y=outcome.observed(y, start)[1])
-        draws = Chains(posterior, n_tables + seed, 1, 10 * thinning).run(
+        draws = Chains.warmed_up(posterior, n_tables + seed, 1, 10 * thinning).run(
             N_DRAWS * thinning, N_DRAWS
         )
         drawn = draws.watched, draws.lists.parameters, draws.hyperparameters.scale

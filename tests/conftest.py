@@ -13,11 +13,13 @@ from hypothesis import settings
 from pbayes import _jax
 from pbayes.cli import runtime
 from pbayes.cli.app import main
+from pbayes.sampler import length
 from tests.json_keys import check_json_keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+_BUDGETS = {name: getattr(length, name) for name in ("_SMALLEST_BUDGET", "_LARGEST_BUDGET")}
 _QUICK = "jax_disable_most_optimizations"
 _XLA_FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
 if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
@@ -31,12 +33,20 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
     _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours
+    length._SMALLEST_BUDGET = length._LARGEST_BUDGET = 75  # the fixture `whole_budget` undoes this
     gc.set_threshold(200_000)  # tracing makes many objects, and little garbage
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     jax.config.update(_QUICK, item.get_closest_marker("optimised") is None)
+
+
+@pytest.fixture
+def whole_budget(monkeypatch):
+    """Let default fits run for as long as they do for a user. In other tests they are cut short."""
+    for name, n_sweeps in _BUDGETS.items():
+        monkeypatch.setattr(length, name, n_sweeps)
 
 
 @pytest.fixture(scope="session")

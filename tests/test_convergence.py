@@ -3,9 +3,10 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import signal, stats
 
 from pbayes._arviz import arviz
-from pbayes._convergence import diagnose
+from pbayes._convergence import diagnose, monte_carlo_error
 
 DRAWS = np.random.default_rng(0).random((4, 500))
 
@@ -17,6 +18,18 @@ def test_a_chain_of_another_width_gets_arvizs_r_hat(shrinkage):
     assert found.r_hat == pytest.approx(float(arviz().rhat(draws)))
     assert found.ess == pytest.approx(min(float(arviz().ess(each)) for each in (DRAWS, draws)))
     assert found.converged == (shrinkage == 1)
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.8])
+def test_the_stated_errors_are_those_that_autoregressive_chains_really_make(correlation):
+    noise = np.random.default_rng(1).normal(size=(4, 400, 1000)) * np.sqrt(1 - correlation**2)
+    draws = signal.lfilter([1], [1, -correlation], noise, axis=1)[:, 100:]
+    found = monte_carlo_error(draws)
+    ends = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
+    assert found.error == pytest.approx(draws.mean(axis=(0, 1)).std(), rel=0.1)
+    assert found.interval_error == pytest.approx(ends.std(axis=1).mean(), rel=0.1)
+    expected = 0.05 * 0.95 / stats.norm.cdf(ends).var(axis=1).mean()
+    assert found.effective_draws == pytest.approx(expected, rel=0.15)
 
 
 def test_chains_that_cannot_be_compared_as_usual():

@@ -105,7 +105,7 @@ def test_the_most_harmful_rows_are_the_flipped_ones(run_example):
 
 
 @pytest.mark.optimised
-@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_own_likelihoods_learn_the_noise_and_the_grades(run_example, tmp_path):
     variables, _ = run_example("own_likelihoods")
     assert variables["LabelNoise"]().rate(variables["parameters"]).mean() == pytest.approx(

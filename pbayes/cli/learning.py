@@ -146,8 +146,9 @@ sets_sampler = option_group(
         "spread": optional(
             float, "--spread", "0..1", "Bayesian: 0.75 (default), or 1 for the plain average."
         ),
-        "n_sweeps": optional(int, "--sweeps", "N", "Bayesian: sweeps of each chain (75)."),
+        "n_sweeps": optional(int, "--sweeps", "N", "Bayesian: sweeps of each chain (as needed)."),
         "n_chains": optional(int, "--chains", "N", "Bayesian: independent chains (4)."),
+        "n_draws": optional(int, "--draws", "N", "Bayesian: draws to keep in the model (200)."),
         "monotonic_cst": optional(
             list[str],
             "--monotonic-cst",

@@ -36,7 +36,8 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         The most rules of each class in one classifier; two classes share one list. Those that the
         data don't need switch off. By default it follows the numbers of rows and classes.
     n_sweeps
-        How often each chain visits every patch. The first third is warm-up.
+        How often each chain visits every patch. The first third is warm-up. By default the
+        chains run until they have settled, within a budget that follows the size of the table.
     n_chains
         The number of independent chains.
     n_draws
@@ -70,7 +71,10 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
     random_state
         The seed. It fixes the result for a given device and version of JAX.
     verbose
-        Whether to show progress, on standard error.
+        Whether to show progress, on standard error. By default a terminal shows that of a long fit.
+    warm_start
+        Whether ``fit`` on the same rows carries on the chains of the last fit, for ``n_sweeps``
+        more or for the default budget. The draws then come from the last two thirds of all sweeps.
 
     Attributes
     ----------
@@ -79,11 +83,13 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
     classes_ : ndarray
         The class labels.
     diagnostics_ : pbayes.exact.Diagnostics
-        R-hat and the effective sample size of the predictions for up to 200 training rows, and the
-        ``acceptance`` of each move. Above an R-hat of 1.2, ``fit`` warns.
+        How far the predictions and intervals of up to 200 training rows may be from converged ones,
+        and the ``acceptance`` of each move. Unless it has ``converged``, ``fit`` warns.
     disagreement_ : float
         The share of probability that the most deviant chain puts on other classes than their
-        average does, in the mean over those rows. Above 0.1, ``fit`` warns.
+        average does, in the mean over those rows.
+    n_sweeps_ : int
+        The sweeps that each chain has made, warm-up included.
 
     Examples
     --------
@@ -100,7 +106,7 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         self,
         n_patches: int | None = None,
         *,
-        n_sweeps: int = 75,
+        n_sweeps: int | None = None,
         n_chains: int = 4,
         n_draws: int = 200,
         spread: float = 0.75,
@@ -113,7 +119,8 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
         random_state: Any = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.n_patches = n_patches
         self.n_sweeps = n_sweeps
@@ -130,6 +137,7 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         self.column_types = column_types
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, base_proba: Any = None) -> Self:
         """Draw classifiers from the posterior.

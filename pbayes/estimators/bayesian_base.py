@@ -1,25 +1,20 @@
 """What the Bayesian classifier and regressor share: the run of the sampler, and its draws."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rich.console import Console
-from rich.progress import Progress
 from sklearn.utils.validation import check_is_fitted
 
-from pbayes._convergence import diagnose
-from pbayes._seeds import as_seed
+from pbayes._convergence import FIT_TOLERANCE, diagnose, watched_rows
 from pbayes.errors import check_integer
 from pbayes.estimators.arviz_export import TrainingWeights, draws_to_arviz
 from pbayes.estimators.base import PatchEstimator
-from pbayes.estimators.bayesian_diagnostics import disagreement, on_watched_rows, warn_of_doubts
+from pbayes.estimators.bayesian_diagnostics import MOST_CHAINS, WatchedRows, warn_unless_converged
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_kernel, list_posterior
+from pbayes.estimators.bayesian_run import Run, run_chains
 from pbayes.estimators.training import TrainingSet
-from pbayes.sampler.chains import Chains
 from pbayes.sampler.kernel import Kernel
 
 
@@ -27,13 +22,20 @@ class BayesianEstimator(PatchEstimator):
     """A subclass says in ``_training_set`` what the outcome is, and names its rows' ``base``."""
 
     n_patches: int | None
-    n_sweeps: int
+    n_sweeps: int | None
     n_chains: int
     n_draws: int
     n_bins: int
     column_types: Mapping[str, str] | None
     random_state: Any
-    verbose: bool
+    verbose: bool | None
+    warm_start: bool
+    _run: Run | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The chains hold a score for every training row, which a copy needs only to carry on.
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if self.warm_start or name != "_run"}
 
     def _training_set(self, X: Any, y: Any, sample_weight: Any, base: Any) -> TrainingSet:
         """The checked and encoded rows."""
@@ -44,8 +46,9 @@ class BayesianEstimator(PatchEstimator):
         raise NotImplementedError
 
     def _check_settings(self) -> None:
-        check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
-        check_integer("n_chains", self.n_chains, 1, 64)
+        if self.n_sweeps is not None:
+            check_integer("n_sweeps", self.n_sweeps, 1, 10_000_000)
+        check_integer("n_chains", self.n_chains, 1, MOST_CHAINS)
         check_integer("n_draws", self.n_draws, 1)
         check_integer("n_bins", self.n_bins, 2, 1000)
         if self.n_patches is not None:
@@ -55,21 +58,17 @@ class BayesianEstimator(PatchEstimator):
         whole = self._training_set(X, y, sample_weight, base)
         data = whole.merged()
         posterior = list_posterior(data, vars(self))
-        n_warmup = self.n_sweeps // 3
-        n_kept = min(math.ceil(self.n_draws / self.n_chains), self.n_sweeps - n_warmup)
-        with _progress(self.n_sweeps * self.n_chains, self.verbose) as progress:
-            chains = Chains(
-                posterior, as_seed(self.random_state), self.n_chains, n_warmup, progress
-            )
-            draws = chains.run(self.n_sweeps - n_warmup, n_kept)
+        watched = WatchedRows(posterior, data, watched_rows(len(posterior.y)))
+        run = run_chains(watched, vars(self), self._run)
+        draws = run.sample.draws
         self._adopt(replace(model_from_draws(draws, posterior, whole), spread=spread))
-        self._trace = trace_of(draws, posterior)
+        self._run, self._trace = run, trace_of(draws, posterior)
         self._weights = TrainingWeights.of(y, sample_weight)
 
-        expected, watched = on_watched_rows(draws, posterior, data, chains.watched)
-        self.diagnostics_ = replace(diagnose(watched), acceptance=chains.acceptance)
-        self.disagreement_ = disagreement(data.outcome, expected, data.weight[chains.watched])
-        warn_of_doubts(self.diagnostics_, self.disagreement_, self.n_sweeps)
+        found = diagnose(watched.predictions(draws), tolerance=FIT_TOLERANCE)
+        self.diagnostics_ = replace(found, acceptance=run.position.acceptance)
+        self.disagreement_, self.n_sweeps_ = watched.disagreement(draws), run.position.n_done
+        warn_unless_converged(found, self.n_sweeps_)
 
     def _kernel(self, X: Any, y: Any, sample_weight: Any, base: Any) -> Kernel:
         data = self._training_set(X, y, sample_weight, base).merged()
@@ -79,10 +78,3 @@ class BayesianEstimator(PatchEstimator):
         check_is_fitted(self)
         rows = (None if X is None else self._aligned(X, y=y), y, sample_weight, base)
         return draws_to_arviz(self.model_, self._trace, rows, self._weights)
-
-
-@contextmanager
-def _progress(n_sweeps: int, verbose: bool) -> Iterator[Callable[[], None]]:
-    with Progress(console=Console(stderr=True), disable=not verbose, redirect_stdout=False) as bar:
-        task = bar.add_task("Sampling", total=n_sweeps)
-        yield lambda: bar.advance(task)

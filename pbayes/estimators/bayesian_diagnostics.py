@@ -1,45 +1,78 @@
 """How well the sampler's chains agree on their predictions for some of the training rows."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from pbayes._arrays import Floats, Integers
-from pbayes._convergence import Diagnostics
+from pbayes._convergence import Diagnostics, monte_carlo_error
 from pbayes.errors import warn
 from pbayes.estimators.training import TrainingSet
-from pbayes.outcomes.base import Outcome
 from pbayes.sampler.chains import ChainDraws
 from pbayes.sampler.model import ListPosterior
 
-#: Past either of these, a fit warns: the worst row's R-hat, and the chains' disagreement.
-WARNING_R_HAT, WARNING_DISAGREEMENT = 1.2, 0.1
+#: Advice asks for this many times the work that would just suffice, as errors are understated in
+#: chains that are too short.
+_MARGIN = 2
+#: Chains keep apart if each is worth fewer draws than this, and less than this share of its own.
+#: Then only more chains are sure to help.
+_FEW_DRAWS, _SMALL_SHARE = 8, 0.2
+MOST_CHAINS = 64
 
 
-def on_watched_rows(
-    draws: ChainDraws, posterior: ListPosterior, data: TrainingSet, rows: Integers
-) -> tuple[Floats, Floats]:
-    """The expected outcomes on the watched rows, and the densities of their actual ones.
+@dataclass(frozen=True)
+class WatchedRows:
+    """Some of a posterior's rows, by whose predictions its draws are judged."""
 
-    Both are by chain, draw and row, and the first has a last axis of outputs.
-    """
-    outcome, parameters = data.outcome, np.asarray(draws.lists.parameters, float)
-    sampled = np.moveaxis(draws.watched - posterior.start[:, rows], -2, -1)
-    of_rows = data.scores()[rows], outcome.scores_of(sampled), parameters
-    return outcome.expected(*of_rows), np.exp(outcome.log_density(*of_rows, data.labels[rows]))
+    posterior: ListPosterior
+    data: TrainingSet
+    rows: Integers
+
+    def predictions(self, draws: ChainDraws) -> Floats:
+        """Return what the outcome watches, by chain, draw and row."""
+        return self.data.outcome.watched(self._expected(draws), self.data.labels[self.rows])
+
+    def efficiency(self, draws: ChainDraws) -> float:
+        """Return how many independent draws these are worth, over their own number."""
+        errors = monte_carlo_error(self.predictions(draws))
+        return errors.effective_draws / draws.log_likelihood.size
+
+    def disagreement(self, draws: ChainDraws) -> float:
+        """Return the mean total variation distance of the farthest chain from the mean of all."""
+        by_chain = self._expected(draws).mean(axis=1)
+        distance = self.data.outcome.total_variation(by_chain.mean(axis=0), by_chain)
+        return float(np.average(distance, axis=1, weights=self.data.weight[self.rows]).max())
+
+    def _expected(self, draws: ChainDraws) -> Floats:
+        outcome, parameters = self.data.outcome, np.asarray(draws.lists.parameters, float)
+        sampled = np.moveaxis(draws.watched - self.posterior.start[:, self.rows], -2, -1)
+        start = self.data.scores()[self.rows]
+        return outcome.expected(start, outcome.scores_of(sampled), parameters)
 
 
-def disagreement(outcome: Outcome, expected: Floats, weight: Floats) -> float:
-    """The mean total variation distance of the farthest chain's predictions from those of all."""
-    by_chain = expected.mean(axis=1)
-    distance = outcome.total_variation(by_chain.mean(axis=0), by_chain)
-    return float(np.average(distance, axis=1, weights=weight).max())
+def warn_unless_converged(found: Diagnostics, n_sweeps: int) -> None:
+    """Warn if a fit's Monte Carlo error matters, and say what to raise, and how far."""
+    if found.converged:
+        return
+    factor = _MARGIN * found._excess**2
+    if math.isnan(factor):
+        warn(f"{found} Raise n_sweeps (--sweeps) or n_draws (--draws): a chain needs four draws.")
+        return
+    n_chains, worth = found.n_chains, found.effective_draws / found.n_chains
+    if worth < min(_FEW_DRAWS, _SMALL_SHARE * found.n_draws):
+        n_chains = min(math.ceil(factor * n_chains), MOST_CHAINS)
+    longer = max(factor * found.n_chains / n_chains, _MARGIN)
+    n_draws = max(_MARGIN * factor * found.effective_draws, _FEW_DRAWS * n_chains)
+    advice = [f"n_sweeps (--sweeps) to {_round_up(longer * n_sweeps):,}"]
+    if n_chains > found.n_chains:
+        advice.append(f"n_chains (--chains) to {n_chains}")
+    if n_draws > found.n_chains * found.n_draws:
+        advice.append(f"n_draws (--draws) to {_round_up(n_draws):,}")
+    warn(f"{found} Set {' and '.join(advice)}.")
 
 
-def warn_of_doubts(diagnostics: Diagnostics, distance: float, n_sweeps: int) -> None:
-    """Warn if the intervals cannot be trusted, and say what to raise."""
-    if diagnostics.r_hat > WARNING_R_HAT or distance > WARNING_DISAGREEMENT:
-        warn(
-            f"The chains disagree: R-hat is {diagnostics.r_hat:.2f} on the worst row, and on a "
-            f"typical one a chain puts {distance:.1%} of the probability elsewhere than their "
-            f"average does. That may still predict well, but raise n_sweeps from {n_sweeps:,} "
-            "(--sweeps) before trusting intervals and single rules."
-        )
+def _round_up(number: float) -> int:
+    """Return the number rounded up to two significant digits."""
+    step = 10 ** max(len(str(int(number))) - 2, 0)
+    return math.ceil(number / step) * step

@@ -39,7 +39,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         Whether the spread of an amount gets patches of its own, and so may depend on the row.
     n_patches
         The most rules of each score in one draw. By default it follows the number of rows.
-    n_sweeps, n_chains, n_draws, n_bins, column_types, random_state, verbose
+    n_sweeps, n_chains, n_draws, n_bins, column_types, random_state, verbose, warm_start
         As for `BayesianPatchClassifier`.
     prior
         Likewise. Under a built-in likelihood it is in standard deviations of the outcome, or on the
@@ -51,7 +51,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
     ----------
     model_ : RegressionModel
         The drawn lists of patches.
-    diagnostics_, disagreement_
+    diagnostics_, disagreement_, n_sweeps_
         As for `BayesianPatchClassifier`.
 
     Examples
@@ -74,7 +74,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         *,
         heteroscedastic: bool = True,
         n_patches: int | None = None,
-        n_sweeps: int = 75,
+        n_sweeps: int | None = None,
         n_chains: int = 4,
         n_draws: int = 200,
         prior: Any = None,
@@ -83,7 +83,8 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         n_bins: int = 64,
         column_types: Mapping[str, str] | None = None,
         random_state: Any = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.likelihood = likelihood
         self.heteroscedastic = heteroscedastic
@@ -98,6 +99,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         self.column_types = column_types
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Draw lists of patches from the posterior, and return the estimator.

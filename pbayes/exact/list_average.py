@@ -10,7 +10,7 @@ import numpy as np
 from pbayes._convergence import Diagnostics, Round, sample_until_converged
 from pbayes.estimators.arviz_export import TrainingWeights
 from pbayes.estimators.bayesian_base import BayesianEstimator
-from pbayes.estimators.bayesian_diagnostics import on_watched_rows
+from pbayes.estimators.bayesian_diagnostics import WatchedRows
 from pbayes.estimators.bayesian_draws import model_from_draws, trace_of
 from pbayes.estimators.bayesian_posterior import list_posterior
 from pbayes.exact.draws import PosteriorDraws
@@ -31,12 +31,13 @@ def sample_list_posterior(
     whole, as_given = posterior_of(estimator, *rows)
     data = whole.merged()
     posterior = list_posterior(data, vars(estimator))
-    chains = Chains(posterior, seed, _N_CHAINS, _N_WARMUP)
+    chains = Chains.warmed_up(posterior, seed, _N_CHAINS, _N_WARMUP)
+    watched = WatchedRows(posterior, data, chains.watched)
 
     def rounds() -> Iterator[Round]:
         while True:
             draws = chains.run(_SWEEPS_PER_DRAW * _DRAWS_PER_ROUND, _DRAWS_PER_ROUND)
-            yield Round(draws, on_watched_rows(draws, posterior, data, chains.watched)[1])
+            yield Round(draws, watched.predictions(draws))
 
     size = len(posterior.start) * (posterior.n_rules + posterior.design.effects.n_cells.sum())
     round_size = _N_CHAINS * _DRAWS_PER_ROUND
@@ -51,4 +52,4 @@ def sample_list_posterior(
         _variables=trace_of(draws, posterior),
     )
     model = partial(bound_list_model, as_given, y=whole.labels)
-    return sampled, replace(diagnostics, acceptance=chains.acceptance), model
+    return sampled, replace(diagnostics, acceptance=chains.position.acceptance), model

@@ -40,6 +40,11 @@ class Amounts(Outcome):
         """A number tells more than a class does, and so can teach more rules."""
         return max((256 if total_weight < 4000 else 512) // self.n_main_scores, 24)
 
+    def watched(self, expected: Floats, y: NDArray[Any]) -> Floats:
+        """The mean, in standard deviations of these outcomes or of their first column."""
+        first = y.reshape(len(y), -1)[:, 0]
+        return expected[..., 0] / (first.std() if np.ptp(first) else max(abs(first[0]), 1))
+
     def start(self, given: Any, rows: Frame) -> Floats:
         """The offsets, as one column."""
         if self.needs_base and given is None:

@@ -256,6 +256,10 @@ class Outcome(ABC):
     def agreement(self, expected: Floats, other: Floats, weight: Floats) -> float:
         """How well other predictions agree with these over some rows, with 1 for wholly."""
 
+    @abstractmethod
+    def watched(self, expected: Floats, y: NDArray[Any]) -> Floats:
+        """One number for each row and draw, free of units, by which convergence is judged."""
+
     def total_variation(self, expected: Floats, other: Floats) -> Floats:
         """The share of each row's probability that lies elsewhere, as for two near normals."""
         return np.sqrt(np.maximum(self.divergence(expected, other), 0) / np.pi)

@@ -250,6 +250,10 @@ class Classes(Outcome):
         """The share of the rows with the same most probable class."""
         return float(np.average(expected.argmax(axis=1) == other.argmax(axis=1), weights=weight))
 
+    def watched(self, expected: Floats, y: NDArray[Any]) -> Floats:
+        """The probability of each row's own class."""
+        return expected[..., np.arange(len(y)), y]
+
     def total_variation(self, expected: Floats, other: Floats) -> Floats:
         """The share of each row's probability that lies on other classes."""
         return np.abs(expected - other).sum(axis=-1) / 2

@@ -145,6 +145,10 @@ class OwnAmounts(Amounts):
             return start + scores[..., :1]
         return self._on_draws(_means, start, scores, parameters)
 
+    def watched(self, expected: Floats, y: NDArray[Any]) -> Floats:
+        """The mean as for any amount, or else the first score as it is."""
+        return super().watched(expected, y) if self.has_mean else expected[..., 0]
+
     def decide(self, expected: Floats) -> Floats:
         """The mean, if there is one."""
         self._require(self.has_mean, "a mean or a sample method")

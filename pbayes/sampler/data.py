@@ -86,7 +86,8 @@ class ChainData:
     """Everything that a sweep reads and does not change.
 
     A padding row is a copy of the last row with no weight, so the likelihood is defined on it.
-    A move of one list gets the ``constraints`` with that list's sign alone.
+    A move of one list gets the ``constraints`` with that list's sign alone. Only the warm-up
+    ever ``holds_effects``, whose scales then stay out of Hamiltonian Monte Carlo.
     """
 
     terms: TermSets
@@ -98,6 +99,7 @@ class ChainData:
     prior: ListPrior
     room: Int[Any, "*lists"]
     constraints: ListConstraints
+    holds_effects: Bool[Any, ""]
     likelihood: Likelihood = static()
     layout: RowLayout = static()
     rules_first: bool = static()
@@ -139,6 +141,7 @@ def chain_data(posterior: ListPosterior, layout: RowLayout) -> ChainData:
         prior=posterior.prior,
         room=np.array(posterior.room, np.int32),
         constraints=_padded_constraints(design.constraints, terms),
+        holds_effects=np.False_,
         likelihood=posterior.likelihood,
         layout=layout,
         rules_first=posterior.rules_first,

@@ -28,6 +28,9 @@ from pbayes.sampler.moves.thetas import move_thetas
 from pbayes.sampler.rows import RowLayout
 from pbayes.sampler.state import ChainState, MoveCounts, PatchList, first_state, lists_of
 
+#: Early in the warm-up, each sweep has this share in the running mean of the curvature.
+_ADAPTATION_RATE = 0.3
+
 
 class StepInfo(NamedTuple):
     """What a sweep did.
@@ -97,9 +100,9 @@ class Kernel:
 
 @jax.default_matmul_precision("highest")
 def transition(
-    data: ChainData, key: Array, state: ChainState, adapt: Array | bool = False
+    data: ChainData, key: Array, state: ChainState, adapt: Array | float = 0.0
 ) -> tuple[ChainState, StepInfo]:
-    """Return the state after one sweep, and what it did. With ``adapt`` it also tunes the moves."""
+    """Return the state after one sweep, and what it did. ``adapt`` is the rate of tuning."""
     n_lists, n_slots = state.lists.slots.is_on.shape
     keys = jax.random.split(key, (n_lists + 1, 4))
     shared = state.hyperparameters
@@ -119,21 +122,24 @@ def transition(
         patches, of_rules = redraw_conditions(
             own, likelihood, patches, term_prior, shared.in_use, keys[2]
         )
-        patches, of_thetas = move_thetas(own, likelihood, patches, shared.scale, keys[3], adapt)
+        _, latest = likelihood._replace(weight=jnp.float32(1)).slope_and_curvature(patches.score)
+        change = adapt * _ADAPTATION_RATE * (latest - patches.curvature)
+        patches = replace(patches, curvature=patches.curvature + change)
         scores = scores.at[index].set(likelihood.start + patches.score)
-        return scores, (patches, of_pairs | of_tables | of_rules | of_thetas)
+        return scores, (patches, of_pairs | of_tables | of_rules)
 
     each = (jnp.arange(n_lists), state.lists, keys[1:])
     visited: Any = jax.lax.scan(visit, data.start + state.lists.score, each)
     _, (lists, by_list) = visited
-    state, of_stretches = stretch(data, replace(state, lists=lists), keys[0, 0])
+    state, of_thetas = move_thetas(data, replace(state, lists=lists), keys[0, 3], adapt)
+    state, of_stretches = stretch(data, state, keys[0, 0])
     of_parameters: MoveCounts = {}
     if len(state.parameters):
         state, of_parameters = move_parameters(data, state, keys[0, 1], adapt)
     state = redraw_hyperparameters(data, state, keys[0, 2])
 
     counts = jax.tree.map(
-        partial(jnp.sum, dtype=jnp.float32), by_list | of_stretches | of_parameters
+        partial(jnp.sum, dtype=jnp.float32), by_list | of_thetas | of_stretches | of_parameters
     )
     return state, StepInfo(
         counts, row_log_likelihoods(data, state.lists.score, state.parameters).sum()
@@ -141,14 +147,16 @@ def transition(
 
 
 def scheduled_transition(
-    data: ChainData, key: Array, state: ChainState, index: Array, n_warmup: Array
+    data: ChainData, key: Array, state: ChainState, index: Array, n_warmup: Array, tunes: Any = True
 ) -> tuple[ChainState, StepInfo]:
-    """Return the result of sweep ``index``, which from ``n_warmup`` on is that of `Kernel.step`.
+    """Return the result of sweep ``index`` of a warm-up that was planned for ``n_warmup``.
 
-    So one compilation of this function serves both the warm-up and the sampling.
+    It may go on beyond that. Then, unless it still ``tunes``, a sweep is that of `Kernel.step`. So
+    one compilation of this function serves both the warm-up and the sampling.
     """
     tempered, state = warmup.before_sweep(data, state, index, n_warmup)
-    state, info = transition(tempered, key, state, adapt=index < n_warmup)
+    adapt = tunes * warmup.adaptation_rate(index, n_warmup)
+    state, info = transition(tempered, key, state, adapt)
     return warmup.after_sweep(data, state, index, n_warmup), info
 
 

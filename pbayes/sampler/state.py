@@ -53,9 +53,9 @@ class PatchList:
         The list's score on each row.
     rule_score, slot_score
         The parts of it that come from the rules, and from the slots.
-    curvature, step_size
-        The tuning of Hamiltonian Monte Carlo, which is fixed after the warm-up: a running mean of
-        the log likelihood's curvature on each row, for the mass matrix, and the step size.
+    curvature
+        A running mean of the log likelihood's curvature on each row, by which the moves size their
+        steps. It is fixed after the warm-up.
     """
 
     intercept: Float[Array, ""]
@@ -67,16 +67,16 @@ class PatchList:
     rule_score: ByRow
     slot_score: ByRow
     curvature: ByRow
-    step_size: Float[Array, ""]
 
 
 @pytree
 class ChainState:
-    """A chain's position, with the likelihood's parameters and the tuned step size of each."""
+    """A chain's position, and the tuned steps of Hamiltonian Monte Carlo and of each parameter."""
 
     lists: PatchList
     hyperparameters: Hyperparameters
     parameters: Float[Array, "parameters"]
+    step_size: Float[Array, ""]
     parameter_step: Float[Array, "parameters"]
 
 
@@ -128,7 +128,6 @@ def first_state(posterior: ListPosterior, data: ChainData) -> ChainState:
         rule_score=each(0, *rows),
         slot_score=each(0, *rows),
         curvature=each(0.5 / max(n_lists, 2), *rows),
-        step_size=each(0.2),
     )
     shared = Hyperparameters(
         scale=one(FIRST_SCALE),
@@ -137,7 +136,7 @@ def first_state(posterior: ListPosterior, data: ChainData) -> ChainState:
         log_shares=one(-np.log(max(has_terms.sum(), 1))) * has_terms,
         effect_scale=one(FIRST_SCALE),
     )
-    return ChainState(lists, shared, one(0, n_parameters), one(0.5, n_parameters))
+    return ChainState(lists, shared, one(0, n_parameters), one(0.2), one(0.5, n_parameters))
 
 
 def lists_of(posterior: ListPosterior, state: ChainState) -> Lists:

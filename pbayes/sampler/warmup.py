@@ -24,6 +24,8 @@ _FIRST_WEIGHT, _TEMPERED_SHARE = 200, 0.6
 _RULES_FIRST_WEIGHT = 2000
 #: Meanwhile the effects have this scale, and this share of the rules is in use.
 _HELD_SCALE, _HELD_IN_USE = 1e-3, 0.9
+#: So many sweeps after the tempering, the tuning has slowed to a half. It never slows below this.
+_HALF_RATE_AFTER, _SLOWEST_RATE = 5, 0.2
 
 
 def before_sweep(
@@ -33,14 +35,21 @@ def before_sweep(
     is_held = _are_effects_held(data, index, n_warmup)
     in_use = jnp.where(is_held, _HELD_IN_USE, state.hyperparameters.in_use)
     state = replace(state, hyperparameters=replace(state.hyperparameters, in_use=in_use))
-    tempered = replace(data, weight=data.weight * _inverse_temperature(data, index, n_warmup))
-    return tempered, _with_effect_scales(state, _HELD_SCALE, where=is_held & data.rules_first)
+    weight = data.weight * _inverse_temperature(data, index, n_warmup)
+    tempered = replace(data, weight=weight, holds_effects=is_held & data.rules_first)
+    return tempered, _with_effect_scales(state, _HELD_SCALE, where=tempered.holds_effects)
 
 
 def after_sweep(data: ChainData, state: ChainState, index: Array, n_warmup: Array) -> ChainState:
     """Return the state with the effects let go, if sweep ``index`` was the last to hold them."""
     was_held, stays_held = (_are_effects_held(data, i, n_warmup) for i in (index, index + 1))
     return _with_effect_scales(state, FIRST_SCALE, where=was_held & ~stays_held & data.rules_first)
+
+
+def adaptation_rate(index: Array, n_warmup: Array) -> Array:
+    """Return how fast sweep ``index`` tunes the moves. It slows, so that no last accident stays."""
+    since = jnp.maximum(index - jnp.float32(_TEMPERED_SHARE) * n_warmup, 0)
+    return jnp.maximum(1 / (1 + since / _HALF_RATE_AFTER), _SLOWEST_RATE)
 
 
 def _inverse_temperature(data: ChainData, index: Array, n_warmup: Array) -> Array:

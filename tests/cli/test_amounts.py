@@ -16,7 +16,7 @@ import pytest
 import pbayes
 from tests.cli.helpers import Page, assert_refused, read_csv
 
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 QUICK = ("--exposure", "years", "--likelihood", "poisson", "--sweeps", 30, "--chains", 1)
 
 

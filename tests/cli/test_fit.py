@@ -109,7 +109,7 @@ def test_a_bad_command_is_refused_and_the_output_kept(refuses, command, message)
     refuses(command, message)
 
 
-@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_the_samplers_options_reach_it(cli, table):
     options = shlex.split("--sweeps 30 --chains 2 --spread 1 --seed 3")
     assert cli("fit", "data.csv", "-o", "m.json", *options).code == 0

@@ -187,25 +187,6 @@ def test_spread_pulls_the_draws_to_their_mean_score_and_leaves_the_intervals():
     np.testing.assert_allclose(plain.set_params(spread=0.75).predict_proba(X)[:, 1], expected)
 
 
-def test_warns_only_when_the_chains_disagree(fitted):
-    assert fitted.disagreement_ < 0.02
-    # Eight patches cannot hold 128 arbitrary but certain labels: each chain settles for others.
-    rng = np.random.default_rng(4)
-    bits, y = rng.integers(0, 2, (128, 24)), rng.integers(0, 2, 128)
-    with pytest.warns(PbayesWarning, match="chains disagree.*raise n_sweeps from 75"):
-        model = classifier().fit(bits, y, sample_weight=np.full(len(y), 1000))
-    assert model.disagreement_ > 0.1
-
-
-def test_progress_goes_to_standard_error_on_request(table, capsys):
-    classifier().fit(*table[:2])
-    assert capsys.readouterr() == ("", "")
-    classifier(verbose=True).fit(*table[:2])
-    out, err = capsys.readouterr()
-    assert out == ""
-    assert "100%" in err
-
-
 def test_similar_tables_and_longer_runs_share_a_compilation(fitted, compilations):
     for n_rows in (100, 150, 400):
         classifier(n_sweeps=n_rows // 5, n_draws=n_rows).fit(*planted(n_rows)[:2])
@@ -215,7 +196,7 @@ def test_similar_tables_and_longer_runs_share_a_compilation(fitted, compilations
 @pytest.mark.filterwarnings("ignore::pbayes.PbayesWarning")
 def test_folds_and_growing_tables_compile_a_few_times(monkeypatch, compilations):
     # An idle sweep compiles quickly and for the same shapes. Its kernel must not outlive the test.
-    advance, info = chains._advance, chains.StepInfo({}, 0.0)
+    advance, info = chains._advance, chains.StepInfo({}, np.float32(0))
     monkeypatch.setattr(chains, "scheduled_transition", lambda data, key, state, *_: (state, info))
     monkeypatch.setattr(chains, "_advance", partial(advance))
     rng = np.random.default_rng(7)

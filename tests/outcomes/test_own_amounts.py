@@ -14,7 +14,7 @@ from pbayes import InputError
 from pbayes.outcomes.own_amounts import OwnAmounts
 from pbayes.sampler import from_distribution
 
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 GENERATOR = np.random.default_rng(0)
 X = pd.DataFrame({"arm": np.resize(["a", "b"], 200)})
 DEATH, LEAVING = GENERATOR.exponential(np.resize([1, 3], 200)), GENERATOR.exponential(3, 200)

@@ -188,7 +188,7 @@ def test_a_fit_checks_the_likelihood():
         classifier(Poisson()).fit(X, RNG.choice([0, 3, 7], 900))
 
 
-@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_a_numpyro_distribution_serves_the_classifier(tmp_path):
     rows, grades = {"a": ["x", "y"] * 100}, [0, 2, 1, 2, 0, 1, 0, 2] * 25
     binomial = pbayes.sampler.from_distribution(lambda s, _: dist.Binomial(2, logits=s[0]))

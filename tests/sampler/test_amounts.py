@@ -48,7 +48,7 @@ def test_a_normal_on_a_fixed_list_has_the_posterior_of_a_linear_regression(monke
         return replace(patches, rules=rules), {}
 
     monkeypatch.setattr(kernel, "redraw_conditions", keep)
-    draws = Chains(posterior, 0, 2, 100).run(1000, 1000)
+    draws = Chains.warmed_up(posterior, 0, 2, 100).run(1000, 1000)
     scores, log_scale = draws.watched[:, :, 0, :4], np.log(draws.hyperparameters.scale)[..., None]
     found = np.concatenate([scores, scores**2, log_scale, draws.lists.parameters], axis=-1)
     assert_matches(found, expected, 0, 0.03)

@@ -19,8 +19,8 @@ from pbayes.sampler import Kernel, kernel, model
 from pbayes.sampler.chains import Chains
 from pbayes.sampler.state import lists_of
 
-MOVES = ["move_tables", "switch_pairs", "redraw_conditions", "move_thetas"]
-MOVES_OF_ALL_LISTS = ["stretch", "move_parameters", "redraw_hyperparameters"]
+MOVES = ["move_tables", "switch_pairs", "redraw_conditions"]
+MOVES_OF_ALL_LISTS = ["move_thetas", "stretch", "move_parameters", "redraw_hyperparameters"]
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def test_conditions_and_predictions_equal_a_sum_over_every_list(constraints):
     estimator.set_params(**constraints)
     expected = exact.enumerate_lists(estimator, *given, n_points=2**15)
     _, posterior = posterior_of(estimator, *given)
-    draws = Chains(posterior, 0, 2, 100).run(3200, 1600)
+    draws = Chains.warmed_up(posterior, 0, 2, 100).run(3200, 1600)
 
     drawn = draws.lists.with_acting_terms(posterior.design)
     covered = posterior.design.meets()[drawn.terms].all(axis=-2) & drawn.is_on[..., None]
@@ -88,7 +88,7 @@ def test_with_the_conditions_fixed_it_agrees_with_nuts(monkeypatch):
         return replace(patches, rules=rules), {}
 
     monkeypatch.setattr(kernel, "redraw_conditions", keep)
-    draws = Chains(posterior, 0, 2, 100).run(600, 600)
+    draws = Chains.warmed_up(posterior, 0, 2, 100).run(600, 600)
 
     def summary(proba, scale, effect_scale):
         scales = np.log(np.stack([scale, effect_scale], axis=-1))
@@ -133,13 +133,13 @@ def test_every_part_with_an_outside_likelihood_equals_importance_sampling(whole,
     expected = share @ values
     error = np.sqrt(share**2 @ (values - expected) ** 2)
 
-    chains = Chains(whole, 0, 2, 100)
+    chains = Chains.warmed_up(whole, 0, 2, 100)
     found = of_chains(chains.run(1200, 600), whole)
     scale = np.sqrt(share @ (values - expected) ** 2)
     both = np.concatenate([found, found**2], axis=-1)
     assert_matches(both / scale, expected / scale, error / scale, 0.12)
-    assert all(0.02 < share <= 1 for share in chains.acceptance.values())
-    assert len(chains.acceptance) == 7
+    assert all(0.02 < share <= 1 for share in chains.position.acceptance.values())
+    assert len(chains.position.acceptance) == 7
 
 
 def test_under_constraints_every_part_equals_importance_sampling(constrained):
@@ -172,7 +172,7 @@ def test_under_constraints_every_part_equals_importance_sampling(constrained):
     expected = share @ values
     error, scale = (np.sqrt(each @ (values - expected) ** 2) for each in (share**2, share))
 
-    drawn = Chains(constrained, 0, 2, 100).run(2400, 1200).lists
+    drawn = Chains.warmed_up(constrained, 0, 2, 100).run(2400, 1200).lists
     found, _ = jax.jit(jax.vmap(jax.vmap(summary)))(drawn)
     assert_matches(found / scale, expected / scale, error / scale, 0.08)
     assert set(design.terms.column[drawn.pair_gate[drawn.pair_is_on]]) == {0}
@@ -182,19 +182,19 @@ def test_on_tables_simulated_from_the_model_the_truth_has_a_uniform_rank(whole, 
     ranks = []
     for seed, (y, truth) in enumerate(zip(sites["y"][:40], of_prior(sites), strict=False)):
         posterior = replace(whole, y=y.astype(np.int32))
-        found = of_chains(Chains(posterior, seed, 1, 15).run(40, 20), posterior)[0]
+        found = of_chains(Chains.warmed_up(posterior, seed, 1, 15).run(40, 20), posterior)[0]
         ties = np.random.default_rng(seed).random(len(truth)) * (1 + (found == truth).sum(axis=0))
         ranks.append(((found < truth).sum(axis=0) + ties) / 21)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.001
 
 
 def test_the_threads_use_the_callers_device(whole):
-    seen, device, chains = [], jax.devices()[-1], Chains(whole, 0, 2, 15)
+    seen, device, chains = [], jax.devices()[-1], Chains.warmed_up(whole, 0, 2, 15)
     advance = chains._advance
     chains._advance = lambda *own: seen.append(jax.default_device.value) or advance(*own)
     with jax.default_device(device):
         chains.run(1, 1)
-    assert seen == [device] * 32
+    assert seen == [device] * 2
 
 
 @dataclass(frozen=True)
@@ -222,19 +222,19 @@ def with_rates(count, exposure, limit):
 def test_with_any_kind_of_y_and_a_density_that_fails_it_equals_a_sum_over_every_list():
     posterior = with_rates([6, 1, 0, 2], [1.5, 1, 4, 2], 0.8)
     expected, *_, scale, error = sum_over_lists(posterior, posterior.y, 2**15, 0)
-    chains = Chains(posterior, 0, 2, 100)
+    chains = Chains.warmed_up(posterior, 0, 2, 100)
     draws = chains.run(2400, 1200)
 
     assert 0.79 < np.abs(draws.watched).max() <= 0.8 + 1e-5
     assert_matches(draws.watched[:, :, 0], expected, error, 0.02)
     assert_matches(draws.hyperparameters.scale, scale, 0.005, 0.03)
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(chains._states))
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(chains.position.states))
     with pytest.raises(InputError, match="finite log likelihood"):
-        Chains(with_rates([6, 1, 0, 2], [1, 1, -4, 2], 0.8), 0, 2, 100).run(1, 1)
+        Chains.warmed_up(with_rates([6, 1, 0, 2], [1, 1, -4, 2], 0.8), 0, 2, 100).run(1, 1)
 
 
 def test_counts_in_the_hundreds_are_reached_from_afar_and_give_their_standard_errors():
-    count = np.array([900, 300, 500, 150])
-    scores = Chains(with_rates(count, 1.0, 1e3), 0, 2, 100).run(400, 400).watched[:, :, 0]
+    count = np.array([900, 300, 150, 500])  # no sum of two effects fits these
+    scores = Chains.warmed_up(with_rates(count, 1.0, 1e3), 0, 2, 100).run(400, 400).watched[:, :, 0]
     np.testing.assert_allclose(scores.mean(axis=(0, 1)), np.log(count), atol=0.06)
     np.testing.assert_allclose(scores.std(axis=(0, 1)), count**-0.5, rtol=0.25)

@@ -14,7 +14,7 @@ from pbayes import BayesianPatchRegressor, InputError
 from pbayes.outcomes import scoring
 from pbayes.tools.baselines import linear_model
 
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 GENERATOR = np.random.default_rng(0)
 X = pd.DataFrame({"x": np.resize(np.linspace(-1, 1, 20), 200)})
 Y = 10 * X["x"] ** 2 + GENERATOR.normal(size=200)

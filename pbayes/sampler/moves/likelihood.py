@@ -50,6 +50,15 @@ def row_log_likelihoods(data: ChainData, scores: Array, parameters: Array) -> By
     return _finite_or(data.weight * log_density, IMPOSSIBLE)
 
 
+def slopes(data: ChainData, scores: Array, parameters: Array) -> Array:
+    """Return the derivative of the log likelihood by each list's score on each row."""
+
+    def total(scores: Array) -> Array:
+        return jnp.vdot(data.weight, data.likelihood.log_density(scores, data.y, parameters))
+
+    return _finite_or(jax.grad(total)(data.start + scores), 0)
+
+
 def _finite_or(values: Array, otherwise: float) -> Array:
     """Return the values, with ``otherwise`` for each that is NaN, infinite or nearly so."""
     return jnp.where(jnp.abs(values) < -IMPOSSIBLE, values, otherwise).astype(jnp.float32)

@@ -1,9 +1,8 @@
-"""The moves that change all lists at once: stretches, and steps of the likelihood's parameters.
+"""Metropolis steps that change all lists at once: stretches, and the likelihood's parameters.
 
-Given the θ, a scale is pinned to their spread, and given the scale, so are they: taking turns would
-only creep. So a stretch multiplies a scale and all its θ together. It merely multiplies scores, and
-lets a chain on separable data reach sure predictions in a few sweeps. It is a Metropolis step in
-the non-centred parametrisation: see Yu and Meng (2011), "To center or not to center".
+A stretch multiplies a scale and all its θ together, those of walks and pairs included. It merely
+multiplies scores, and lets a chain on separable data reach sure predictions in a few sweeps. It is
+a step in the non-centred parametrisation: see Yu and Meng (2011), "To center or not to center".
 """
 
 from dataclasses import replace
@@ -110,7 +109,7 @@ def stretch(data: ChainData, state: ChainState, key: Array) -> tuple[ChainState,
 
 
 def move_parameters(
-    data: ChainData, state: ChainState, key: Array, adapt: Array | bool
+    data: ChainData, state: ChainState, key: Array, adapt: Array | float
 ) -> tuple[ChainState, MoveCounts]:
     """Return the state after a few random-walk Metropolis steps in each likelihood parameter."""
     n_parameters = len(state.parameters)

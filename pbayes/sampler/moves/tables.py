@@ -30,13 +30,13 @@ from pbayes.sampler.state import MoveCount, MoveCounts, PatchList, Slots
 
 #: How often a walk, and a table of levels, proposes a new scale together with its θ. Given many θ
 #: the scale could only creep. But so many levels seldom pass together, and fare better one by one.
-_RESCALE_WALK, _RESCALE_LEVELS = 0.6, 0.3
+_RESCALE_WALK, _RESCALE_LEVELS = 0.7, 0.3
 #: The shortest and the longest such step, in the logarithm of the scale.
-_SCALE_STEPS = (0.1, 0.8)
+_SCALE_STEPS = (0.15, 1.5)
 #: Where the normal approximation is poor, only short steps pass. So this share of the proposals is
 #: autoregressive: they keep the whitened θ, times this correlation.
 _AUTOREGRESSIVE_RATE, _AUTOCORRELATION = 0.2, 0.9
-#: How many of a list's pairs a sweep tries to switch. In the warm-up it tries them all.
+#: How many of a list's pairs a sweep tries to switch. Early in the warm-up it tries them all.
 _PAIRS_TRIED = 4
 
 
@@ -191,7 +191,11 @@ def _newton_step(
 
 
 def switch_pairs(
-    data: ChainData, likelihood: ListLikelihood, patches: PatchList, key: Array, adapt: Array | bool
+    data: ChainData,
+    likelihood: ListLikelihood,
+    patches: PatchList,
+    key: Array,
+    adapt: Array | float,
 ) -> tuple[PatchList, MoveCounts]:
     """Return the list after proposals to drop pairs in use, and to bring in new ones.
 
@@ -240,7 +244,7 @@ def switch_pairs(
         slots = jax.tree.map(lambda whole, new: whole.at[slot].set(new), slots, pair)
         return slots, jnp.where(is_on, with_pair, without)
 
-    n_tried = jnp.where(adapt, n_pairs, min(n_pairs, _PAIRS_TRIED))
+    n_tried = jnp.where(adapt > 0.5, n_pairs, min(n_pairs, _PAIRS_TRIED))
     slots, score = jax.lax.fori_loop(0, n_tried, switch, (patches.slots, patches.score))
     slot_score = patches.slot_score + (score - patches.score)
     count = MoveCount((slots.is_on != patches.slots.is_on).sum(), n_tried)
