@@ -3,7 +3,7 @@
 import math
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -44,7 +44,7 @@ class NewRows:
     def __init__(self, columns: Sequence[Column], histograms: Sequence[Histogram] = ()) -> None:
         if histograms:
             pairs = zip(columns, histograms, strict=True)
-            columns = [replace(column, cuts=histogram.cuts) for column, histogram in pairs]
+            columns = [c if c.cuts == own.cuts else replace(c, cuts=own.cuts) for c, own in pairs]
         self._columns = [column for column in columns if column.kind != "ignore"]
         self._training = {c.name: h.counts for c, h in zip(columns, histograms, strict=False)}
         self._counts = {column.name: np.zeros(n_codes(column) + 1) for column in self._columns}
@@ -123,65 +123,71 @@ class NewRows:
 
     def _changes(self, blank: Sequence[str]) -> list[str]:
         """A phrase for each column whose gaps or values have changed, the surest change first."""
-        if not self._training or self._n_rows < _FEWEST_COMPARED:
+        columns = [column for column in self._columns if column.name not in blank]
+        if not (columns and self._training) or self._n_rows < _FEWEST_COMPARED:
             return []
-        n_tests = sum(map(len, self._counts.values()))
-        found: list[tuple[float, str]] = []
-        for column in (column for column in self._columns if column.name not in blank):
-            counts = np.vstack([self._counts[column.name], self._training[column.name]])
-            found += _changes_in(column, counts)
-        found = [change for change in found if change[0] > math.log(n_tests / _FALSE_ALARMS)]
+        events = [_events(c, self._counts[c.name], self._training[c.name]) for c in columns]
+        # All columns are tested in one call, as a call for each would take longer than predicting.
+        evidence = _evidence(*map(np.hstack, zip(*events, strict=True)))
+        enough = math.log(sum(map(len, self._counts.values())) / _FALSE_ALARMS)
+        if evidence.max() <= enough:
+            return []
+        by_column = np.split(evidence, np.cumsum([hits.shape[1] for hits, _ in events])[:-1])
+        found = [
+            (own[event], _phrase(column, event, hits[:, event], totals[:, event]))
+            for column, (hits, totals), own in zip(columns, events, by_column, strict=True)
+            for event in {0, int(np.append(-1, own[1:]).argmax())}  # gaps, and the surest other
+            if own[event] > enough and (event or column.has_gaps is not False)
+        ]
         return [phrase for _, phrase in sorted(found, reverse=True)]
 
 
-def _changes_in(column: Column, counts: Floats) -> Iterator[tuple[float, str]]:
-    """The evidence for a change in the share of gaps, and for the surest one among the values.
+def _events(column: Column, new: Floats, training: Floats) -> tuple[Floats, Floats]:
+    """How many rows meet each event, and of how many, both as samples by events.
 
-    ``counts`` has the cells of the new rows, and under those the training rows' histogram.
+    The samples are the new rows, and the training rows without and with any weights. The events are
+    a gap, and then each level or lying below each cut, among the rows that have a known value.
     """
+    counts = np.array([new, training[0], training[-1]])
+    cells = np.delete(counts, _GAP, axis=1) if column.has_more_levels else counts[:, :_GAP]
+    of_values = cells.cumsum(axis=1)[:, :-1] if column.kind == "numeric" else cells
+    hits = np.concatenate([counts[:, [_GAP]], of_values], axis=1)
+    totals = cells.sum(axis=1, keepdims=True).repeat(hits.shape[1], axis=1)
+    totals[:, 0] = counts.sum(axis=1)
+    return hits, totals
 
-    def phrase(what: str, hits: Floats, totals: Floats) -> str:
-        return (
-            f"{column.name!r} is {what} in {hits[0]:,.0f} of {counted(totals[0], 'row')} "
-            f"({hits[0] / totals[0]:.0%}), against {hits[1] / totals[1]:.0%} in training"
-        )
 
-    gaps, totals = counts[:, _GAP], counts.sum(axis=1)
-    if column.has_gaps is not False and (evidence := _evidence(gaps[:, None], totals)[0]):
-        yield evidence, phrase("missing", gaps, totals)
-
-    # Gaps and unseen values are reported apart, and so are left out here.
-    cells = np.delete(counts, [_GAP] if column.has_more_levels else [_GAP, _OTHER], axis=1)
-    totals = cells.sum(axis=1)
-    hits = cells.cumsum(axis=1)[:, :-1] if column.kind == "numeric" else cells
-    if not (by_cell := _evidence(hits, totals)).any():
-        return
-    cell = int(by_cell.argmax())
-    hits = hits[:, cell]
-    if column.kind == "nominal":
-        what = listed(column.levels[cell : cell + 1]) or "a value that the model has not kept"
+def _phrase(column: Column, event: int, hits: Floats, totals: Floats) -> str:
+    """One of a column's `_events` in words, with its share of the new and the training rows."""
+    if not event:
+        what = "missing"
+    elif column.kind == "nominal":
+        what = listed(column.levels[event - 1 : event]) or "a value that the model has not kept"
     elif hits[0] / totals[0] > hits[1] / totals[1]:
-        what = f"below {amount_text(column.cuts[cell], column.unit)}"
+        what = f"below {amount_text(column.cuts[event - 1], column.unit)}"
     else:
-        what, hits = f"at least {amount_text(column.cuts[cell], column.unit)}", totals - hits
-    yield by_cell[cell], phrase(what, hits, totals)
+        what, hits = f"at least {amount_text(column.cuts[event - 1], column.unit)}", totals - hits
+    return (
+        f"{column.name!r} is {what} in {hits[0]:,.0f} of {counted(totals[0], 'row')} "
+        f"({hits[0] / totals[0]:.0%}), against {hits[1] / totals[1]:.0%} in training"
+    )
 
 
 def _evidence(hits: Floats, totals: Floats) -> Floats:
-    """For each of some events, the log likelihood ratio of two shares against a common one.
+    """For each of some `_events`, the log likelihood ratio of two shares against a common one.
 
     That is half the statistic of the G-test, and chance takes it above t about once in exp(t)
-    times or less. It is zero for a change that is too small to matter. ``hits`` is samples by
-    events: the new rows, and then the training rows in each weighting, of which the nearest counts.
+    times or less. It is zero for a change that is too small to matter. Of the two weightings of the
+    training rows, the nearer counts.
     """
-    if not totals.all():
-        return np.zeros(hits.shape[1])
-    n_new, n_old = totals[0], totals[1:, None]
+    has_rows = totals.all(axis=0)
+    totals = np.where(has_rows, totals, 1)
+    n_new, n_old = totals[0], totals[1:]
     new, old = hits[0] / n_new, hits[1:] / n_old
     common = (hits[0] + hits[1:]) / (n_new + n_old)
     ratio = n_new * _divergence(new, common) + n_old * _divergence(old, common)
     matters = _divergence(new, (hits[1:] + 0.5) / (n_old + 1)) > _SMALLEST_CHANGE
-    return (ratio * matters).min(axis=0)
+    return (ratio * matters).min(axis=0) * has_rows
 
 
 def _divergence(share: Floats, other: Floats) -> Floats:
