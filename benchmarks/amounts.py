@@ -4,7 +4,7 @@
 
 A quarter of each table is held out. With --rows, only so many of the other rows are learned from.
 With --peers FILE, a CSV with the columns data, model, rmse and crps, the ratios are to CatBoost's
-figures there. Times are CPU seconds, of a first fit and of the compilation within it.
+figures there. Times are CPU seconds, of a first fit with its compilation.
 """
 
 import argparse
@@ -115,6 +115,18 @@ def measure(name, model, n_rows):
     return {"data": name, "model": model, **scores(actual, *predict(new)), "seconds": seconds}
 
 
+def summary(found, peers):
+    """For each model, the geometric mean of its ratios to CatBoost, and of its seconds."""
+    catboost = peers.query("model == 'catboost'").set_index("data")
+    ratios = {
+        metric: found[metric] / found["data"].map(catboost[metric])
+        for metric in ("rmse", "crps")
+        if metric in found and metric in catboost
+    }
+    logs = np.log(pd.DataFrame(ratios).assign(seconds=found["seconds"]))
+    return np.exp(logs.groupby(found["model"]).mean())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", default=AMOUNTS + COUNTS)
@@ -123,11 +135,14 @@ def main():
     parser.add_argument("--peers")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pbayes.PbayesWarning)
-    found = []
+    rows = []
     for name in arguments.sets:
         for model in arguments.models:
-            found.append(measure(name, model, arguments.rows))
-            print(found[-1], flush=True)
+            rows.append(row := measure(name, model, arguments.rows))
+            figures = (f"{key} {value:.5g}" for key, value in list(row.items())[2:])
+            print(name, model, *figures, sep=", ", flush=True)
+    found = pd.DataFrame(rows)
+    print(summary(found, pd.read_csv(arguments.peers) if arguments.peers else found).round(3))
 
 
 if __name__ == "__main__":
