@@ -2,13 +2,13 @@
 
     python benchmarks/bayesian.py tables [--sets NAME...]
     python benchmarks/bayesian.py accuracy [--sets benchmark|numeric|simulated|NAME...]
-    python benchmarks/bayesian.py convergence [--sets NAME...]
+    python benchmarks/bayesian.py times [--sets NAME...]
     python benchmarks/bayesian.py rows [--rows N...]
 
 "tables" fits both on each mid-size table, encoding included, on all the cores of this process.
 "accuracy" uses ten folds. With --peers FILE, a CSV with the columns data, model, error_percent and
 log_loss, CatBoost's figures are read from there for the sets that it has.
-"convergence" sets R-hat at the defaults beside that of `exact.average`, and compares two seeds.
+"times" fits both on all rows of each small set, twice, and times the second fit.
 "rows" times one chain on a simulated table at sizes ten times apart.
 """
 
@@ -70,7 +70,7 @@ GROUPS = {
 DEFAULT_SETS = {
     "tables": protocol.TABLES,
     "accuracy": ["benchmark"],
-    "convergence": ["vote", "credit-g", "breast-cancer", "tic-tac-toe"],
+    "times": ["benchmark"],
 }
 
 
@@ -167,16 +167,16 @@ def own_on_table(name):
         model.save(path := Path(folder, "model.json"))
         megabytes = path.stat().st_size / 1e6
     loss = protocol.log_loss(model.predict_proba(X.iloc[test]), y[test])
-    return loss, watch.seconds, peak, megabytes, model.diagnostics_.r_hat
+    return loss, watch.seconds, peak, megabytes, length_of(model)
 
 
 def tables(names):
     loss, peer_loss, time_ratios = {}, {}, []
-    print("| Table | Log loss | CatBoost | Ratio | Warm fit | CatBoost | Memory | File | R-hat |")
-    print("|---" + "|--:" * 8 + "|")
+    print("| Table | Log loss | CatBoost | Ratio | Warm fit | CatBoost | Memory | File ", end="")
+    print("| Sweeps | Stated error |\n|---" + "|--:" * 9 + "|")
     for name in names:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # for its own peak memory
-            loss[name], seconds, peak, megabytes, r_hat = pool.submit(own_on_table, name).result()
+            loss[name], seconds, peak, megabytes, length = pool.submit(own_on_table, name).result()
         X, y = protocol.load(name)
         train, test = protocol.quarter_held_out(y)
         with Stopwatch() as watch:
@@ -186,32 +186,35 @@ def tables(names):
         print(
             f"| {name} | {loss[name]:.4f} | {peer_loss[name]:.4f} "
             f"| {protocol.loss_ratio({name: loss[name]}, peer_loss):.3f} | {seconds:.0f} s "
-            f"| {watch.seconds:.0f} s | {peak:.1f} GB | {megabytes:.0f} MB | {r_hat:.2f} |",
+            f"| {watch.seconds:.0f} s | {peak:.1f} GB | {megabytes:.0f} MB | {length} |",
             flush=True,
         )
     print(f"\nLoss ratio to CatBoost: {protocol.loss_ratio(loss, peer_loss):.3f}")
     print(f"Warm fit over CatBoost's, geometric mean: {protocol.geometric_mean(time_ratios):.2f}")
 
 
-def convergence(names):
-    print("| Data | R-hat of `fit` | R-hat of `average` | Draws | Time | KL of two seeds | Noise |")
-    print("|---" + "|--:" * 6 + "|")
+def length_of(model):
+    """A fit's sweeps and stated error, with a star if it warned."""
+    found = model.diagnostics_
+    return f"{model.n_sweeps_} | {found.error:.3f}{'' if found.converged else '*'}"
+
+
+def times(names):
+    ratios = []
+    print("| Data | Sweeps | Stated error | Warm fit | CatBoost |\n|---" + "|--:" * 4 + "|")
     for name in names:
         X, y = load(name)
-        model = pbayes.BayesianPatchClassifier(random_state=0).fit(X, y)
-        with Stopwatch() as watch:
-            first = pbayes.exact.average(model, X, y)
-        found, seeds = first.diagnostics, "Not converged | "
-        if first.converged:
-            second = pbayes.exact.average(model, X, y, random_state=1)
-            distance = first.compare(X, second.predict_proba(X))
-            noise = distance.noise + second.compare(X, first.predict_proba(X)).noise
-            seeds = f"{distance.kl:.1e} | {noise:.1e}"
+        seconds = []
+        for model in (own := pbayes.BayesianPatchClassifier(random_state=0), CatBoost()):
+            model.fit(X, y)
+            with Stopwatch() as watch:
+                model.fit(X, y)
+            seconds.append(watch.seconds)
+        ratios.append(seconds[0] / seconds[1])
         print(
-            f"| {name} | {model.diagnostics_.r_hat:.2f} | {found.r_hat:.3f} "
-            f"| {found.n_chains * found.n_draws:,} | {watch.seconds:.0f} s | {seeds} |",
-            flush=True,
+            f"| {name} | {length_of(own)} | {seconds[0]:.1f} s | {seconds[1]:.1f} s |", flush=True
         )
+    print(f"\nWarm fit over CatBoost's, geometric mean: {protocol.geometric_mean(ratios):.2f}")
 
 
 def growth(sizes):
@@ -247,7 +250,7 @@ def main():
     elif options.measure == "rows":
         growth(options.rows)
     else:
-        {"tables": tables, "convergence": convergence}[options.measure](names)
+        {"tables": tables, "times": times}[options.measure](names)
 
 
 if __name__ == "__main__":
