@@ -78,11 +78,11 @@ def _of_a_model(model: Any, outcome: Outcome, X: Any, base: Any) -> tuple[Floats
     )
     if own != wanted:
         raise InputError(f"The average predicts {outcome}, but the other model {scores.outcome}.")
-    rows = scores._inputs(X, base if scores.outcome.needs_base else None)
-    mean = model._expected(*rows)
+    frame, start = scores._inputs(X, base if scores.outcome.needs_base else None)
+    mean = model._expected(frame, start)
     if isinstance(model, ScoreModel) and model.draws is None:
         return mean, None
-    return mean, summarise(scores, *rows, _ends_and_batches)
+    return mean, summarise(scores, frame, start, _ends_and_batches)
 
 
 def _of_an_array(given: Any, outcome: Outcome, frame: Frame) -> tuple[Floats, Floats | None]:
@@ -92,6 +92,9 @@ def _of_an_array(given: Any, outcome: Outcome, frame: Frame) -> tuple[Floats, Fl
         shape = np.shape(given)
     except ValueError:
         raise InputError("The draws must all have one shape, and chains one length.") from None
+    if isinstance(outcome, Classes) and outcome.n_outputs == 2 and len(shape) > 1:
+        # One probability may stand for both, unless the shape could be a mistake for rows by two.
+        one = one[:1] if shape[-1] == frame.n_rows > 2 and np.prod(shape[:-1]) > 2 else one
     if len(shape) <= len(one) or shape == (frame.n_rows, 1):
         return read(given), None
 

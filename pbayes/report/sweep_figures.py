@@ -63,6 +63,8 @@ def setting_plot(results: SweepResults, setting: str) -> Plot:
     caption = f"{'Bands' if curve else 'Bars'} reach one standard error each way."
     if set(results.varied) - {setting, curve}:
         caption += " The other settings are averaged over."
+        if "approximation" in results.grid and results.table["error"].isna().any():
+            caption += " Those that do not suit every value of this one are left out."
     if setting not in ("data", curve):
         caption += " The last panel pairs each cell with the one that differs only in this setting."
     if _IDEALS.keys() & shown(results).keys():
@@ -84,7 +86,9 @@ def _curve_axis(results: SweepResults) -> str | None:
 def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure: Figure) -> None:
     by = ["data", setting, *filter(None, [curve])]
     titles = shown(results)
-    panels = [_Panel(_having(results, x).summary(by), x, title) for x, title in titles.items()]
+    panels = [
+        _Panel(_having(results, x, setting).summary(by), x, title) for x, title in titles.items()
+    ]
     if setting not in ("data", curve):
         panels.append(_differences(results, panels[0], setting, by))
 
@@ -113,18 +117,25 @@ def _draw_setting(results: SweepResults, setting: str, curve: str | None, figure
         figure.legend(handles, texts, loc="outside lower center", ncols=5, title=setting)
 
 
-def _having(results: SweepResults, metric: str) -> SweepResults:
-    """Return the cells to average a metric over. One that does not apply to a cell is no fault."""
-    if metric in _IDEALS or "approximation" in results.grid:
-        return replace(results, table=results.table.dropna(subset=metric))
-    return results
+def _having(results: SweepResults, metric: str, setting: str) -> SweepResults:
+    """Return the cells to average a metric over, where it may not apply to all.
+
+    A setting's values are compared only where all have it, so each meets the same other settings.
+    """
+    if metric not in _IDEALS and "approximation" not in results.grid:
+        return results
+    table = results.table.dropna(subset=metric)
+    others = [name for name in results.grid if name != setting or name == "data"]
+    n_here = table.groupby(others, sort=False)[metric].transform("size")
+    n_anywhere = table.groupby("data")[setting].transform("nunique")
+    return replace(results, table=table[n_here == n_anywhere])
 
 
 def _differences(results: SweepResults, panel: _Panel, setting: str, by: list[str]) -> _Panel:
     """Return a panel's paired differences from the first value that has its metric."""
     present = set(panel.means[setting])
     first = next((x for x in results.grid[setting] if x in present), results.grid[setting][0])
-    means = _having(results, panel.metric).compare(setting, first, by)
+    means = _having(results, panel.metric, setting).compare(setting, first, by)
     title = f"{panel.title} less that of {shortened(first, 20)}"
     return _Panel(means, panel.metric, title, is_difference=True)
 

@@ -126,6 +126,7 @@ def test_every_form_of_the_same_draws_gives_the_same_distance(average):
     expected = vars(average.compare(X, draws))
     for same in (
         fitted,
+        draws[..., 1],
         average.proba_given(fitted.theta.reshape(4, 1000, 5), X),
         fitted.to_arviz(X).posterior["probability"],
         average.approximate(fitted.theta),
@@ -223,6 +224,7 @@ def test_expectation_propagation_is_nearly_exact(run_example, monkeypatch, of_be
         (lambda a: a.proba_given({"theta": 0}, X), "not dict"),
         (lambda a: a.proba_given(np.full((2, 5), np.nan), X), "not finite"),
         (lambda a: a.compare(X, np.full((24, 9, 2), 0.5)), r"the shape \(24, 2\)"),
+        (lambda a: a.compare(X, np.full((2, 24), 0.5)), "one row for each of the 24"),
         (lambda a: a.compare(X, np.full((1, 24, 2), 0.5)), "two or more draws"),
         (lambda a: a.compare(X, np.zeros((9, 24, 2)) + np.r_[0.5, 1:9][:, None, None]), "Draw 2:"),
         (lambda a: a.compare(X, [np.ones((24, 2)), np.ones((3, 2))]), "one shape"),

@@ -21,7 +21,7 @@ from pbayes.exact.sites import is_hierarchical
 from pbayes.exact.stopwatch import Stopwatch
 from pbayes.experiments.sweeps.grid import CellByCell, Grid
 from pbayes.experiments.sweeps.metrics import Extras
-from pbayes.experiments.sweeps.results import METRICS
+from pbayes.experiments.sweeps.results import METRICS, OF_A_REGRESSOR
 from pbayes.experiments.sweeps.splits import RowSplits
 from pbayes.outcomes.classes import Classes
 from pbayes.tables.labels import match_labels
@@ -104,15 +104,15 @@ class EstimatorProblem:
         if self.extras.reference is not None:
             reference = _Model(self._set_up(self.extras.reference, {}, split), None, "reference")
 
-        found: dict[str, Any] = dict.fromkeys([*METRICS["patches"], *self.extras.types], np.nan)
-        found |= {"n_train": len(split.train), "n_test": len(split.test)}
+        found: dict[str, Any] = {"n_train": len(split.train), "n_test": len(split.test)}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PbayesWarning)  # each of many cells would repeat them
             with suppress(UnsuitedError):
                 found |= self._measure(model, approximation, reference, split)
             if self.extras.needs_average:
                 found["converged"] = self._average(reference, split)[0].converged
-        return found
+        usual = METRICS["patches"] if isinstance(self.splits.outcome, Classes) else OF_A_REGRESSOR
+        return {name: found.get(name, np.nan) for name in [*usual, *self.extras.types]}
 
     def _measure(
         self, model: _Model, approximation: Any, reference: _Model, split: _SharedSplit

@@ -137,7 +137,7 @@ def test_an_own_approximation_under_a_hierarchical_prior(monkeypatch, tmp_path):
 
     priors, plain = [], exact.average(PatchClassifier(), X[::2], Y[::2])
     monkeypatch.setattr(exact, "average", lambda *a, prior, **k: priors.append(prior) or plain)
-    grid = {"prior": ["normal(9)", shared_scale], "approximation": ["sequential", from_the_prior]}
+    grid = {"prior": ["normal(9)", shared_scale], "approximation": [from_the_prior, "sequential"]}
     with pytest.warns(PbayesWarning, match="does not suit the prior in 2 cells"):
         table = pbayes.sweep(spec("patches", grid, metrics="width_ratio"), tmp_path).table
     assert priors.count(shared_scale) == priors.count(None) == 2
@@ -147,6 +147,11 @@ def test_an_own_approximation_under_a_hierarchical_prior(monkeypatch, tmp_path):
     assert narrow["log_loss"] == pytest.approx(np.log(2), abs=0.005)
     assert narrow["width_ratio"] < 0.2 < 2 < wide["width_ratio"]
     pd.testing.assert_frame_equal(pbayes.load_sweep(tmp_path).table, table)
+
+    # Only one prior suits both approximations, so the plot compares them under that one.
+    setting_plot(pbayes.load_sweep(tmp_path), "approximation").draw(figure := Figure())
+    dots = [bar.lines[0].get_xdata()[0] for bar in figure.axes[2].containers]
+    assert sorted(dots) == pytest.approx(sorted(means.loc["normal(9)", "log_loss"]))
 
 
 @pytest.mark.filterwarnings("ignore:Left out 'name'")
