@@ -1,11 +1,15 @@
 """Ways to combine a crowd's answers without labels, on six public crowds and on simulated ones.
 
-    python benchmarks/crowds.py table [--exact NAME...]   accuracy, log loss and time
+    python benchmarks/crowds.py table                     accuracy, log loss and time
+    python benchmarks/crowds.py calibration               claimed accuracy, intervals and labels
+    python benchmarks/crowds.py simulated                 many kinds of crowd, beside the majority
+    python benchmarks/crowds.py exact [NAME...]           the distance from the exact average
     python benchmarks/crowds.py thinned                   with three answers from each voter
     python benchmarks/crowds.py million                   the time and memory of a large crowd
 
-The crowds lie beside PBAYES_DATA_DIR, in crowds/. Their true classes only score. A tie counts by
-its share. "table" needs crowd-kit.
+The crowds lie beside PBAYES_DATA_DIR, in crowds/. Their true classes only score, but for
+the labels that "calibration" and "exact --labels N" give. A tie counts by its share.
+"table" needs crowd-kit.
 """
 
 import argparse
@@ -13,13 +17,17 @@ import resource
 import sys
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import protocol
+from scipy.special import softmax
+from simulated_crowds import KINDS
 from speed import first_and_warm
 
 from pbayes import exact, voting
+from pbayes.crowds.rounds import find_looks
 from pbayes.exact.stopwatch import Stopwatch
 
 CROWDS = ["bluebird", "rte", "dog", "web", "face", "product"]
@@ -37,7 +45,9 @@ def gather(rows):
 
 
 def majority(rows):
+    """The shares of the vote, with one more answer spread over the classes."""
     counts = pd.crosstab(rows["item"], rows["label"]).to_numpy()
+    counts = counts + 1 / counts.shape[1]
     return counts / counts.sum(axis=1, keepdims=True), None
 
 
@@ -51,6 +61,12 @@ def rule(name, ordering, rows):
 
 def infer(rows):
     return voting.infer(gather(rows)).proba, None
+
+
+def undiscounted(rows):
+    """The first stage of `infer` alone, which takes an item's answers to be independent."""
+    answers = gather(rows)
+    return softmax(find_looks(answers, np.full(len(answers.items), -1)).log_odds, axis=1), None
 
 
 def crowd_kit(rows):
@@ -82,7 +98,7 @@ METHODS = {
 }
 
 
-def table(sampled):
+def table():
     print("| |", " | ".join(CROWDS), "| Mean | Time |\n|---" + "|--:" * 8 + "|")
     for label, method in METHODS.items():
         found, times = [], []
@@ -91,14 +107,74 @@ def table(sampled):
             times.append(min(first_and_warm(partial(method, rows), 1)))
         cells = " | ".join("{:.1f}, {:.2f}".format(*x) for x in [*found, np.mean(found, axis=0)])
         print(f"| {label} | {cells} | {1000 * protocol.geometric_mean(times):.0f} ms |", flush=True)
-    for name in sampled:
+
+
+def some_labels(truth, n_labels, seed=0):
+    """The truths of some items, but of at most half, and those of the others."""
+    known = truth.sample(min(n_labels, len(truth) // 2), random_state=seed)
+    return known, truth.drop(known.index)
+
+
+def calibration(n_trials=5):
+    found = {}
+    for name in CROWDS:
         rows, truth = load(name)
+        answers, graded = gather(rows), rows[rows["item"].isin(truth.index)]
+        result = voting.infer(answers)
+        has_truth = np.isin(result.items, truth.index)
+        is_wrong = (result.decisions != truth.reindex(result.items).to_numpy()) & has_truth
+        is_right = graded["label"] == graded["item"].map(truth)
+        own = is_right.groupby(graded["worker"]).agg(["mean", "size"]).query("size >= 20")["mean"]
+        voters = result.voters.loc[own.index]
+        typical = np.average(result.voters["accuracy"], weights=result.voters["answered"])
+        splits = [some_labels(truth, 100, seed) for seed in range(n_trials)]
+        losses = [
+            scores(rows, rest, voting.infer(answers, known).proba)[1] for known, rest in splits
+        ]
+        claimed = result.proba[has_truth].max(axis=1).mean()
+        in_review = is_wrong[result.review(len(result.items) // 5)].sum()
+        found[name] = {
+            "Correlation": result.correlation,
+            "Claimed less actual accuracy": 100 * (claimed - 1 + is_wrong[has_truth].mean()),
+            "Errors in a review of a fifth, %": 100 * in_review / is_wrong.sum(),
+            "Voters inside their interval, %": 100
+            * own.between(voters["lower"], voters["upper"]).mean(),
+            "Voters called unreliable": (voters["upper"] < typical).sum(),
+            "Of those, above the average": (own[voters["upper"] < typical] > is_right.mean()).sum(),
+            "Log loss with 100 labels": np.mean(losses),
+        }
+    print(pd.DataFrame(found).round(2).to_string())
+
+
+def simulated(n_trials=2):
+    print("| | Crowds | Majority | Undiscounted | `infer` | Worst, against the majority |")
+    print("|---" + "|--:" * 5 + "|")
+    for label, varieties in KINDS.items():
+        found = []
+        for make, seed in product(varieties, range(n_trials)):
+            *columns, truth = make(np.random.default_rng(seed))
+            rows = pd.DataFrame(dict(zip(["item", "worker", "label"], columns, strict=True)))
+            methods = majority, undiscounted, infer
+            found.append([scores(rows, pd.Series(truth), *method(rows)) for method in methods])
+        by_vote, plain, ours = np.swapaxes(found, 0, 1)
+        means = " | ".join("{:.1f}, {:.2f}".format(*x) for x in np.mean(found, axis=0))
+        worst = f"{(ours - by_vote)[:, 0].min():+.1f}, {(ours - by_vote)[:, 1].max():+.2f}"
+        print(f"| {label} | {len(found)} | {means} | {worst} |", flush=True)
+        if label == "Independent voters":
+            used = (ours - plain)[:, 1] / np.maximum(0.15 * plain[:, 1], 0.02)
+    print(f"Independent voters cost at most {used.max():.2f} times the larger of 15% and 0.02.")
+
+
+def against_exact(names, n_labels):
+    for name in names:
+        rows, truth = load(name)
+        known, rest = some_labels(truth, n_labels)
         with Stopwatch() as watch:
-            average = exact.voting.average(gather(rows), max_draws=2000)
-        accuracy, loss = scores(rows, truth, average.proba)
-        print(f"Exact, {name}: {accuracy:.1f}, {loss:.2f}, {watch.seconds:.0f} s. {average}")
-        for label in ("`infer`", "`dirichlet`, ascending", "Majority"):
-            print(f"    {label}: {average.compare(METHODS[label](rows)[0])}", flush=True)
+            average = exact.voting.average(gather(rows), known, max_draws=2000)
+        accuracy, loss = scores(rows, rest, average.proba)
+        print(f"{name}: {accuracy:.1f}, {loss:.2f}, {watch.seconds:.0f} s. {average}")
+        print(f"    infer: {average.compare(voting.infer(gather(rows), known).proba)}")
+        print(f"    the majority: {average.compare(majority(rows)[0])}", flush=True)
 
 
 def thinned(n_trials=10):
@@ -129,9 +205,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=["table", "thinned", "million"])
-    parser.add_argument("--exact", nargs="*", default=[], metavar="NAME")
+    plain = {each.__name__: each for each in (table, calibration, simulated, thinned, million)}
+    parser.add_argument("measure", choices=[*plain, "exact"])
+    parser.add_argument("names", nargs="*", default=["bluebird"], metavar="NAME")
+    parser.add_argument("--labels", type=int, default=0, metavar="N")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    measures = {"table": partial(table, options.exact), "thinned": thinned, "million": million}
-    measures[options.measure]()
+    plain.get(options.measure, partial(against_exact, options.names, options.labels))()

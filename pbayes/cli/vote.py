@@ -97,6 +97,14 @@ def vote(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE.csv", help="Write all the decisions."),
     ] = None,
+    review: Annotated[
+        int | None,
+        typer.Option(
+            "--review",
+            metavar="N",
+            help="For a crowd: list the N items where another opinion is worth most.",
+        ),
+    ] = None,
     page: Page = None,
     as_json: AsJson = False,
     *,
@@ -107,6 +115,8 @@ def vote(
     """Weigh and combine the opinions of voters, be they people or programs."""
     if (clusters := method.get("n_clusters", 1)) < 1:
         raise InputError(f"--clusters is {clusters}. Give at least 1, which is the equal vote.")
+    if review is not None and review < 1:
+        raise InputError(f"--review is {review}. Give the number of items to list, at least 1.")
     if no_save and (weights is None or not weights.exists()):
         raise InputError("--no-save needs saved weights. Name an existing file with --weights.")
     check_outputs(weights, output, page, inputs=(opinions, columns.get("known")))
@@ -121,9 +131,14 @@ def vote(
     table, source = _read(opinions, columns, reading), Path(opinions).name
     if isinstance(table.opinions, voting.Answers) and not method and weights is None:
         found = voting.infer(table.opinions, table.labels)
-        _write(output, crowd.decision_rows(table, found))
-        deliver(crowd.crowd_report(table, found, source, with_decisions=not output), as_json, page)
+        _write(output, crowd.decision_rows(table, found, review))
+        deliver(crowd.crowd_report(table, found, source, not output, review), as_json, page)
         return
+    if review is not None:
+        raise InputError(
+            "--review needs a crowd's answers, with a row for each, and no option of the paper's "
+            "method such as --rule or --weights."
+        )
 
     with nullcontext() if weights is None or no_save else _turn_at(weights):
         saved = load_weights(weights) if weights is not None and weights.exists() else None

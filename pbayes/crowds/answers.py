@@ -1,6 +1,6 @@
 """Sparse answers as three columns of codes, with the ids and classes that the codes stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,8 @@ def answers(item: Any, voter: Any, answer: Any, *, classes: Any = None) -> Answe
     ----------
     item, voter, answer
         Three columns of equal length, as lists, arrays or Series, with a row for each answer.
-        Ids and classes may be of any type. A voter may answer an item twice, and both count.
+        Ids and classes may be of any type. A voter may answer an item twice: `infer` takes that as
+        one answer, and `run` as two votes.
         A missing answer is an abstention: it is left out, but its item and voter stay known.
     classes
         All the classes, in order. By default, those that some voter names.
@@ -114,6 +115,24 @@ def answers(item: Any, voter: Any, answer: Any, *, classes: Any = None) -> Answe
         answer_codes[is_given].astype(np.int32),
         Names(items, voters, classes),
     )
+
+
+def without_repeats(given: Answers) -> Answers:
+    """Return one answer for each voter and item: that given most often, or the last of equals.
+
+    >>> without_repeats(answers([1, 1, 1, 2, 2], ["ann"] * 5, [0, 0, 1, 0, 1])).answer.tolist()
+    [0, 1]
+    """
+    _, n_voters, n_classes = given.shape
+    pair = given.item.astype(np.int64) * n_voters + given.voter
+    if np.diff(np.sort(pair)).all():
+        return given
+    _, kind, counts = np.unique(
+        pair * n_classes + given.answer, return_inverse=True, return_counts=True
+    )
+    order = np.lexsort((counts[kind], pair))
+    kept = np.sort(order[np.diff(pair[order], append=-1) != 0])
+    return replace(given, item=given.item[kept], voter=given.voter[kept], answer=given.answer[kept])
 
 
 def _number_classes(answer: NDArray[Any], classes: Any) -> tuple[Integers, NDArray[Any]]:

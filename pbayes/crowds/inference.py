@@ -4,32 +4,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
+from scipy.special import entr, softmax
 
-from pbayes._arrays import Floats, bucket, padded
-from pbayes._jax import computing
-from pbayes.crowds.answers import Answers
+from pbayes._arrays import Floats, Integers
+from pbayes.crowds import equations
+from pbayes.crowds.answers import Answers, without_repeats
+from pbayes.crowds.calibration import Calibration, calibrate
 from pbayes.crowds.labels import label_codes
-from pbayes.crowds.priors import ERRS, HABITS, KNOWS
-from pbayes.crowds.rounds import Batches, Counts, run_rounds
-from pbayes.errors import InputError
-from pbayes.model.patches import INTERVAL_MASS
+from pbayes.crowds.rounds import find_looks, slices
+from pbayes.crowds.voters import describe_voters, interval
+from pbayes.errors import InputError, check_integer
 
 if TYPE_CHECKING:
     import pandas as pd
 
 #: The most answers times classes, and the most cells in all confusion matrices.
 _MOST_CELLS = 100_000_000
-#: About how many such cells are worked on at a time.
-_CELLS_AT_ONCE = 2**21
+#: An item's difficulty starts with this many typical answers.
+_ANSWERS_TO_EACH_ITEM = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inference:
-    """The result of `infer`. Intervals hold 90%, and take the items' probabilities as given.
+    """The result of `infer`. Intervals hold 90%, and include the doubt about the items' classes.
 
     Attributes
     ----------
@@ -38,8 +37,8 @@ class Inference:
     proba
         The probability of each class, for each item.
     voters
-        A frame indexed by voter: the answers that each gave (``answered``), its ``accuracy``, and
-        the ``lower`` and ``upper`` end of that. Without answers, these are the crowd's in general.
+        A frame indexed by voter: the items that each ``answered``, its ``accuracy`` on such items,
+        and the ``lower`` and ``upper`` end of that. Without answers, these are the crowd's.
     confusion
         For each voter and true class, the probability of each answer.
     frequencies
@@ -48,6 +47,14 @@ class Inference:
         How many answers to a class it takes before a voter's own count as much as what is expected.
     converged
         Whether the probabilities had settled when the rounds ended.
+    difficulty
+        For each item, the chance that a typical voter answers it wrongly.
+    correlation
+        How much the answers to one item are seen to have in common, beyond its class. It is about
+        0 where voters err independently.
+    held_out
+        A frame of the labelled items by the classes: the probabilities that each item would have
+        without its own label.
     """
 
     items: NDArray[Any]
@@ -58,7 +65,11 @@ class Inference:
     frequencies: Floats
     strength: float
     converged: bool
+    difficulty: Floats
+    correlation: float
+    held_out: "pd.DataFrame"
     _variance: Floats
+    _worth: Floats
 
     def __repr__(self) -> str:
         return f"<Inference: {len(self.items):,} items, {len(self.voters):,} voters>"
@@ -71,23 +82,34 @@ class Inference:
     @cached_property
     def confusion_interval(self) -> tuple[Floats, Floats]:
         """The lower and upper ends of an interval around each cell of `confusion`."""
-        return _interval(self.confusion, self._variance)
+        return interval(self.confusion, self._variance)
+
+    def review(self, n: int) -> Integers:
+        """Return the positions of the ``n`` items where another opinion is worth most, best first.
+
+        The worth is what a typical answer would tell of the class. So of two items in equal doubt,
+        that with fewer answers comes first. Labelled items are left out.
+        """
+        check_integer("n", n, 0)
+        ranked = np.argsort(-self._worth, kind="stable")[:n]
+        return ranked[np.isfinite(self._worth[ranked])]
 
 
 def infer(answers: Answers, labels: Any = None) -> Inference:
     """Find each item's class and each voter's confusion matrix, with few labels or none.
 
     It approximates `pbayes.exact.voting.average`. Voters are pooled as strongly as their answers
-    warrant, so there is nothing to set. Most of them must tend to be right, unless labels show
-    otherwise.
+    warrant, and an item's answers are discounted as far as they seem to share their mistakes, so
+    there is nothing to set. Most voters must tend to be right, unless labels show otherwise.
 
     Parameters
     ----------
     answers
-        From `answers`.
+        From `answers`. A voter's repeated answers to an item count as one.
     labels
         The known classes of some items: a mapping from item to class, a Series indexed by item, a
-        table of those two columns, or a class or None for each of ``answers.items``.
+        table of those two columns, or a class or None for each of ``answers.items``. They also
+        calibrate the other items' probabilities.
 
     Examples
     --------
@@ -99,7 +121,7 @@ def infer(answers: Answers, labels: Any = None) -> Inference:
     ('yyynnn', 'cem')
     """
     check_answers(answers)
-    return infer_from_codes(answers, label_codes(answers, labels))
+    return infer_from_codes(without_repeats(answers), label_codes(answers, labels))
 
 
 def check_answers(answers: Any) -> None:
@@ -117,102 +139,69 @@ def check_answers(answers: Any) -> None:
         )
 
 
-def infer_from_codes(answers: Answers, labels: NDArray[np.int32]) -> Inference:
-    """`infer`, given each item's known class as a position, or -1."""
-    _, n_voters, n_classes = answers.shape
-    batches = _in_batches(answers, labels)
-    # Small crowds are padded to share a compilation, unless each voter's matrix is large.
-    smallest = min(_CELLS_AT_ONCE // n_classes**2, 256)
-    with computing(float64=False):
-        found = run_rounds(batches, bucket(n_voters + 1, smallest))
-    proba, shared, counts, converged = jax.device_get(found)
-    proba = proba[batches.is_possible.any(axis=2)].astype(float)
-    proba /= proba.sum(axis=1, keepdims=True)
-    shared = jax.tree.map(lambda leaf: leaf.astype(float), shared)
+def infer_from_codes(answers: Answers, labels: Integers) -> Inference:
+    """`infer`, for answers without repeats, and each item's known class as a position, or -1."""
+    import pandas as pd
 
-    confusion, variance = np.empty((2, n_voters, n_classes, n_classes))
-    accuracy_variance = np.empty(n_voters)
-    for part in _slices(n_voters, _CELLS_AT_ONCE // n_classes**2):
-        own = Counts(*(each[part].astype(float) for each in counts))
-        confusion[part], variance[part], accuracy_variance[part] = _moments(shared, own)
-    accuracy = np.einsum("jkk->jk", confusion) @ shared.frequencies
+    looks, (known,) = find_looks(answers, labels), np.nonzero(labels >= 0)
+    n_answers = np.bincount(answers.item, minlength=len(labels))
+    common = equations.frequencies(softmax(looks.log_odds, axis=1))
+    calibration, held_out = calibrate(
+        looks.log_odds[known], n_answers[known], labels[known], looks.correlation, common
+    )
+    proba, joint = _classes(looks.log_odds, n_answers, labels, calibration)
+    voters, confusion, variance = describe_voters(answers, looks, proba, joint)
+
+    typical = np.tensordot(voters["answered"].to_numpy() / len(answers), confusion, 1)
+    worth = _information(proba, typical) / calibration.discount(n_answers) ** 2
+    index = pd.Index(answers.items[known], name="item", tupleize_cols=False)
     return Inference(
         items=answers.items,
         classes=answers.classes,
         proba=proba,
-        voters=_voters_frame(answers, accuracy, accuracy_variance),
+        voters=voters,
         confusion=confusion,
-        frequencies=shared.frequencies,
-        strength=float(shared.strength),
-        converged=converged,
+        frequencies=equations.frequencies(proba),
+        strength=float(looks.shared.strength),
+        converged=looks.converged,
+        difficulty=_difficulty(answers, n_answers, proba, voters["accuracy"].to_numpy()),
+        correlation=looks.correlation,
+        held_out=pd.DataFrame(held_out, index, answers.classes),
         _variance=variance,
+        _worth=np.where(labels < 0, worth, -np.inf),
     )
 
 
-def _in_batches(answers: Answers, labels: NDArray[np.int32]) -> Batches:
-    """Cut the items into runs with about equally many answers, and pad those to one shape."""
-    n_items, n_voters, n_classes = answers.shape
-    rows_so_far = np.cumsum(np.bincount(answers.item, minlength=n_items) + 1)
-    n_batches = -(-rows_so_far[-1] * n_classes // _CELLS_AT_ONCE)
-    batch_of_item = (rows_so_far - 1) * n_batches // rows_so_far[-1]
-    batch_of_answer = batch_of_item[answers.item]
-    smallest = 2048 if n_batches == 1 else 8  # all small crowds share a compilation
-    size = bucket(np.bincount(batch_of_answer).max(), smallest, steps=8)
-    most_items = bucket(np.bincount(batch_of_item).max() + 1, smallest, steps=4)
+def _classes(
+    log_looks: Floats, n_answers: Integers, labels: Integers, calibration: Calibration
+) -> tuple[Floats, Floats]:
+    """Each item's probabilities, and the items counted by look and by class.
 
-    def batch(number: int) -> Batches:
-        (items,), inside = np.nonzero(batch_of_item == number), batch_of_answer == number
-        known = labels[items, None]
-        return Batches(
-            item=padded(answers.item[inside] - items[0], size, fill=len(items), dtype=np.int32),
-            voter=padded(answers.voter[inside], size, fill=n_voters),
-            answer=padded(answers.answer[inside], size),
-            is_possible=padded((known < 0) | (known == np.arange(n_classes)), most_items),
+    An item's class is taken to be its look as often as the probabilities of the two allow.
+    """
+    n_items, n_classes = log_looks.shape
+    proba, joint = np.empty((n_items, n_classes)), calibration.classes_by_look.copy()
+    for part in slices(n_items, n_classes):
+        is_known, label = labels[part, None] >= 0, labels[part, None] == np.arange(n_classes)
+        softened = calibration.soften(log_looks[part], n_answers[part])
+        proba[part] = np.where(is_known, label, softened @ calibration.classes_by_look)
+        looks = np.where(is_known, label, softmax(log_looks[part], axis=1))
+        same = np.minimum(looks, proba[part])
+        lost, gained = looks - same, proba[part] - same
+        joint += np.diag(same.sum(axis=0)) + lost.T @ (
+            gained / (gained.sum(axis=1)[:, None] + 1e-12)
         )
-
-    return jax.tree.map(lambda *parts: np.stack(parts), *map(batch, np.unique(batch_of_item)))
-
-
-def _moments(shared: Any, counts: Any) -> tuple[Floats, Floats, Floats]:
-    """For some voters, the mean and variance of each matrix, and the variance of each accuracy."""
-    own_ways = np.hstack([counts.by_way[..., :2].sum(axis=1), counts.by_way[..., 2]])
-    style = shared.style_strength * shared.usual_style + own_ways
-    style_total = style.sum(axis=1)[:, None, None]
-    knows, errs = style[:, KNOWS, None, None], style[:, ERRS, None, None]
-    expected = knows * np.eye(len(shared.errors)) + errs * shared.errors
-    expected = (expected + style[:, None, HABITS]) / style_total
-
-    by_truth, strength = counts.by_truth.transpose(0, 2, 1), shared.strength
-    total = by_truth.sum(axis=2, keepdims=True) + strength
-    confusion = (by_truth + strength * expected) / total
-    of_row = confusion * (1 - confusion) / (total + 1)
-    of_style = (strength / total) ** 2 * expected * (1 - expected) / (style_total + 1)
-
-    # The rows vary apart, and the style moves them together.
-    of_rows, of_styles = (np.einsum("jkk->jk", x) for x in (of_row, of_style))
-    of_accuracy = of_rows @ shared.frequencies**2 + (of_styles**0.5 @ shared.frequencies) ** 2
-    return confusion, of_row + of_style, of_accuracy
+    return proba, joint
 
 
-def _voters_frame(answers: Answers, accuracy: Floats, variance: Floats) -> "pd.DataFrame":
-    import pandas as pd
-
-    lower, upper = _interval(accuracy, variance)
-    answered = np.bincount(answers.voter, minlength=len(accuracy))
-    columns = {"answered": answered, "accuracy": accuracy, "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, pd.Index(answers.voters, name="voter", tupleize_cols=False))
+def _information(proba: Floats, confusion: Floats) -> Floats:
+    """The mutual information between each item's class and an answer from such a voter."""
+    parts = (entr(proba[part] @ confusion).sum(axis=1) for part in slices(*proba.shape))
+    return np.concatenate(list(parts)) - proba @ entr(confusion).sum(axis=1)
 
 
-def _interval(means: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """The ends of the central intervals of the Beta distributions that have these moments."""
-    ends, tails = np.empty((2, means.size)), [[(1 - INTERVAL_MASS) / 2], [(1 + INTERVAL_MASS) / 2]]
-    for part in _slices(means.size, 2**15):  # SciPy's loop cannot be interrupted
-        mean = np.clip(means.flat[part], 1e-9, 1 - 1e-9)
-        count = np.clip(mean * (1 - mean) / np.maximum(variances.flat[part], 1e-18) - 1, 0.1, 1e9)
-        ends[:, part] = betaincinv(count * mean, count * (1 - mean), tails)
-    return ends[0].reshape(means.shape), ends[1].reshape(means.shape)
-
-
-def _slices(length: int, step: int) -> list[slice]:
-    step = max(step, 1)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+def _difficulty(answers: Answers, n_answers: Integers, proba: Floats, accuracy: Floats) -> Floats:
+    """The typical share of wrong answers, plus how much worse than usual an item's voters did."""
+    usual = accuracy[answers.voter]
+    shortfall = np.bincount(answers.item, usual - proba[answers.item, answers.answer], len(proba))
+    return np.clip(1 - usual.mean() + shortfall / (n_answers + _ANSWERS_TO_EACH_ITEM), 0, 1)

@@ -5,9 +5,11 @@ import filelock
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 
 import pbayes
-from pbayes import voting
+from pbayes import exact, voting
+from pbayes._convergence import Diagnostics
 from pbayes.cli import output, vote
 
 
@@ -45,6 +47,26 @@ def test_a_long_table_is_inferred(cli, crowd, tmp_path):
     assert result["columns"] == {"item": "item", "voter": "worker", "answer": "label"}
     assert result["decisions"] == truth.tolist()
     assert (result["unreliable"], result["never_answered"]) == (["<b>guess"], ["mute"])
+
+
+def test_a_review_and_the_pages_plots(cli, crowd, tmp_path):
+    table, truth = crowd
+    pd.concat([table, table]).to_csv("twice.csv", index=False)
+    truth[:30].rename_axis("item").to_csv("some.csv")
+    command = ["vote", "twice.csv", "--labels", "some.csv", "--review", 12]
+    result = json.loads(cli(*command, "--json").out)
+    found = voting.infer(voting.answers(*table.T.to_numpy()), truth[:30])
+    assert result["review"] == found.items[found.review(12)].tolist()
+    np.testing.assert_allclose(result["difficulty"], found.difficulty, atol=1e-6)
+
+    text = cli(*command, "-o", "out.csv", "--report", "page.html").out
+    assert "Left out: 400 rows" in text
+    assert all(item in text.partition("another opinion")[2] for item in result["review"])
+    written = pd.read_csv("out.csv", dtype={"item": str}).dropna().sort_values("review")
+    assert written["item"].tolist() == result["review"]
+    page = (tmp_path / "page.html").read_text()
+    for words in ("against their probability", "The confusion matrices", "Says to =dog"):
+        assert words in page
 
 
 def test_the_papers_rules_take_it_too_and_carry_their_weights(cli, crowd):
@@ -95,9 +117,37 @@ def test_a_sweep_takes_a_file_of_answers_or_of_opinions_with_ids(crowd):
     np.testing.assert_allclose(sparse, dense)
 
 
+def test_a_sweep_sets_infer_beside_the_rules(crowd, monkeypatch):
+    table, truth = crowd
+    answers = voting.answers(*table.T.to_numpy())
+    proba, calls = voting.infer(answers).proba, []
+
+    def average(given, random_state):  # Sampling has its own tests.
+        calls.append(given)
+        agreed = Diagnostics(1.0, 999.0, 0, 1, 999)
+        return exact.voting.CrowdAverage(
+            given.items, given.classes, proba, None, None, agreed, proba[None], {}
+        )
+
+    monkeypatch.setattr(exact.voting, "average", average)
+    spec = {"method": "voting", "data": {"answers": "answers.csv", "labels": "truth.csv"}}
+    grid = {"rule": ["infer", "beta"]}
+    inferred, beta = pbayes.sweep(spec | {"grid": grid, "metrics": ["kl"]}).table.itertuples()
+    stacked = pbayes.sweep(spec | {"grid": {"rule": "beta"}}).table
+    assert (beta.error, beta.equal_vote_error) == tuple(
+        stacked.loc[0, ["error", "equal_vote_error"]]
+    )
+    assert inferred.log_loss == pytest.approx(log_loss(truth, proba), abs=1e-5)
+    assert inferred.error == pytest.approx(np.mean(answers.classes[proba.argmax(axis=1)] != truth))
+    assert inferred.kl < 1e-6 < beta.kl
+    assert len(calls) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["--review", "0"], "at least 1"),
+        (["--review", "3", "--rule", "beta"], "--review needs"),
         (["--item", "nope"], "nope"),
         (["--labels", "answers.csv"], "two columns"),
         (["--item", "item", "--label", "label"], "--labels FILE"),

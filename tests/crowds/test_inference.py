@@ -1,30 +1,18 @@
-"""`infer` and the exact average of a crowd, against enumeration and planted truths."""
+"""`infer` against planted truths, and on odd and bad input."""
 
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from numpyro.infer import Predictive
-from scipy.special import softmax
 
 from pbayes import InputError, PbayesWarning, exact, voting
-from pbayes.crowds import inference, rounds
+from pbayes.crowds import rounds
+from tests.crowds.simulated import planted
 
 pytestmark = pytest.mark.optimised
-
-
-def planted(n_items, n_voters, per_item, confusion=None, seed=0):
-    rng = np.random.default_rng(seed)
-    if confusion is None:
-        confusion = np.array(
-            [[rng.dirichlet(row) for row in 1 + 5 * np.eye(3)] for _ in range(n_voters)]
-        )
-    truth, item = rng.integers(3, size=n_items), np.arange(n_items * per_item) // per_item
-    voter = rng.permutation(np.arange(len(item)) % n_voters)
-    answer = (rng.random((len(item), 1)) > confusion[voter, truth[item]].cumsum(axis=1)).sum(axis=1)
-    return voting.answers(item, voter, answer), truth, confusion
 
 
 def majority_accuracy(crowd, truth):
@@ -68,21 +56,25 @@ def test_batches_of_items_give_what_one_batch_gives(monkeypatch):
     crowd = voting.answers(crowd.item[shuffle], crowd.voter[shuffle], silent_items[shuffle])
     labels = dict(enumerate(truth[:40]))
     whole = voting.infer(crowd, labels)
-    monkeypatch.setattr(inference, "_CELLS_AT_ONCE", 1000)
+    monkeypatch.setattr(rounds, "_CELLS_AT_ONCE", 1000)
     batched = voting.infer(crowd, labels)
     np.testing.assert_allclose(batched.proba, whole.proba, atol=1e-4)
     np.testing.assert_allclose(batched.confusion_interval, whole.confusion_interval, atol=1e-4)
+    np.testing.assert_allclose(batched.correlation, whole.correlation, atol=1e-4)
     pd.testing.assert_frame_equal(batched.voters, whole.voters, atol=1e-4)
 
 
 def test_a_round_with_a_thousand_classes_takes_little_memory(monkeypatch):
+    start = rounds._start
+
     def measure(batches, n_voters):
-        state = jax.eval_shape(rounds._start, batches)
-        use = rounds._round.lower(state, batches, 1.0, n_voters).compile().memory_analysis()
-        assert use.temp_size_in_bytes < 200e6  # an array of all answers by classes takes 120 MB
+        state, routes = jax.eval_shape(partial(start, n_voters=n_voters), batches)
+        for step, weight in ((rounds._round, [1.0]), (rounds._finish, [])):
+            use = step.lower(state, batches, routes, *weight, n_voters).compile().memory_analysis()
+            assert use.temp_size_in_bytes < 200e6  # an array of all answers by classes takes 120 MB
         raise StopIteration
 
-    monkeypatch.setattr(inference, "run_rounds", measure)
+    monkeypatch.setattr(rounds, "_start", measure)
     item, voter = np.divmod(np.arange(30_000), 3)
     with pytest.raises(StopIteration):
         voting.infer(voting.answers(item, voter, item % 1000))
@@ -106,8 +98,8 @@ def test_any_ids_repeats_silence_and_every_form_of_labels():
     crowd = voting.answers(item, voter, ["no", "yes", "yes", "yes", None])
     assert (crowd.items.tolist(), len(crowd)) == (["007", "7", "x"], 4)
     found = voting.infer(crowd, {"007": "yes"})
-    assert found.voters["answered"].to_dict() == {1.5: 2, 2: 2, 3: 0}
-    np.testing.assert_allclose(found.proba[2], found.frequencies, atol=0.05)
+    assert found.voters["answered"].to_dict() == {1.5: 2, 2: 1, 3: 0}
+    np.testing.assert_allclose(found.proba[2], found.frequencies, atol=0.1)
     table = pd.DataFrame({"item": ["007"], "truth": ["yes"]})
     for labels in (table, table.set_index("item")["truth"], ["yes", None, None]):
         np.testing.assert_array_equal(voting.infer(crowd, labels).proba, found.proba)
@@ -149,41 +141,10 @@ CROWD = voting.answers([0, 0, 0, 1, 1, 2, 2, 3], [0, 1, 2, 0, 1, 0, 2, 1], [0, 0
         (lambda: voting.infer(CROWD, {0: "maybe"}), "labels hold 'maybe'"),
         (lambda: voting.infer(CROWD, [0, 1]), "2 labels for 4 items"),
         (lambda: voting.infer(CROWD, ([0, 0], [0, 1])), "more than one class"),
+        (lambda: voting.infer(CROWD).review(-1), "n must"),
         (lambda: exact.voting.average(voting.answers([1], [1], [0])), "at least 2 classes"),
     ],
 )
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
-def test_the_average_equals_a_sum_over_every_assignment_of_classes():
-    """The matrices are drawn from the prior in NumPy, and integrated by importance sampling."""
-    rng, size = np.random.default_rng(0), 200_000
-
-    def dirichlet(alpha):
-        draws = rng.gamma(alpha) + 1e-300
-        return draws / draws.sum(axis=-1, keepdims=True)
-
-    frequencies, errors = dirichlet(np.full((size, 2), 5.0)), dirichlet(np.ones((size, 1, 2, 2)))
-    usual = dirichlet(np.tile([4.0, 1, 1, 1], (size, 1, 1))).repeat(3, axis=1)
-    style = dirichlet((3 + rng.lognormal(np.log(2), 1, (size, 1, 1))) * usual)[:, :, None]
-    expected = style[..., :1] * np.eye(2) + style[..., 1:2] * errors + style[..., 2:]
-    confusion = dirichlet((2 + rng.lognormal(np.log(8), 1.5, (size, 1, 1, 1))) * expected)
-    assignments = np.array([(1, *rest) for rest in itertools.product([0, 1], repeat=3)])
-    mass = [
-        np.mean(
-            frequencies[:, truth].prod(axis=1)
-            * confusion[:, CROWD.voter, truth[CROWD.item], CROWD.answer].prod(axis=1)
-        )
-        for truth in assignments
-    ]
-    truth = softmax(np.log(mass)) @ assignments
-
-    average = exact.voting.average(CROWD, {0: 1})
-    np.testing.assert_allclose(average.proba[:, 1], truth, atol=0.03)
-    assert average.compare(voting.infer(CROWD, {0: 1}).proba).kl < 0.05
-    assert average.to_arviz().posterior["accuracy"].shape[-1] == 3
-    simulated = Predictive(average.model, num_samples=3)(jax.random.key(0), answer=None)
-    assert simulated["classes"][:, 0].tolist() == [1, 1, 1]

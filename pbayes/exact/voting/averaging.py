@@ -1,4 +1,4 @@
-"""The exact average for a crowd: `crowd_model`, sampled with NUTS."""
+"""The exact average for a crowd: `crowd_model` or a researcher's own, sampled with NUTS."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,17 +7,18 @@ from typing import Any
 
 import jax
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 from numpy.typing import NDArray
 from numpyro import handlers
-from numpyro.infer import NUTS, init_to_value
+from numpyro.infer import NUTS, init_to_median, init_to_uniform
 
 from pbayes._arrays import Floats
 from pbayes._arviz import to_arviz
 from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
 from pbayes._jax import computing
 from pbayes._seeds import as_seed
-from pbayes.crowds.answers import Answers
+from pbayes.crowds.answers import Answers, without_repeats
 from pbayes.crowds.inference import Inference, check_answers, infer_from_codes
 from pbayes.crowds.labels import label_codes
 from pbayes.errors import InputError, check_integer
@@ -32,7 +33,10 @@ from pbayes.tables.probabilities import read_probabilities
 _WARMUP_ROUNDS, _FEWEST_ROUNDS = 3, 3
 _DEEPEST_TREE = 6
 _MOST_UNKNOWNS = 200_000
-_KEPT_SITES = ("frequencies", "errors", "usual_style", "style_strength", "strength")
+#: The draws of a site are kept if it has at most this many numbers, or one for each voter.
+_LARGEST_KEPT_SITE = 500
+#: These sites are averaged as the chains run.
+_AVERAGED = ("probability", "confusion")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,9 +50,10 @@ class CrowdAverage:
     proba
         The posterior probability of each class, for each item.
     confusion
-        The posterior mean of each voter's confusion matrix, as true classes by answers.
+        The posterior mean of the site of that name, or None if the model has none. That of
+        `crowd_model` has each voter's matrix of looks by answers.
     model
-        `crowd_model` with its data bound. With ``answer=None`` it simulates.
+        The model with its data bound. With ``answer=None``, `crowd_model` simulates.
     diagnostics
         R-hat and the effective sample size, on the probabilities of up to 200 items.
     """
@@ -56,7 +61,7 @@ class CrowdAverage:
     items: NDArray[Any]
     classes: NDArray[Any]
     proba: Floats
-    confusion: Floats
+    confusion: Floats | None
     model: Callable[..., None]
     diagnostics: Diagnostics
     _by_chain: Floats
@@ -82,14 +87,20 @@ class CrowdAverage:
         return distance(Classes(classes=self.classes), self._by_chain, proba)
 
     def to_arviz(self) -> Any:
-        """The draws of what the voters share, and of each one's ``accuracy``, for ArviZ."""
-        return to_arviz(self._draws, dims={"accuracy": ["voter"]})
+        """Return the draws of the smaller sites, such as each voter's ``accuracy``, for ArviZ."""
+        is_by_voter = np.ndim(self._draws.get("accuracy")) == 3
+        return to_arviz(self._draws, dims={"accuracy": ["voter"]} if is_by_voter else {})
 
 
 def average(
-    answers: Answers, labels: Any = None, *, random_state: Any = 0, max_draws: int = 8000
+    answers: Answers,
+    labels: Any = None,
+    *,
+    random_state: Any = 0,
+    max_draws: int = 8000,
+    model: Callable[..., Any] = crowd_model,
 ) -> CrowdAverage:
-    """The posterior of `crowd_model`: the yardstick for `pbayes.voting.infer` and for the rules.
+    """The posterior of a crowd's model: the yardstick for `pbayes.voting.infer` and for the rules.
 
     Chains run until they agree on the items' probabilities. If the budget ends first,
     ``converged`` is false, with a warning. They start with voters who are as often right as `infer`
@@ -103,8 +114,13 @@ def average(
         The seed of the chains.
     max_draws
         The budget, over all chains and after warm-up.
+    model
+        A NumPyro function with the arguments of `crowd_model`. It sums the classes out, and gives
+        their probabilities as the deterministic site ``probability``, of items by classes. Chains
+        start at its prior's median, so that prior should say that voters tend to be right.
     """
     check_answers(answers)
+    answers = without_repeats(answers)
     round_size = N_CHAINS * DRAWS_PER_ROUND
     check_integer("max_draws", max_draws, round_size)
     _, n_voters, n_classes = answers.shape
@@ -115,11 +131,17 @@ def average(
             f"{n_voters:,} voters. Use voting.infer."
         )
     codes = label_codes(answers, labels)
+    if not callable(model):
+        raise InputError(f"model must be a NumPyro function, not {type(model).__name__}.")
+    is_own = model is not crowd_model
     model = partial(
-        crowd_model, answers.item, answers.voter, answers.shape, answer=answers.answer, labels=codes
+        model, answers.item, answers.voter, answers.shape, answer=answers.answer, labels=codes
     )
     with computing(float64=True):
-        rounds = _rounds(model, answers, infer_from_codes(answers, codes), as_seed(random_state))
+        if is_own:
+            _check_model(model, answers)
+        rough = infer_from_codes(answers, codes)
+        rounds = _rounds(_kernel(model, answers, rough), rough, as_seed(random_state))
         (draws, means), diagnostics = sample_until_converged(
             rounds, most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_ROUNDS
         )
@@ -128,7 +150,7 @@ def average(
         items=answers.items,
         classes=answers.classes,
         proba=by_chain.mean(axis=0),
-        confusion=means["confusion"].mean(axis=(0, 1)),
+        confusion=means["confusion"].mean(axis=(0, 1)) if "confusion" in means else None,
         model=model,
         diagnostics=diagnostics,
         _by_chain=by_chain,
@@ -136,44 +158,93 @@ def average(
     )
 
 
-def _rounds(model: Any, answers: Answers, rough: Inference, seed: int) -> Iterator[Round]:
-    """Warm up, and then yield round after round. The rough answer only shapes the coordinates."""
+def _check_model(model: Any, answers: Answers) -> None:
+    """Refuse a researcher's model that fails under ``jit``, or that NUTS cannot average."""
+    sites = {}
+
+    def trace() -> None:
+        sites.update(handlers.trace(handlers.seed(model, 0)).get_trace())
+
+    try:
+        jax.eval_shape(trace)
+    except Exception as error:  # the user's code can raise anything
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(
+            f"The model fails under jax.jit ({reason}). It is called as "
+            "model(item, voter, shape, answer=answer, labels=labels)."
+        ) from error
+    latent = {
+        n: x["fn"] for n, x in sites.items() if x["type"] == "sample" and not x["is_observed"]
+    }
+    if discrete := [name for name, fn in latent.items() if fn.is_discrete]:
+        raise InputError(
+            f"NUTS cannot draw the discrete site {discrete[0]!r}. Sum it out, with logsumexp and "
+            "numpyro.factor."
+        )
+    shape = len(answers.items), len(answers.classes)
+    if not latent or "probability" not in sites or sites["probability"]["value"].shape != shape:
+        raise InputError(
+            "The model needs a site to sample, and must give each item's probabilities as "
+            f"numpyro.deterministic('probability', ...), here of shape {shape}."
+        )
+
+
+def _kernel(model: Any, answers: Answers, rough: Inference) -> NUTS:
+    """NUTS in standardised coordinates. The rough answer only shapes those, and sets the start."""
     counts = np.zeros(rough.confusion.shape)
     np.add.at(counts.swapaxes(1, 2), (answers.voter, answers.answer), rough.proba[answers.item])
-    standardised = {"confusion": StandardisedDirichlet(counts), "style": StandardisedDirichlet(0.0)}
     usual_style = np.append([9.0, 1.0], np.ones(len(rough.classes)))
-    start = {
-        "frequencies": rough.frequencies,
-        "strength": rough.strength,
-        "usual_style": usual_style / usual_style.sum(),
-        "confusion_noise": np.zeros(counts.shape),
-    }
-    kernel = NUTS(
-        handlers.reparam(model, standardised),
-        init_strategy=init_to_value(values=start),
+    start = {"confusion_noise": np.zeros(counts.shape)}
+    elsewhere = init_to_median
+    if model.func is crowd_model:
+        elsewhere = partial(init_to_uniform, radius=1)  # which compiles far sooner
+        start |= {"usual_style": usual_style / usual_style.sum(), "misleading": np.array(0.05)}
+        start |= {"strength": np.array(rough.strength)}
+
+    def coordinates(site: dict[str, Any]) -> StandardisedDirichlet | None:
+        fn = site["fn"]
+        while isinstance(fn, dist.Independent | dist.ExpandedDistribution):
+            fn = fn.base_dist
+        if isinstance(fn, dist.Dirichlet) and not site["is_observed"]:
+            if site["name"] == "confusion" and site["fn"].shape() == counts.shape:
+                return StandardisedDirichlet(counts)
+            if site["name"] in ("style", "disguises"):
+                return StandardisedDirichlet(0.0)
+        return None
+
+    def first_value(site: dict[str, Any]) -> Any:
+        return start[site["name"]] if site["name"] in start else elsewhere(site)
+
+    return NUTS(
+        handlers.reparam(model, coordinates),
+        init_strategy=partial(first_value),
         max_tree_depth=_DEEPEST_TREE,
         step_size=0.05,
     )
-    watched = watched_rows(len(rough.items))
+
+
+def _rounds(kernel: NUTS, rough: Inference, seed: int) -> Iterator[Round]:
+    """Warm up, and then yield round after round."""
+    watched, largest = watched_rows(len(rough.items)), max(_LARGEST_KEPT_SITE, len(rough.voters))
 
     @jax.jit
-    def step(state: Any, means: Any) -> tuple[Any, Any, Any]:
+    def step(state: Any) -> tuple[Any, Any, Any]:
         state = kernel.sample(state, (), {})
         sites = kernel.postprocess_fn((), {})(state.z)
-        right = jax.numpy.diagonal(sites["confusion"], axis1=1, axis2=2)
-        draw = {name: sites[name] for name in _KEPT_SITES}
-        draw["accuracy"] = right @ sites["frequencies"]
-        means = {name: mean + sites[name] / DRAWS_PER_ROUND for name, mean in means.items()}
         of_likeliest = sites["probability"][watched, rough.proba[watched].argmax(axis=1)]
-        return state, means, (draw, of_likeliest, state.diverging)
+        averaged = {name: sites.pop(name) for name in _AVERAGED if name in sites}
+        draw = {n: x for n, x in sites.items() if x.size <= largest and not n.endswith("_noise")}
+        return state, averaged, (draw, of_likeliest, state.diverging)
 
     def advance(state: Any) -> tuple[Any, Any]:
         """One round of one chain. The loop is Python's, so that it can be interrupted."""
-        means = {"probability": np.zeros((1, *rough.proba.shape)), "confusion": 0 * counts[None]}
+        means: dict[str, Any] = {}
         records = []
         for _ in range(DRAWS_PER_ROUND):
-            state, means, record = step(state, means)
-            records.append(jax.device_get(record))
+            state, *found = step(state)
+            averaged, record = jax.device_get(found)
+            means = {n: means.get(n, 0) + x[None] / DRAWS_PER_ROUND for n, x in averaged.items()}
+            records.append(record)
         draws, of_likeliest, is_divergent = _stacked(records)
         return state, ((draws, means), of_likeliest, is_divergent.sum())
 

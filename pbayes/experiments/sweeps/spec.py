@@ -92,6 +92,8 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
     is_regression = estimators.is_regression(name, content.get("grid", {}))
     metrics = OF_A_REGRESSOR if is_regression else METRICS[name]
     extras = _read_extras(content, name, is_regression, taken={"data", *axes, *metrics})
+    if name == "voting" and voting_cells.gives_probabilities(Grid(axes), extras):
+        metrics = {**metrics, "log_loss": "float"}
     forms = voting_cells.FORMS if name == "voting" else estimators.FORMS
 
     entries = content["data"] if is_list(content["data"]) else [content["data"]]
@@ -107,7 +109,7 @@ def _checked(content: Mapping[str, Any], folder: Path) -> Spec:
         source = read_source(entry, folder, forms, key)
         with at_key(f"{key} ({source.name})"):
             if name == "voting":
-                problems.append(voting_cells.load(source, Grid(axes)))
+                problems.append(voting_cells.load(source, Grid(axes), extras))
             else:
                 problems.append(estimators.load(name, source, Grid(axes), extras, is_regression))
         data.append(Choice(source.name, len(data), source.digest()))
@@ -128,12 +130,16 @@ def _read_extras(
 ) -> Extras:
     reference = content.get("reference")
     with at_key("metrics"):
-        if method == "voting" and "metrics" in content:
-            raise InputError("They are for classifiers, and a vote gives no probabilities.")
         extras = read_extras(content.get("metrics", []), reference, taken, is_regression)
+        if method == "voting" and {"coverage", "width_ratio", "log_loss"} & extras.types.keys():
+            raise InputError(
+                'A vote takes "kl", "seconds", "brier" and functions not named log_loss.'
+            )
         if is_regression and brier in extras.functions.values():
             raise InputError("The Brier score is for classes, and these cells are regressors.")
     with at_key("reference"):
+        if reference is not None and method == "voting":
+            raise InputError("A vote is measured against exact.voting.average. Leave this out.")
         if reference is not None and not extras.needs_average:
             raise InputError('It serves "kl", "coverage" and "width_ratio". Add one to metrics.')
         if is_regression and not isinstance(reference, BayesianPatchRegressor | None):

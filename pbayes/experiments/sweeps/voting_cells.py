@@ -19,9 +19,11 @@ from pbayes.experiments.sweeps.choices import (
     true_or_false,
     whole_number,
 )
+from pbayes.experiments.sweeps.crowd_cells import INFER, CrowdProblem
 from pbayes.experiments.sweeps.ensembles import GivenOpinions, PrototypeVoters, read_given_opinions
 from pbayes.experiments.sweeps.extensions import check_rule_fits, read_ordering, read_rule
-from pbayes.experiments.sweeps.grid import Cells, Choice, Demand, Grid, plain, structure
+from pbayes.experiments.sweeps.grid import CellByCell, Cells, Choice, Demand, Grid, plain, structure
+from pbayes.experiments.sweeps.metrics import Extras
 from pbayes.experiments.sweeps.sources import Source
 from pbayes.experiments.sweeps.voting_kernels import CellExamples
 from pbayes.voting.ordering import AUTO, ORDERINGS, choose_ordering
@@ -41,13 +43,21 @@ def _read_prototypes(given: Any) -> Choice:
     return Choice(str(list(counts)), counts)
 
 
+def _read_rule(given: Any) -> Choice:
+    return plain(INFER) if _is_infer(given) else read_rule(given)
+
+
+def _is_infer(rule: Any) -> bool:
+    return isinstance(rule, str) and rule == INFER
+
+
 FORMS = {
     "table": ("nominal", "ignore", "classes"),
     "opinions": ("voters", "ignore", "classes"),
     "answers": ("labels", "item", "voter", "answer", "classes"),
 }
 SETTINGS = {
-    "rule": Setting(read_rule, "bounded", takes_names=True),
+    "rule": Setting(_read_rule, "bounded", takes_names=True),
     "ordering": Setting(read_ordering, AUTO, takes_names=True),
     "n_clusters": Setting(whole_number(1, MOST_CLUSTERS), 20),
     "feedback": Setting(one_of(FEEDBACK), "labels"),
@@ -68,12 +78,18 @@ def default_ordering(grid: Grid) -> Choice:
     names = {
         choose_ordering(AUTO, rule, has_labels=feedback == "labels")
         for rule in grid.values("rule")
+        if not _is_infer(rule)
         for feedback in grid.values("feedback")
     }
     return plain(names.pop() if len(names) == 1 else AUTO)
 
 
-def load(source: Source, grid: Grid) -> "VotingProblem":
+def gives_probabilities(grid: Grid, extras: Extras) -> bool:
+    """Whether the cells have a log loss. They then run one at a time."""
+    return bool(extras.types) or any(map(_is_infer, grid.values("rule")))
+
+
+def load(source: Source, grid: Grid, extras: Extras) -> "VotingProblem | CellByCell":
     """Check the grid against a table, or against a file of opinions."""
     for name in ("prototypes", "scale"):
         if source.form != "table" and len(grid.axes[name]) > 1:
@@ -82,8 +98,10 @@ def load(source: Source, grid: Grid) -> "VotingProblem":
     problem = VotingProblem(read(source, any(grid.values("ordinal"))), grid)
     for rule in grid.axes["rule"]:
         with at_key(f"grid.rule: {rule.label!r}"):
-            for _, n_voters in problem.shapes.values():
+            for _, n_voters in () if _is_infer(rule.value) else problem.shapes.values():
                 check_rule_fits(rule.value, n_voters, problem.voters.classes)
+    if gives_probabilities(grid, extras):
+        return CrowdProblem(problem.examples, extras).cell_by_cell(grid)
     return problem
 
 
@@ -123,7 +141,7 @@ class VotingProblem:
 
     def prepare(self, cells: Cells) -> Callable[[], dict[str, Any]]:
         """Draw each cell's ensemble."""
-        ballots = cells.stack(self._examples, "seed", "prototypes", "scale", "shuffle")
+        ballots = cells.stack(self.examples, "seed", "prototypes", "scale", "shuffle")
         static = {name: cells.shared(name) for name in _STATIC}
         if isinstance(name := static["ordering"], str):
             has_labels = static["feedback"] == "labels"
@@ -136,9 +154,10 @@ class VotingProblem:
             **static,
         )
 
-    def _examples(
+    def examples(
         self, seed: int, prototypes: tuple[int, ...], scale: bool, shuffle: bool
     ) -> CellExamples:
+        """Return the opinions and the labels of one cell."""
         opinions, labels = self.voters.ballots(seed, prototypes, scale)
         if shuffle:
             order = np.random.default_rng([seed, 1]).permutation(len(labels))

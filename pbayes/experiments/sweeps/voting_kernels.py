@@ -47,7 +47,7 @@ def vote_and_score(
     ballots, rule, n_clusters, seed = to_devices((ballots, rule, n_clusters, seed))
     order = over_cells(_order, ordering=ordering, ordinal=ordinal)(ballots, seed)
     vote = over_cells(_vote, ordinal=ordinal, ties=ties, **settings)
-    return vote(ballots, rule, n_clusters, order) | over_cells(_baselines, ties=ties)(ballots)
+    return vote(ballots, rule, n_clusters, order) | over_cells(baselines, ties=ties)(ballots)
 
 
 def _order(
@@ -73,7 +73,8 @@ def _vote(
     return {"error": error, "in_range": run.in_range, "weights": run.weights, "sizes": sizes}
 
 
-def _baselines(ballots: CellExamples, ties: str) -> dict[str, Array]:
+def baselines(ballots: CellExamples, ties: str) -> dict[str, Array]:
+    """Return the errors that a vote has to beat, and the number of labelled examples."""
     (opinions, labels, classes), equal = ballots, voting.Bounded()
     state, n_test = equal.init(opinions.shape[1], None), (~jnp.isnan(labels)).sum()
     is_sparse = isinstance(opinions, SparseOpinions)
