@@ -123,7 +123,7 @@ def _effects(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[
     for first, column, n_cells, n_linked, direction in zip(
         effects.first_cell, *effects[:3], design.walk_directions.T[..., None], strict=True
     ):
-        theta = cells[..., first : first + n_cells]
+        theta = np.asarray(cells[..., first : first + n_cells])
         if direction.any():  # the rounding of a sum in float32 must not make a step go back
             walk = direction * np.maximum.accumulate(direction * theta[..., :n_linked], axis=-1)
             np.copyto(theta[..., :n_linked], walk, where=direction != 0)
@@ -185,7 +185,7 @@ def _pairs(drawn: Lists, posterior: ListPosterior, words: _Words) -> Iterator[_E
         ]
 
         is_this = is_on & (drawn.pair_gate == gate) & (drawn.pair_effect == effect)
-        theta = drawn.pair_theta[is_this][:, codes]
+        theta = np.asarray(drawn.pair_theta[is_this][:, codes])
         if is_pooled:  # as for an effect, the whole gate gets the θ of the rare levels
             of_rare = drawn.pair_theta[is_this][:, [n_cells - 1]].astype(float)
             theta, support[-1] = np.hstack([theta - of_rare, of_rare]), support.sum()

@@ -207,7 +207,7 @@ class OwnAmounts(Amounts):
         if np.allclose(after, before + 1):
             return Normal
         y = self.simulate(start, *drawn, generator)
-        if np.allclose(after, before * np.e, atol=0) and (y >= 0).all():
+        if np.allclose(after, before * np.exp(1), atol=0) and (y >= 0).all():
             return NegativeBinomial if (y % 1 == 0).all() else Gamma if (y > 0).all() else None
         return None
 

@@ -322,7 +322,8 @@ def _log_prior_of_effects(
 
 def _log_prior_of_monotone_steps(prior: ListPrior, design: ListDesign, lists: Lists) -> Any:
     """Return the log density of the rise and the shares of every monotone walk."""
-    total, effects, directions = 0.0, design.effects, design.walk_directions
+    total: Any = 0.0
+    effects, directions = design.effects, design.walk_directions
     for index, effect in zip(*np.nonzero(directions), strict=True):
         assert lists.step_log_shares is not None
         first, n_steps = effects.first_cell[effect], effects.n_linked[effect] - 1

@@ -115,7 +115,7 @@ def _directions(given: Any, names: list[str]) -> dict[str, Any]:
                 f"monotonic_cst gives {name!r} the value {sign!r}. Use 1 for increasing, -1 for "
                 "decreasing, or 0 for no constraint."
             )
-        if by_name.setdefault(name, round(sign)) != sign:
+        if by_name.setdefault(name, round(float(sign))) != sign:
             raise InputError(f"monotonic_cst gives {name!r} two directions. Choose one.")
     return {name: by_name[name] for name in names if by_name.get(name)}
 

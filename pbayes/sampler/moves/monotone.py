@@ -43,7 +43,7 @@ class MonotoneTable(NamedTuple):
     n_linked: Int[Array, ""]
     direction: Int[Array, ""]
     scale: Float[Array, ""]
-    concentration: Float[Array, ""]
+    concentration: Float[Array, ""] | float
 
     @property
     def is_linked(self) -> Bool[Array, "cells"]:

@@ -107,6 +107,7 @@ def move_tables(
             ), log_shares
 
         def move_monotonely() -> tuple:
+            assert log_shares is not None
             before = likelihood(score)
             fixed = MonotoneTable(
                 lambda new: table.by_cell(likelihood(score + table.by_row(new - theta)) - before),
