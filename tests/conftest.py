@@ -30,6 +30,7 @@ def pytest_configure(config):
     """Most kernels here compile for seconds and run for milliseconds, so XLA need not optimise."""
     config.addinivalue_line("markers", "optimised: optimise a little, since it runs for long")
     os.environ[_QUICK.upper()] = "1"  # for subprocesses
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin on the workers' cores
     os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
     _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours

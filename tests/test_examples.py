@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import log_loss
 
+import pbayes
 from pbayes.conditions import Equals
 
 ROOT = Path(__file__).parents[1]
@@ -112,5 +113,7 @@ def test_own_likelihoods_learn_the_noise_and_the_grades(run_example, tmp_path):
         0.15, abs=0.03
     )
     assert variables["error"] < 0.02
-    with pytest.raises(ValueError, match="holds no code"):
-        variables["ordinal"].save(tmp_path / "model.json")
+    ordinal, X = variables["ordinal"], variables["X"][:5]
+    ordinal.save(tmp_path / "model.json")
+    loaded = pbayes.load(tmp_path / "model.json", likelihood=ordinal.likelihood)
+    assert loaded.predict_proba(X) == pytest.approx(ordinal.predict_proba(X))

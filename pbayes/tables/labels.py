@@ -101,7 +101,8 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
         raise InputError(
             f"{what}The target has {len(values.distinct):,} different values, such as "
             f"{listed(values.levels[:3])}, but must be classes: text or whole numbers, at most "
-            f"{limits.MAX_CLASSES:,} of them. For an amount, use BayesianPatchRegressor."
+            f"{limits.MAX_CLASSES:,} of them. For an amount, use BayesianPatchRegressor, or in a "
+            "sweep set grid.likelihood."
         )
     if len(values.distinct) > MOST_NUMBERED_CLASSES and not np.isnan(values.numbers).any():
         warn(
