@@ -135,6 +135,13 @@ def without_repeats(given: Answers) -> Answers:
     return replace(given, item=given.item[kept], voter=given.voter[kept], answer=given.answer[kept])
 
 
+def times_named(given: Answers) -> Integers:
+    """Return how often each voter named each class."""
+    _, n_voters, n_classes = given.shape
+    cells = given.voter.astype(np.intp) * n_classes + given.answer
+    return np.bincount(cells, minlength=n_voters * n_classes).reshape(n_voters, n_classes)
+
+
 def _number_classes(answer: NDArray[Any], classes: Any) -> tuple[Integers, NDArray[Any]]:
     """Each answer's position among the classes, or -1 for an abstention, and those classes."""
     values = factorize(answer)

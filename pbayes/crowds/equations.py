@@ -38,6 +38,11 @@ def rule_classes(named: Float[Any, "voters classes"]) -> Bool[Any, "voters class
     return is_rule[:, None] & (named > 0)
 
 
+def with_rules(confusion: Any, rules: Bool[Any, "voters classes"]) -> Any:
+    """Return confusion matrices in which each rule names its class under any look."""
+    return confusion * ~rules.any(axis=1)[:, None, None] + rules[:, None]
+
+
 def routing_scores(
     item: Int[Any, " answers"],
     voter: Int[Any, " answers"],

@@ -150,7 +150,8 @@ def infer_from_codes(answers: Answers, labels: Integers) -> Inference:
         looks.log_odds[known], n_answers[known], labels[known], looks.correlation, common
     )
     proba, joint = _classes(looks.log_odds, n_answers, labels, calibration)
-    voters, confusion, variance = describe_voters(answers, looks, proba, joint)
+    n_labels = np.bincount(labels[known], minlength=len(common))
+    voters, confusion, variance = describe_voters(answers, looks, proba, joint, n_labels)
 
     typical = np.tensordot(voters["answered"].to_numpy() / len(answers), confusion, 1)
     worth = _information(proba, typical) / calibration.discount(n_answers) ** 2

@@ -7,7 +7,7 @@ where voters give few. With n the other answers' counts, and s the pooling stren
 
     P(answer l | look k) = (n[k, l] + s · expected[k, l]) / (Σ n[k, ·] + s)
 
-What all voters share, both strengths included, climbs the likelihood of these predictions.
+What all voters share, such as the strengths, climbs the likelihood of these predictions.
 """
 
 from functools import partial
@@ -214,7 +214,7 @@ def _start(batches: Batches, n_voters: int) -> tuple[tuple[Beliefs, Shared, Any]
     votes = _count(batches, beliefs, 1.0, n_voters).by_look
     received, rules = votes.sum(axis=1), equations.rule_classes(votes.sum(axis=2))
     scores = jax.lax.map(
-        lambda part: equations.routing_scores(*part, received, rules),
+        lambda part: equations.routing_scores(part[0], part[1], part[2], received, rules),
         (batches.item, batches.voter, shares),
     )
     n_classes = batches.is_possible.shape[-1]

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from pbayes._arrays import Floats
+from pbayes._arrays import Floats, Integers
 from pbayes.crowds import equations, priors
-from pbayes.crowds.answers import Answers
+from pbayes.crowds.answers import Answers, times_named
 from pbayes.crowds.priors import ERRS, HABITS, KNOWS
 from pbayes.crowds.rounds import Counts, Looks, slices
 from pbayes.model.patches import INTERVAL_MASS
@@ -21,13 +21,15 @@ from pbayes.model.patches import INTERVAL_MASS
 if TYPE_CHECKING:
     import pandas as pd
 
+_Moments = tuple[Floats, Floats, Floats]
+
 
 def describe_voters(
-    answers: Answers, looks: Looks, proba: Floats, joint: Floats
+    answers: Answers, looks: Looks, proba: Floats, joint: Floats, n_labels: Integers
 ) -> tuple["pd.DataFrame", Floats, Floats]:
     """Return the frame of voters, and the mean and the variance of their confusion matrices.
 
-    ``joint`` counts the items by look and by true class.
+    ``joint`` counts the items by look and by true class, and ``n_labels`` the labels by class.
     """
     import pandas as pd
 
@@ -37,8 +39,7 @@ def describe_voters(
     given = csr_array(
         (np.ones(len(cells)), (cells, answers.item)), (n_voters * n_classes, len(proba))
     )
-    named = np.bincount(cells, minlength=n_voters * n_classes).reshape(n_voters, n_classes)
-    rules, item_variance = equations.rule_classes(named), proba * (1 - proba)
+    rules, item_variance = equations.rule_classes(times_named(answers)), proba * (1 - proba)
 
     confusion, variance = np.empty((2, n_voters, n_classes, n_classes))
     accuracy, accuracy_variance = np.empty((2, n_voters))
@@ -46,11 +47,11 @@ def describe_voters(
         counts = Counts(*(each[part].astype(float) for each in looks.counts))
         doubt = given[part.start * n_classes : part.stop * n_classes] @ item_variance
         doubt = doubt.reshape(-1, n_classes, n_classes).transpose(0, 2, 1)
-        by_look = _by_look(looks.shared, counts)
-        np.copyto(by_look[0], rules[part, None], where=rules[part].any(axis=1)[:, None, None])
-        received = counts.by_look.sum(axis=1)
-        confusion[part], variance[part] = _confusion(by_look, received, doubt, joint)
-        accuracy[part], accuracy_variance[part] = _accuracy(by_look, received, doubt, joint)
+        mean, of_row, of_style = _by_look(looks.shared, counts)
+        by_look = equations.with_rules(mean, rules[part]), of_row, of_style
+        known = np.asarray(counts.by_look).sum(axis=1), doubt, joint, n_labels
+        confusion[part], variance[part] = _confusion(by_look, *known)
+        accuracy[part], accuracy_variance[part] = _accuracy(by_look, *known)
 
     lower, upper = interval(accuracy, accuracy_variance)
     columns = {"answered": answered, "accuracy": accuracy, "lower": lower, "upper": upper}
@@ -58,7 +59,7 @@ def describe_voters(
     return pd.DataFrame(columns, index), confusion, variance
 
 
-def _by_look(shared: Any, counts: Any) -> tuple[Floats, Floats, Floats]:
+def _by_look(shared: Any, counts: Any) -> _Moments:
     """The mean of each voter's matrix of looks by answers, and its variance from two sources."""
     own_ways = np.hstack([counts.by_way[..., :2].sum(axis=1), counts.by_way[..., 2]])
     style = shared.style_strength * shared.usual_style + own_ways
@@ -76,7 +77,7 @@ def _by_look(shared: Any, counts: Any) -> tuple[Floats, Floats, Floats]:
 
 
 def _confusion(
-    by_look: tuple[Floats, Floats, Floats], received: Floats, doubt: Floats, joint: Floats
+    by_look: _Moments, received: Floats, doubt: Floats, joint: Floats, n_labels: Integers
 ) -> tuple[Floats, Floats]:
     """The mean and variance of each cell. ``doubt`` is the variance of that cell's count."""
     of_looks, of_row, of_style = by_look
@@ -84,11 +85,12 @@ def _confusion(
     mean = looks_by_class @ of_looks
     of_count = (1 - mean) ** 2 * doubt + mean**2 * (doubt.sum(axis=2, keepdims=True) - doubt)
     of_items = of_count / (received[..., None] + priors.ITEMS_OF_EACH_VOTER) ** 2
-    return mean, looks_by_class**2 @ (of_row + of_style) + of_items + (mean - of_looks) ** 2
+    of_shift = _variance_of_shift(mean - of_looks, n_labels[:, None])
+    return mean, looks_by_class**2 @ (of_row + of_style) + of_items + of_shift
 
 
 def _accuracy(
-    by_look: tuple[Floats, Floats, Floats], received: Floats, doubt: Floats, joint: Floats
+    by_look: _Moments, received: Floats, doubt: Floats, joint: Floats, n_labels: Integers
 ) -> tuple[Floats, Floats]:
     """The mean and variance of each voter's accuracy, on items like those that it gets."""
     mix = received + priors.ITEMS_OF_EACH_VOTER * joint.sum(axis=1) / joint.sum()
@@ -102,7 +104,16 @@ def _accuracy(
     of_answers = (mix**2 * of_row).sum(axis=1) + (mix * of_style**0.5).sum(axis=1) ** 2
     of_mix = (mix * (right - mean[:, None]) ** 2).sum(axis=1) / (n_items + 1)
     of_items = np.einsum("jkk->j", doubt) / n_items**2
-    return mean, of_answers + of_mix + of_items + (mean - (mix * as_it_looks).sum(axis=1)) ** 2
+    of_shift = _variance_of_shift(mean - (mix * as_it_looks).sum(axis=1), n_labels.sum())
+    return mean, of_answers + of_mix + of_items + of_shift
+
+
+def _variance_of_shift(shift: Floats, n_labels: Any) -> Floats:
+    """The step from looks to classes is in doubt by its own size, until labels measure it.
+
+    Each label observes a share, whose variance is at most a quarter.
+    """
+    return shift**2 / (1 + 4 * n_labels * shift**2)
 
 
 def interval(means: Floats, variances: Floats) -> tuple[Floats, Floats]:

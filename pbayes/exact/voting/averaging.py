@@ -18,7 +18,8 @@ from pbayes._arviz import to_arviz
 from pbayes._convergence import Diagnostics, Round, sample_until_converged, watched_rows
 from pbayes._jax import computing
 from pbayes._seeds import as_seed
-from pbayes.crowds.answers import Answers, without_repeats
+from pbayes.crowds.answers import Answers, times_named, without_repeats
+from pbayes.crowds.equations import rule_classes, with_rules
 from pbayes.crowds.inference import Inference, check_answers, infer_from_codes
 from pbayes.crowds.labels import label_codes
 from pbayes.errors import InputError, check_integer
@@ -88,7 +89,7 @@ class CrowdAverage:
 
     def to_arviz(self) -> Any:
         """Return the draws of the smaller sites, such as each voter's ``accuracy``, for ArviZ."""
-        is_by_voter = np.ndim(self._draws.get("accuracy")) == 3
+        is_by_voter = np.ndim(self._draws.get("accuracy", 0)) == 3
         return to_arviz(self._draws, dims={"accuracy": ["voter"]} if is_by_voter else {})
 
 
@@ -146,11 +147,14 @@ def average(
             rounds, most_rounds=max_draws // round_size, fewest_rounds=_FEWEST_ROUNDS
         )
     by_chain = means["probability"].mean(axis=1)
+    confusion = means["confusion"].mean(axis=(0, 1)) if "confusion" in means else None
+    if not is_own:
+        confusion = with_rules(confusion, rule_classes(times_named(answers)))
     return CrowdAverage(
         items=answers.items,
         classes=answers.classes,
         proba=by_chain.mean(axis=0),
-        confusion=means["confusion"].mean(axis=(0, 1)) if "confusion" in means else None,
+        confusion=confusion,
         model=model,
         diagnostics=diagnostics,
         _by_chain=by_chain,
@@ -197,6 +201,7 @@ def _kernel(model: Any, answers: Answers, rough: Inference) -> NUTS:
     start = {"confusion_noise": np.zeros(counts.shape)}
     elsewhere = init_to_median
     if model.func is crowd_model:
+        counts[rule_classes(times_named(answers)).any(axis=1)] = 0  # their site meets no data
         elsewhere = partial(init_to_uniform, radius=1)  # which compiles far sooner
         start |= {"usual_style": usual_style / usual_style.sum(), "misleading": np.array(0.05)}
         start |= {"strength": np.array(rough.strength)}

@@ -95,7 +95,7 @@ def crowd_model(
         routing = numpyro.sample("routing", dist.Uniform(0, priors.MOST_ROUTING))
         log_prior = equations.look_prior(jnp.log(frequencies), routing, scores)
         numpyro.factor("vote", priors.VOTE_WEIGHT * jnp.sum(shares * log_prior))
-        confusion = jnp.where(rules.any(axis=1)[:, None, None], rules[:, None], confusion)
+        confusion = equations.with_rules(confusion, rules)
     likelihood = confusion[voter, :, answer]
     log_looks = log_prior.at[item].add(jnp.log(likelihood))
     common = equations.frequencies(jax.nn.softmax(log_looks))

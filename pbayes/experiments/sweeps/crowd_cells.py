@@ -84,8 +84,8 @@ class CrowdProblem:
             settings["n_clusters"] = min(settings["n_clusters"], len(labels))
             with Stopwatch() as watch:
                 run = voting.run(opinions, labels=shown, **settings)
-            proba, seconds = voting.shares(opinions, classes, rule, run.state), watch.seconds
-            decisions, in_range = run.decisions, run.in_range
+            proba = np.asarray(voting.shares(opinions, classes, rule, run.state))
+            decisions, in_range, seconds = run.decisions, bool(run.in_range), watch.seconds
 
         (known,) = np.nonzero(~np.isnan(labels))
         truth = _positions(labels[known], classes)
@@ -95,7 +95,7 @@ class CrowdProblem:
             "log_loss": -np.log(
                 np.maximum(proba[known, truth] * is_a_class, SMALLEST_PROBABILITY)
             ).mean(),
-            "in_range": bool(in_range),
+            "in_range": in_range,
             "seconds": seconds,
         }
         if self.extras.needs_average:
