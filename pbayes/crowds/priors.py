@@ -62,11 +62,10 @@ def usual_style_counts(n_classes: int) -> Floats:
     """The Dirichlet counts of the crowd's usual style.
 
     The lead of knowing says that voters tend to be right. Nothing in unlabelled answers can say
-    so, and without it the classes could swap their names.
+    so, and without it the classes could swap their names. The habits share a count of two, so
+    that the lead holds among many classes too.
 
-    >>> usual_style_counts(3).tolist()
-    [4.0, 1.0, 1.0, 1.0, 1.0]
+    >>> usual_style_counts(4).tolist()
+    [4.0, 1.0, 0.5, 0.5, 0.5, 0.5]
     """
-    counts = np.ones(2 + n_classes)
-    counts[KNOWS] = 4.0
-    return counts
+    return np.append([4.0, 1.0], np.full(n_classes, 2 / n_classes))

@@ -44,6 +44,11 @@ def test_it_keeps_up_with_the_majority_where_who_answers_depends_on_the_class(cr
     assert log_loss(truth, proba) < log_loss(truth, majority) + 0.02
 
 
+def test_a_lone_answer_is_believed_among_many_classes():
+    found = voting.infer(voting.answers(range(200), np.arange(200) % 7, np.arange(200) % 20))
+    assert found.proba.max(axis=1).min() > 0.35
+
+
 def test_a_voter_who_always_says_the_same_is_still_seen_through():
     crowd, truth, _ = planted(400, 8, 5, np.stack([0.05 + 0.85 * np.eye(3)] * 8))
     crowd = voting.answers(crowd.item, crowd.voter, np.where(crowd.voter < 3, 0, crowd.answer))

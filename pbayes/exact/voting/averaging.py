@@ -197,7 +197,7 @@ def _kernel(model: Any, answers: Answers, rough: Inference) -> NUTS:
     """NUTS in standardised coordinates. The rough answer only shapes those, and sets the start."""
     counts = np.zeros(rough.confusion.shape)
     np.add.at(counts.swapaxes(1, 2), (answers.voter, answers.answer), rough.proba[answers.item])
-    usual_style = np.append([9.0, 1.0], np.ones(len(rough.classes)))
+    usual_style = np.append([9.0, 1.0], np.full(len(rough.classes), 2 / len(rough.classes)))
     start = {"confusion_noise": np.zeros(counts.shape)}
     elsewhere = init_to_median
     if model.func is crowd_model:

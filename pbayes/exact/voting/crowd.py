@@ -31,7 +31,7 @@ def crowd_model(
         frequencies       ~ Dirichlet(5, …, 5)
         routing           ~ Uniform(0, 1.5)
         errors[k]         ~ Dirichlet(1, …, 1)
-        usual_style       ~ Dirichlet(4, 1, …, 1)
+        usual_style       ~ Dirichlet(4, 1, and 2 spread over the habits)
         style[j]          ~ Dirichlet(style_strength · usual_style)
         expected[j, k, l] = knows[j] · (k = l) + errs[j] · errors[k, l] + habit[j, l]
         confusion[j, k]   ~ Dirichlet(strength · expected[j, k])
