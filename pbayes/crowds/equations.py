@@ -27,14 +27,14 @@ def rule_classes(named: Float[Any, "voters classes"]) -> Bool[Any, "voters class
     """Return the class of each rule, given how often each voter named each class.
 
     A rule names one class or abstains, so all its evidence lies in which items it answers. A voter
-    who has only named one class is a rule if that is likelier than chance, going by how many fewer
-    voters have named several than chance would have it.
+    who has only named one class is a rule if an ordinary voter would seldom do so, or if few
+    voters are ordinary. Their share follows from how many have named several classes.
     """
     n_answers, n_named = named.sum(axis=1), (named > 0).sum(axis=1)
     shares = (named.sum(axis=0) + 1) / (named.sum() + named.shape[1])
     by_chance = shares[named.argmax(axis=1)] ** (n_answers - 1).clip(0)
-    others = (((n_named > 1).sum() + 1) / ((1 - by_chance).sum() + 1)).clip(max=1)
-    is_rule = (n_named == 1) & (others * by_chance < 1 - others + priors.FEWEST_RULES)
+    ordinary = (((n_named > 1).sum() + 1) / ((1 - by_chance).sum() + 1)).clip(max=1)
+    is_rule = (n_named == 1) & (ordinary * by_chance < priors.RULE_BY_CHANCE)
     return is_rule[:, None] & (named > 0)
 
 

@@ -24,8 +24,8 @@ MOST_ROUTING = 1.5
 #: In fitting the looks' prior, an item's vote counts as this share of a label. That decides the
 #: matter where the answers cannot, as among rules that each name one class.
 VOTE_WEIGHT = 0.05
-#: The share of voters who are taken to be rules, even if the answers show no excess of them.
-FEWEST_RULES = 0.05
+#: A voter is taken for a rule only if chance would make one like it less often than this.
+RULE_BY_CHANCE = 0.01
 #: The mix of classes that a rule gets also starts with this many items of the class that it names.
 ITEMS_OF_EACH_RULE = 3.0
 

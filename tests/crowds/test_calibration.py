@@ -44,6 +44,14 @@ def test_it_keeps_up_with_the_majority_where_who_answers_depends_on_the_class(cr
     assert log_loss(truth, proba) < log_loss(truth, majority) + 0.02
 
 
+def test_voters_who_give_the_same_few_answers_by_leaning_are_not_taken_for_rules():
+    rng, voter = np.random.default_rng(0), np.arange(600) // 3
+    truth = rng.random(600) < 0.12
+    answer = truth | (rng.random(600) < rng.choice([0.02, 0.6], 200, p=[0.7, 0.3])[voter])
+    found = voting.infer(voting.answers(range(600), voter, answer))
+    assert np.mean(found.decisions == truth) > np.mean(answer == truth) - 0.02
+
+
 def test_a_lone_answer_is_believed_among_many_classes():
     found = voting.infer(voting.answers(range(200), np.arange(200) % 7, np.arange(200) % 20))
     assert found.proba.max(axis=1).min() > 0.35
