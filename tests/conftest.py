@@ -3,6 +3,7 @@ import json
 import os
 import runpy
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,16 @@ def pytest_configure(config):
     jax.config.update(_QUICK, True)
     _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours
     length._SMALLEST_BUDGET = length._LARGEST_BUDGET = 75  # the fixture `whole_budget` undoes this
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # workers and subprocesses share one
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        shared = {
+            "compilation_cache_dir": folder.name,
+            "persistent_cache_min_compile_time_secs": 0.3,
+        }
+        for name, value in shared.items():
+            os.environ[f"JAX_{name.upper()}"] = str(value)
+            jax.config.update(f"jax_{name}", value)
     gc.set_threshold(200_000)  # tracing makes many objects, and little garbage
 
 
