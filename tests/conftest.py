@@ -20,7 +20,9 @@ from tests.json_keys import check_json_keys
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-_BUDGETS = {name: getattr(length, name) for name in ("_SMALLEST_BUDGET", "_LARGEST_BUDGET")}
+#: These cut a default Bayesian fit to 80 sweeps. The fixture `whole_budget` undoes them.
+_SHORT_FITS = {"_SMALLEST_BUDGET": 75, "_LARGEST_BUDGET": 75, "_WITHIN_REACH": float("inf")}
+_BUDGETS = {name: getattr(length, name) for name in _SHORT_FITS}
 _QUICK = "jax_disable_most_optimizations"
 _XLA_FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
 if jax.__version_info__ < (0, 11):  # XLA ends the process on a flag that it does not know
@@ -35,7 +37,7 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
     _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours
-    length._SMALLEST_BUDGET = length._LARGEST_BUDGET = 75  # the fixture `whole_budget` undoes this
+    vars(length).update(_SHORT_FITS)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # workers and subprocesses share one
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         config.add_cleanup(folder.cleanup)
@@ -57,8 +59,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def whole_budget(monkeypatch):
     """Let default fits run for as long as they do for a user. In other tests they are cut short."""
-    for name, n_sweeps in _BUDGETS.items():
-        monkeypatch.setattr(length, name, n_sweeps)
+    for name, value in _BUDGETS.items():
+        monkeypatch.setattr(length, name, value)
 
 
 @pytest.fixture(scope="session")

@@ -86,12 +86,14 @@ def _progress(n_sweeps: int, verbose: bool | None) -> Iterator[Callable[[int], N
 
     def advance(n_more: int) -> None:
         bar.advance(task, n_more)
+        if bar.tasks[0].completed > n_sweeps:  # A default fit may take twice its budget.
+            bar.update(task, total=2 * n_sweeps)
         if is_wanted and time.monotonic() >= shown_from:
             bar.start()
 
     try:
         yield advance
-        bar.update(task, completed=n_sweeps)
+        bar.update(task, completed=bar.tasks[0].total)
     finally:
         if bar.live.is_started:
             bar.stop()

@@ -20,13 +20,15 @@ from pbayes.sampler.model import ListPosterior
 _BUDGET, _BUDGET_POWER, _SMALLEST_BUDGET, _LARGEST_BUDGET = 3000, 0.3, 100, 500
 #: The shares of the budget for which a warm-up is planned, and at which it ends at the latest.
 _PLANNED_SHARE, _LONGEST_SHARE = 0.1, 0.4
-_SHORTEST_WARMUP, _SHORTEST_SAMPLING = 30, 100
+_SHORTEST_WARMUP, _SHORTEST_SAMPLING = 30, 150
 #: Chains drift if their mean moves by this many standard deviations of a sweep.
 _DRIFT = 0.75
 #: Each round makes the warm-up, or the sampling, this many times as long.
 _GROWTH = 1.5
 #: Sampling ends when the kept draws are worth this share of independent ones.
-_EFFICIENCY = 0.8
+_EFFICIENCY = 0.9
+#: From this share on that end is within reach, and sampling may take twice its budget.
+_WITHIN_REACH = 0.45
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Sample:
 
 
 def default_budget(posterior: ListPosterior) -> int:
-    """Return the most sweeps of a default fit. Its work grows with the table, but more slowly."""
+    """Return the sweeps that a default fit may make. Their work grows with the table."""
     n_sweeps = round(_BUDGET / posterior.start.size**_BUDGET_POWER)
     return min(max(n_sweeps, _SMALLEST_BUDGET), _LARGEST_BUDGET)
 
@@ -73,13 +75,16 @@ def sample_until_efficient(
 
     ``efficiency`` gives the number of independent draws that some are worth, over their own number.
     """
-    first, length = chains.position.n_done, max(2 * n_draws, _SHORTEST_SAMPLING)
-    longest, kept = max(budget - first, n_draws), None
+    first, kept = chains.position.n_done, None
+    allowed = max(budget - first, n_draws)
+    length = min(max(3 * n_draws, _SHORTEST_SAMPLING), allowed)
     while True:
-        kept = sample_on(chains, kept, n_draws, first, first + min(length, longest))
-        if length >= longest or efficiency(kept.draws) >= _EFFICIENCY:
+        kept = sample_on(chains, kept, n_draws, first, first + length)
+        worth = efficiency(kept.draws)
+        longest = 2 * allowed if worth >= _WITHIN_REACH else allowed
+        if worth >= _EFFICIENCY or length >= longest:
             return kept
-        length = math.ceil(_GROWTH * length)
+        length = min(math.ceil(_GROWTH * length), longest)
 
 
 def sample_on(chains: Chains, kept: Sample | None, n_draws: int, first: int, last: int) -> Sample:

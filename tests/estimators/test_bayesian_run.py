@@ -9,6 +9,7 @@ import pytest
 from pbayes import BayesianPatchRegressor, PbayesWarning
 from pbayes.estimators import bayesian_run
 from pbayes.sampler import length
+from pbayes.sampler.chains import Chains, Position
 from tests.estimators.test_bayesian import SMALL, classifier, planted
 
 pytestmark = [pytest.mark.optimised, pytest.mark.usefixtures("whole_budget")]
@@ -43,6 +44,15 @@ def test_a_given_length_is_kept_and_its_first_third_is_warm_up():
     model = classifier(n_sweeps=30).fit(X, Y)
     assert model.n_sweeps_ == 30
     assert model._run.sample.sweeps.tolist() == list(range(11, 31))
+
+
+@pytest.mark.parametrize(("worth", "n_sweeps"), [(1.0, 150), (0.6, 600), (0.1, 300)])
+def test_sampling_ends_at_its_aim_or_its_budget_which_doubles_near_the_aim(worth, n_sweeps):
+    position = Position.at_start(0, 1, 0)
+    chains = Chains(classifier().kernel(X, Y).posterior, position, 1)
+    sample = length.sample_until_efficient(chains, 50, 300, lambda draws: worth)
+    assert (position.n_done, sample.draws.log_likelihood.shape) == (n_sweeps, (1, 50))
+    assert np.diff(sample.sweeps, prepend=0).max() < 2.5 * n_sweeps / 50
 
 
 def test_drift_is_a_change_that_the_chains_share():
