@@ -21,7 +21,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 #: These cut a default Bayesian fit to 80 sweeps. The fixture `whole_budget` undoes them.
-_SHORT_FITS = {"_SMALLEST_BUDGET": 75, "_LARGEST_BUDGET": 75, "_WITHIN_REACH": float("inf")}
+_SHORT_FITS = {
+    "_SMALLEST_BUDGET": 80,
+    "_LARGEST_BUDGET": 80,
+    "_LONGEST_SHARE": 0,
+    "_WITHIN_REACH": float("inf"),
+}
 _BUDGETS = {name: getattr(length, name) for name in _SHORT_FITS}
 _QUICK = "jax_disable_most_optimizations"
 _XLA_FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]

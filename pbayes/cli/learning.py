@@ -148,7 +148,7 @@ sets_sampler = option_group(
         ),
         "n_sweeps": optional(int, "--sweeps", "N", "Bayesian: sweeps of each chain (as needed)."),
         "n_chains": optional(int, "--chains", "N", "Bayesian: independent chains (4)."),
-        "n_draws": optional(int, "--draws", "N", "Bayesian: draws to keep in the model (200)."),
+        "n_draws": optional(int, "--draws", "N", "Bayesian: draws to keep in the model (400)."),
         "monotonic_cst": optional(
             list[str],
             "--monotonic-cst",

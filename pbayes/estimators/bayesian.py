@@ -108,7 +108,7 @@ class BayesianPatchClassifier(BasePatchClassifier, BayesianEstimator):
         *,
         n_sweeps: int | None = None,
         n_chains: int = 4,
-        n_draws: int = 200,
+        n_draws: int = 400,
         spread: float = 0.75,
         prior: Any = None,
         monotonic_cst: Any = None,

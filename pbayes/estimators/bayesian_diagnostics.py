@@ -33,10 +33,9 @@ class WatchedRows:
         """Return what the outcome watches, by chain, draw and row."""
         return self.data.outcome.watched(self._expected(draws), self.data.labels[self.rows])
 
-    def efficiency(self, draws: ChainDraws) -> float:
-        """Return how many independent draws these are worth, over their own number."""
-        errors = monte_carlo_error(self.predictions(draws))
-        return errors.effective_draws / draws.log_likelihood.size
+    def effective_draws(self, draws: ChainDraws) -> float:
+        """Return how many independent draws these are worth."""
+        return monte_carlo_error(self.predictions(draws)).effective_draws
 
     def disagreement(self, draws: ChainDraws) -> float:
         """Return the mean total variation distance of the farthest chain from the mean of all."""

@@ -64,7 +64,7 @@ def run_chains(watched: WatchedRows, settings: Mapping[str, Any], earlier: Run |
             kept = length.sample_on(chains, kept, n_draws, last // 3, last)
         else:
             length.warm_up_until_steady(chains, budget)
-            kept = length.sample_until_efficient(chains, n_draws, budget, watched.efficiency)
+            kept = length.sample_until_efficient(chains, n_draws, budget, watched.effective_draws)
     position.states = jax.device_get(position.states)
     return Run(kept, position, digest, posterior.likelihood)
 

@@ -76,7 +76,7 @@ class BayesianPatchRegressor(RegressorMixin, BayesianEstimator):
         n_patches: int | None = None,
         n_sweeps: int | None = None,
         n_chains: int = 4,
-        n_draws: int = 200,
+        n_draws: int = 400,
         prior: Any = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,

@@ -201,9 +201,7 @@ class ScoreModel(FrozenEstimator[SomeOutcome]):
         for rows, scores in self._scores_by_draw(frame):
             expected[rows] = self._average(start[rows], scores)
             by_draw = self.outcome.expected(start[rows], scores, self.parameters)
-            # With Weibull's positions, an interval from few draws holds its mass on average.
-            ends = [(1 - mass) / 2, (1 + mass) / 2]
-            lower[rows], upper[rows] = np.quantile(by_draw, ends, axis=0, method="weibull")
+            lower[rows], upper[rows] = np.quantile(by_draw, [(1 - mass) / 2, (1 + mass) / 2], 0)
         return expected, lower, upper
 
     def _average(self, start: Floats, scores: Floats) -> Floats:

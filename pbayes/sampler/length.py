@@ -1,8 +1,8 @@
 """How long the chains of a fit run, and which of their sweeps are kept.
 
 Left to itself, a fit warms up until its chains stop drifting. It then samples, over ever more
-sweeps, until the draws that it keeps are nearly as good as independent ones. No clock is read, so
-the seed fixes the result.
+sweeps, until the draws that it keeps are worth 60% as many independent ones. No clock is read,
+so the seed fixes the result.
 """
 
 import math
@@ -25,10 +25,10 @@ _SHORTEST_WARMUP, _SHORTEST_SAMPLING = 30, 150
 _DRIFT = 0.75
 #: Each round makes the warm-up, or the sampling, this many times as long.
 _GROWTH = 1.5
-#: Sampling ends when the kept draws are worth this share of independent ones.
-_EFFICIENCY = 0.9
-#: From this share on that end is within reach, and sampling may take twice its budget.
-_WITHIN_REACH = 0.45
+#: Sampling aims for draws that are worth this share of as many independent ones.
+_EFFICIENCY = 0.6
+#: From this share of that aim on it is within reach, and sampling may take twice its budget.
+_WITHIN_REACH = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,17 @@ def is_drifting(trace: Floats) -> bool:
 
 
 def sample_until_efficient(
-    chains: Chains, n_draws: int, budget: int, efficiency: Callable[[ChainDraws], float]
+    chains: Chains, n_draws: int, budget: int, effective_draws: Callable[[ChainDraws], float]
 ) -> Sample:
-    """Return ``n_draws`` of each chain, spread over as many sweeps as they need or may have.
-
-    ``efficiency`` gives the number of independent draws that some are worth, over their own number.
-    """
+    """Return up to ``n_draws`` of each chain, from as many sweeps as they need or may have."""
     first, kept = chains.position.n_done, None
-    allowed = max(budget - first, n_draws)
-    length = min(max(3 * n_draws, _SHORTEST_SAMPLING), allowed)
+    aim, allowed = _EFFICIENCY * n_draws * len(chains.position.seeds), budget - first
+    length = min(max(n_draws, _SHORTEST_SAMPLING), allowed)
     while True:
         kept = sample_on(chains, kept, n_draws, first, first + length)
-        worth = efficiency(kept.draws)
-        longest = 2 * allowed if worth >= _WITHIN_REACH else allowed
-        if worth >= _EFFICIENCY or length >= longest:
+        reached = effective_draws(kept.draws) / aim
+        longest = 2 * allowed if reached >= _WITHIN_REACH else allowed
+        if reached >= 1 or length >= longest:
             return kept
         length = min(math.ceil(_GROWTH * length), longest)
 

@@ -46,7 +46,7 @@ def test_a_given_length_is_kept_and_its_first_third_is_warm_up():
     assert model._run.sample.sweeps.tolist() == list(range(11, 31))
 
 
-@pytest.mark.parametrize(("worth", "n_sweeps"), [(1.0, 150), (0.6, 600), (0.1, 300)])
+@pytest.mark.parametrize(("worth", "n_sweeps"), [(50, 150), (20, 600), (5, 300)])
 def test_sampling_ends_at_its_aim_or_its_budget_which_doubles_near_the_aim(worth, n_sweeps):
     position = Position.at_start(0, 1, 0)
     chains = Chains(classifier().kernel(X, Y).posterior, position, 1)
@@ -86,9 +86,9 @@ def test_a_warm_start_carries_the_same_chains_on():
     before = model._run.sample
     model.set_params(warm_start=True).fit(X, Y)
     after = model._run.sample
-    assert (model.n_sweeps_, len(after.sweeps), after.sweeps[-1]) == (300, 50, 300)
+    assert (model.n_sweeps_, len(after.sweeps), after.sweeps[-1]) == (300, 100, 300)
     assert after.sweeps[0] > 100
-    assert set(np.diff(after.sweeps)) <= {2, 3, 4, 5, 6}
+    assert set(np.diff(after.sweeps)) <= {1, 2, 3, 4}
     is_old = after.sweeps <= 150
     np.testing.assert_array_equal(
         after.draws.log_likelihood[:, is_old],
