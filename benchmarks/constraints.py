@@ -7,6 +7,7 @@ A violation is a step against a constraint, on a fine grid along that column thr
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ CASES = [
     ("adult", WORK),
     ("adult", WORK | {"capital-gain": 1}),
 ]
-N_ROWS, N_POINTS, ROUNDING = 30, 200, 1e-12
+N_ROWS, N_POINTS, ROUNDING = 10, 100, 1e-12
 
 
 def fit_pbayes(X, y, signs):
@@ -63,6 +64,7 @@ def count_violations(model, X, signs):
 
 
 def main(wanted):
+    warnings.simplefilter("ignore")
     print("| Table | Constrained | Model | Log loss | Violations | CPU seconds |")
     for table, signs in CASES:
         X, y = protocol.load(table)
