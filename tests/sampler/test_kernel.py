@@ -17,6 +17,7 @@ from pbayes import BayesianPatchClassifier, InputError
 from pbayes.exact.lists import bound_list_model, sample_lists
 from pbayes.sampler import Kernel, kernel, model
 from pbayes.sampler.chains import Chains
+from pbayes.sampler.moves.likelihood import slopes
 from pbayes.sampler.state import lists_of
 
 MOVES = ["move_tables", "switch_pairs", "redraw_conditions"]
@@ -80,6 +81,17 @@ def test_every_move_keeps_its_cached_scores_true_to_the_definition(whole, monkey
     without_data = Kernel(replace(whole, weight=0 * whole.weight))
     log_likelihood = sampler.log_density(state) - without_data.log_density(state)
     assert info.log_likelihood == pytest.approx(float(log_likelihood), abs=1e-3)
+
+
+def test_a_branch_that_the_likelihood_leaves_aside_does_not_spoil_the_slopes(whole):
+    class Branching:
+        def log_density(self, scores, y, parameters):
+            return jnp.where(y == 1, jnp.log(y * jnp.exp(scores[0] * scores[1])), -(scores[1] ** 2))
+
+    data = replace(Kernel(whole).data, likelihood=Branching())
+    first, second = scores = np.random.default_rng(0).normal(size=(2, *data.y.shape))
+    expected = data.weight * np.where(data.y == 1, [second, first], [0 * first, -2 * second])
+    np.testing.assert_allclose(slopes(data, scores, np.zeros(0)), expected, atol=1e-5)
 
 
 def test_the_numpyro_model_has_the_definitions_density(whole):

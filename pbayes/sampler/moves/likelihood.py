@@ -51,12 +51,23 @@ def row_log_likelihoods(data: ChainData, scores: Array, parameters: Array) -> By
 
 
 def slopes(data: ChainData, scores: Array, parameters: Array) -> Array:
-    """Return the derivative of the log likelihood by each list's score on each row."""
+    """Return the derivative of the log likelihood by each list's score on each row.
 
-    def total(scores: Array) -> Array:
-        return jnp.vdot(data.weight, data.likelihood.log_density(scores, data.y, parameters))
+    In reverse mode, an infinite branch that a ``where`` leaves aside would still spoil it. So that
+    mode serves only a likelihood that is made for many scores, as its ``conditional`` shows.
+    """
 
-    return _finite_or(jax.grad(total)(data.start + scores), 0)
+    def weighted(scores: Array) -> ByRow:
+        return data.weight * data.likelihood.log_density(scores, data.y, parameters)
+
+    total = data.start + scores
+    if len(scores) > 1 and hasattr(data.likelihood, "conditional"):
+        return _finite_or(jax.grad(lambda scores: weighted(scores).sum())(total), 0)
+
+    def by_list(index: Array) -> ByRow:
+        return jax.jvp(weighted, (total,), (jnp.zeros_like(total).at[index].set(1),))[1]
+
+    return _finite_or(jax.vmap(by_list)(jnp.arange(len(scores))), 0)
 
 
 def _finite_or(values: Array, otherwise: float) -> Array:

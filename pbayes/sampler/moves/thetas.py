@@ -63,6 +63,15 @@ class _Point(NamedTuple):
     log_column_scale: Float[Array, "lists effects"]
 
 
+class _Values(NamedTuple):
+    """What a point stands for, with the terms of its log prior kept apart to spare their digits."""
+
+    intercept: Float[Array, "lists"]
+    theta: Float[Array, "lists patches"]
+    log_prior: Float[Array, "terms"]
+    scores: Float[Array, "lists *rows"]
+
+
 class _Coordinates:
     """The map from a `_Point` to the model's own terms, and the prior density that it implies."""
 
@@ -179,23 +188,22 @@ def move_thetas(
         scores = space.scores(intercept, theta)
         slope = slopes(data, scores, state.parameters)
         of_intercepts = slope.reshape(len(slope), -1).sum(axis=1)
-        (gradient,) = pull_back(
-            (of_intercepts, space.sets.by_patch(slope), jnp.ones_like(log_prior))
-        )
+        of_thetas = space.sets.by_patch(slope)
+        (gradient,) = pull_back((of_intercepts, of_thetas, jnp.ones_like(log_prior)))
 
         kick = jnp.where(index % n_steps == 0, step / 2, step)
-        latest = (*values, scores)
+        latest = _Values(intercept, theta, log_prior, scores)
         first = jax.lax.cond(index == 0, lambda: latest, lambda: first)
         return position, momentum + kick * inverse_root_mass * gradient, first, latest
 
     old_momentum = noise.normal(for_momentum)
-    blank = (*space.in_model(as_point(old)), state.lists.score)
+    blank = _Values(*space.in_model(as_point(old)), state.lists.score)
     new, momentum, before, after = jax.lax.fori_loop(
         0, n_steps + 1, leapfrog, (old, old_momentum, blank, blank)
     )
-    gain = row_log_likelihoods(data, after[3], state.parameters)
-    gain -= row_log_likelihoods(data, before[3], state.parameters)
-    log_ratio = gain.sum() + jnp.sum(after[2] - before[2])
+    gain = row_log_likelihoods(data, after.scores, state.parameters)
+    gain -= row_log_likelihoods(data, before.scores, state.parameters)
+    log_ratio = gain.sum() + jnp.sum(after.log_prior - before.log_prior)
     log_ratio -= jnp.sum(momentum**2 - old_momentum**2) / 2
     acceptance = jnp.where(jnp.isnan(log_ratio), 0, jnp.exp(jnp.minimum(log_ratio, 0)))
     is_accepted = for_accept < acceptance
