@@ -145,7 +145,7 @@ def test_draws_open_in_arviz(fitted, table):
     X = table[0].head(3)
     data = fitted.to_arviz(X)
     proba = data.posterior["probability"]
-    assert dict(proba.sizes) == {"chain": 4, "draw": 50, "row": 3, "class": 2}
+    assert dict(proba.sizes) == {"chain": 4, "draw": 100, "row": 3, "class": 2}
     mean = proba.sel({"class": "yes"}).mean(["chain", "draw"])
     np.testing.assert_allclose(mean, fitted.predict_proba(X)[:, 1])
     assert set(fitted.to_arviz().posterior) == {"scale", "n_rules", "training_loss"}

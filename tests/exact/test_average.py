@@ -72,7 +72,7 @@ def test_the_average_is_calibrated_on_tables_simulated_from_its_model(average):
 
 
 def test_a_spent_budget_is_said_plainly(monkeypatch):
-    monkeypatch.setattr("pbayes._convergence.SMALLEST_ESS", 10_000)
+    monkeypatch.setattr("pbayes._convergence._OF_THE_WORST", 0.01)
     with pytest.warns(PbayesWarning, match="NOT CONVERGED.*may be off by.*max_draws"):
         assert not exact.average(ESTIMATOR, X, Y, max_draws=400).converged
 

@@ -43,7 +43,7 @@ def case(kind, heteroscedastic, level):
         heteroscedastic=heteroscedastic and family.spread_can_vary,
         needs_base=True,
     )
-    sampled = np.array([[0.3, -0.8]])[:, : outcome.n_lists]
+    sampled = np.array([[0.3, -1.6]])[:, : outcome.n_lists]  # the spread's unit is a half
     parameters = np.array([-0.4, 0.2, 0.7])[: outcome.n_parameters]
     mean = level * np.exp(0.3 + 0.5) if is_log else level + 0.9 + 0.5
     spread = outcome.unit * (np.exp(-0.8) + SMALLEST_SPREAD)

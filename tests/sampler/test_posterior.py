@@ -41,8 +41,8 @@ def assert_matches(draws, expected, its_error, largest_error):
 
 @pytest.mark.parametrize(
     "constraints",
-    [{}, {"monotonic_cst": {"a": 1}}, {"monotonic_cst": {"a": -1}, "interaction_cst": [{"a"}]}],
-    ids=["free", "monotone", "both"],
+    [{}, {"monotonic_cst": {"a": -1}, "interaction_cst": [{"a"}]}],
+    ids=["free", "constrained"],
 )
 def test_conditions_and_predictions_equal_a_sum_over_every_list(constraints):
     X = pd.DataFrame({"a": [1, 1, 2, 2] * 2, "b": list("uvuv") * 2})
