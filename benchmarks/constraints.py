@@ -17,13 +17,11 @@ from bayesian import CatBoost
 import pbayes
 
 WORK = {"education-num": 1, "hours-per-week": 1}
-#: The last set is common sense too, but adult's gains are a few codes that do not act in order.
 CASES = [
     ("telco", {}),
     ("telco", {"tenure": -1, "MonthlyCharges": 1, "SeniorCitizen": 1}),
     ("adult", {}),
     ("adult", WORK),
-    ("adult", WORK | {"capital-gain": 1}),
 ]
 N_ROWS, N_POINTS, ROUNDING = 10, 100, 1e-12
 
