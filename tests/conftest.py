@@ -42,7 +42,7 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *_XLA_FLAGS])
     jax.config.update(_QUICK, True)
     _jax._QUICK_COMPILATION = ()  # its own level of optimisation would override ours
-    _jax._budget.most_maps = 45_000  # kernels that are dropped must be traced again
+    _jax._budget.most_maps = 35_000  # kernels that are dropped must be traced again
     vars(length).update(_SHORT_FITS)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # workers and subprocesses share one
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -59,6 +59,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    _jax._budget.enforce()
     jax.config.update(_QUICK, item.get_closest_marker("optimised") is None)
 
 
